@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from caffeviz.device import Array, peek
 from caffeviz.stats import stats_of
-from caffeviz.trace.text import format_bytes
+from caffeviz.text import format_bytes
 
 if TYPE_CHECKING:
     from caffeviz.blob import Blob

@@ -84,7 +84,7 @@ def jupyter_command(lesson: Path, options: Sequence[str]) -> list[str]:
 
 def _lab(args: argparse.Namespace) -> int:
     from caffeviz.course.handout import hand_out
-    from caffeviz.trace.text import counted
+    from caffeviz.text import counted
 
     folder = Path(args.folder or ("caffeviz-solutions" if args.solutions else "caffeviz-course")).expanduser()
     lessons, kept = hand_out(folder, solutions=args.solutions, source=args.source)

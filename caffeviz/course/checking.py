@@ -11,8 +11,8 @@ import numpy as np
 
 from caffeviz.course.trial import Failure, Trial, Unanswered
 from caffeviz.device import get_mode, set_mode_cpu, set_mode_gpu
+from caffeviz.text import counted
 from caffeviz.trace import Trace, paused
-from caffeviz.trace.text import counted
 
 
 class Exercise(NamedTuple):

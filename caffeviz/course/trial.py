@@ -11,10 +11,10 @@ import numpy as np
 from caffeviz.blob import Blob
 from caffeviz.device import device_of, peek, to_device
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED
+from caffeviz.text import counted
 from caffeviz.trace import SyncedHead, Trace, record
 from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event
 from caffeviz.trace.hooks import PACKAGE
-from caffeviz.trace.text import counted
 
 T = TypeVar("T")
 

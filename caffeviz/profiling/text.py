@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from caffeviz.profiling.records import Gemm, Row, Use
-from caffeviz.trace.text import Text, counted
+from caffeviz.text import Text, counted
 
 if TYPE_CHECKING:
     from caffeviz.profiling.profile import GemmProfile

@@ -11,7 +11,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
-from caffeviz.trace.text import format_bytes
+from caffeviz.text import format_bytes
 
 Side = Literal["cpu", "gpu"]
 Action = Literal["read", "write", "adopt", "push"]

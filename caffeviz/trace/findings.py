@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from caffeviz.text import format_bytes
 from caffeviz.trace.events import (
     OTHER_SIDE,
     PLACE,
@@ -21,7 +22,6 @@ from caffeviz.trace.events import (
     Side,
     SyncedHead,
 )
-from caffeviz.trace.text import format_bytes
 from caffeviz.trace.trace import Trace
 
 KINDS = ("unneeded_mutable", "overwritten_copy", "ping_pong", "stale_write", "unsynchronized_push")

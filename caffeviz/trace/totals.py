@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from caffeviz.text import counted, format_bytes, table
 from caffeviz.trace.events import Alloc, Call, Copy, Event
-from caffeviz.trace.text import counted, format_bytes, table
 
 DIRECTIONS = {
     "h2d": "host to device",

@@ -6,8 +6,8 @@ import linecache
 import os
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from caffeviz.text import Text, counted
 from caffeviz.trace.events import Access, Call, Copy, Event, Label, Side, SyncedHead, Transition
-from caffeviz.trace.text import Text, counted
 from caffeviz.trace.totals import Totals
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from caffeviz.io.protos import naming
-from caffeviz.trace.text import format_bytes
+from caffeviz.text import format_bytes
 from caffeviz.views.blob import picture
 from caffeviz.views.net import table
 from caffeviz.views.net.opener import Opener, skipped_lines

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from caffeviz.trace.text import format_bytes
+from caffeviz.text import format_bytes
 from caffeviz.views import palette
 from caffeviz.views.blob.scene import Label, Patch, Scene
 from caffeviz.views.net.chart import Chart

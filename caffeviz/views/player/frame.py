@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from caffeviz.text import format_bytes
 from caffeviz.trace.events import SyncedHead
-from caffeviz.trace.text import format_bytes
 from caffeviz.views.player.overview import MARGIN, TONES, WIDTH, cell_box
 from caffeviz.views.player.sketch import Box, Sketch, Words, fitted, width_of, wrapped
 from caffeviz.views.player.story import Cell, Lane, Story

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from caffeviz.text import format_bytes
 from caffeviz.trace.contents import SMALL_BYTES
 from caffeviz.trace.events import (
     SIDES,
@@ -20,7 +21,6 @@ from caffeviz.trace.events import (
     Synchronize,
     Transition,
 )
-from caffeviz.trace.text import format_bytes
 from caffeviz.trace.trace import Trace
 from caffeviz.views.player import wording
 from caffeviz.views.player.branch import branch_key

@@ -2,7 +2,7 @@
 
 from itertools import groupby, islice
 
-from caffeviz.trace.text import counted, format_bytes
+from caffeviz.text import counted, format_bytes
 from caffeviz.trace.trace import HOW_TO_RECORD
 from caffeviz.views.player import text
 from caffeviz.views.player.sketch import Box, Sketch, Words, fitted, wrapped

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from caffeviz.text import counted, format_bytes
 from caffeviz.trace.events import SyncedHead
-from caffeviz.trace.text import counted, format_bytes
 from caffeviz.trace.trace import HOW_TO_RECORD
 from caffeviz.views.player.story import Story
 from caffeviz.views.player.wording import WAYS

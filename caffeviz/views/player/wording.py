@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from caffeviz.text import counted, format_bytes
 from caffeviz.trace.events import OTHER_SIDE, PLACE, Access, Call, Copy, Reshape, Side, SyncedHead
-from caffeviz.trace.text import counted, format_bytes
 
 WAYS = {"h2d": "host → device", "d2h": "device → host", "h2h": "host → host", "d2d": "device → device"}
 START = "Each blob as the recording first met it."

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from caffeviz.blob import Blob
+from caffeviz.text import Text
 from caffeviz.trace import Trace, paused
-from caffeviz.trace.text import Text
 from caffeviz.views.player import PlayerView
 from caffeviz.views.player.narrator import narrate
 from caffeviz.views.player.story import Story

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from caffeviz.profiling import GemmProfile, text
-from caffeviz.trace.text import format_bytes
+from caffeviz.text import format_bytes
 from caffeviz.views.palette import COLOURS
 from caffeviz.views.profiler.model import Series, family_of, marked_crossover, notes_of, places_of, series_of
 

@@ -1,4 +1,4 @@
-"""Plain-text forms of sizes and tables."""
+"""Plain-text forms of sizes, counts and tables."""
 
 from collections.abc import Sequence
 
