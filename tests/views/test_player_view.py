@@ -16,6 +16,7 @@ from PIL import Image
 from caffeviz import Blob, Trace, record, show
 from caffeviz.math import caffe_gpu_scal
 from caffeviz.trace import scope
+from caffeviz.trace.events import Event
 from caffeviz.views.player.story import file_name
 from tests.views.player_helpers import programs, run
 
@@ -74,8 +75,22 @@ def test_a_saved_trace_plays_as_the_original(lesson, tmp_path):
 def test_no_folder_leaves_the_machine(lesson, tmp_path):
     assert b"lesson.py" in show(lesson())._payload
     assert tmp_path.name.encode() not in show(lesson())._payload
-    files = [r"C:\me\a.py", "/tmp/ipykernel_12/345.py", "<ipython-input-3-ab>"]
-    assert list(map(file_name, files)) == ["a.py", "cell", "cell"]
+    files = [r"C:\me\a.py", "/tmp/ipykernel_12/345.py", "<ipython-input-3-ab>", "/tmp/ipython-input-12.py"]
+    assert list(map(file_name, files)) == ["a.py", "cell", "cell", "cell"]
+
+
+def test_unknown_kinds_and_gaps_in_the_source_do_no_harm(lesson, tmp_path):
+    class Novelty(Event):
+        kind = "novelty"
+
+    trace = lesson()
+    access = trace.accesses[-1]
+    trace.events.append(Novelty(access.time, access.site, access.label, access.memory))
+    for lines in trace.sources.values():
+        del lines[4], lines[5]
+    view = show(trace, step=2)
+    assert repr(view).startswith("Sync player: 5 steps")
+    assert "x.gpu_data()" in svg_text(view, tmp_path)
 
 
 def test_it_opens_at_an_event_or_a_step(lesson):

@@ -32,7 +32,7 @@ class Cast:
                     self.last_use[owner_of(operand.label, operand.memory)] = index
             elif type(event) is Free:
                 self._released[owner_of(event.label, event.memory)] = index
-            elif event.memory and event.kind not in ("alloc", "transition"):
+            elif event.memory and event.kind in ("access", "copy", "assign", "reshape", "share"):
                 self.last_use[owner_of(event.label, event.memory)] = index
                 if type(event) is Share:
                     self.last_use[event.source.blob_id] = index

@@ -116,9 +116,9 @@ class _Narrator:
                 self.release(event)
             if kind is Alloc:
                 self.held += (event.side == "gpu", self.step, event.nbytes)
-            elif kind is Copy and not event.cause.startswith("to_"):
+            elif kind is Copy and event.cause.startswith("caffe_"):
                 self.copy = event
-            else:
+            elif kind in tellers:
                 self.add(tellers[kind](event, index), event.site, index)
         if self.frees:
             self.release(None)

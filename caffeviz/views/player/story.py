@@ -21,7 +21,7 @@ MAX_VALUES = 24  # Of one side of one memory.
 PRESENCE = ("absent", "owned", "adopted")
 IN_FLIGHT, RELEASED = 64, 128
 READS, WRITES = 1, 2
-_CELL = re.compile(r"^<(ipython-input|cell)|[\\/]ipykernel_\d+[\\/]")
+_CELL = re.compile(r"^<(ipython-input|cell)|^(ipython-input-)?\d+\.py$")
 
 
 class Numbered(dict[K, int]):
@@ -93,7 +93,8 @@ class Lane(NamedTuple):
 
 def file_name(file: str) -> str:
     """A file as it is shown: never its folder, nor the number that a kernel gives a cell."""
-    return "cell" if _CELL.search(file) else os.path.basename(file.replace("\\", "/"))
+    name = os.path.basename(file.replace("\\", "/"))
+    return "cell" if _CELL.search(name) else name
 
 
 @dataclass
