@@ -1,13 +1,19 @@
-"""Timing our code and a peer in turns, so that both meet the same load."""
+"""Timing our code beside a peer: in turns, so that both meet the same load, and each row in a new process."""
 
+import json
+import multiprocessing
 import os
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 Work = Callable[[], object]
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -86,7 +92,29 @@ def compare(
     return Row(work, our_times, peer_name, peer_times, speedup, extra)
 
 
+def fresh(function: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+    """Call a module's function in a new process. Its arguments and its result, usually a Row, are pickled.
+
+    A process that has freed large arrays keeps their pages, which spares later rows the page faults that users meet.
+    """
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments, **options).result()
+
+
 def caffe_program(name: str) -> Path | None:
     """A program of the real Caffe that ``CAFFE_ENV`` names (``python`` is pycaffe's), if there is one."""
     folder = os.environ.get("CAFFE_ENV")
     return Path(folder, "bin", name) if folder else None
+
+
+def run(*command: object, folder: Path | None = None) -> str:
+    """What a program prints. Caffe's log is turned off."""
+    quiet = os.environ | {"GLOG_minloglevel": "2"}
+    parts = list(map(str, command))
+    return subprocess.run(parts, cwd=folder, env=quiet, check=True, capture_output=True, text=True).stdout
+
+
+def pycaffe(script: str, *arguments: object, folder: Path | None = None) -> list[float]:
+    """The times that a script prints, as a JSON list, in a new process of real Caffe's Python; none without it."""
+    python = caffe_program("python")
+    return json.loads(run(python, "-c", script, *arguments, folder=folder)) if python else []
