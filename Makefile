@@ -17,11 +17,13 @@ setup: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "caffeviz needs Python 3.11 or later: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[test,lint$(CUPY)]"
+	$(BIN)/python -m pip install --prefer-binary --editable ".[test,lint$(CUPY)]"
 	touch $@
 
+# Each notebook, and each test file, stays in one process. ARGS=-n0 runs everything in this one.
 test: setup
-	$(BIN)/python -m pytest --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadscope \
+		--nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check

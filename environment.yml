@@ -4,8 +4,9 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.14
+  - python>=3.11,<3.15
   - anywidget>=0.9.13
+  - h5py>=3.11
   - ipywidgets>=8.1
   - jupyterlab>=4.2
   - matplotlib-base>=3.8

@@ -2,9 +2,12 @@
 
 import argparse
 import difflib
+import json
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -76,10 +79,21 @@ def jupyter_command(lesson: Path, options: Sequence[str]) -> list[str]:
         defaults.append("--allow-root")
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
         defaults.append("--no-browser")  # Or a text browser would take over the terminal.
+    if os.name == "posix" and not sys.stdout.isatty():  # Jupyter's choice, a login shell, would reset PATH.
+        shell = {"shell_command": [os.environ.get("SHELL") or "sh"]}
+        defaults.append(f"--ServerApp.terminado_settings={json.dumps(shell)}")
     given = {option.partition("=")[0] for option in options}
     defaults = [option for option in defaults if option.partition("=")[0] not in given]
     root = [] if given & {"--notebook-dir", "--ServerApp.root_dir"} else [str(lesson.parent.absolute())]
     return [sys.executable, "-m", "jupyterlab", *root, *defaults, *options]
+
+
+def _path_with_our_commands() -> str:
+    """PATH for JupyterLab's terminals: ``caffeviz`` is on it although its environment was never activated."""
+    schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
+    folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
+    ours = [folder for folder in folders if shutil.which("caffeviz", path=folder)]
+    return os.pathsep.join([*ours[:1], os.environ.get("PATH", os.defpath)])
 
 
 def _lab(args: argparse.Namespace) -> int:
@@ -87,10 +101,15 @@ def _lab(args: argparse.Namespace) -> int:
     from caffeviz.text import counted
 
     folder = Path(args.folder or ("caffeviz-solutions" if args.solutions else "caffeviz-course")).expanduser()
-    lessons, kept = hand_out(folder, solutions=args.solutions, source=args.source)
+    source = args.source and Path(args.source).expanduser()
+    lessons, kept, own, outdated = hand_out(folder, solutions=args.solutions, source=source)
     if len(kept) < len(lessons):
-        kind = " with solutions" * args.solutions
+        kind = " with solutions" if args.solutions else ""
         say(f"Copied {counted(len(lessons) - len(kept), 'lesson')}{kind} to {folder}")
+        if own:
+            say(f"With them: {', '.join(sorted({path.relative_to(folder).parts[0] for path in own}))}")
+    for path in outdated:
+        say(f"{path} differs from the one in {source}. To get that one, rename it.")
     if kept:
         again = (
             "For the solutions, name a new folder." if args.solutions else "To start one afresh, rename it."
@@ -103,6 +122,7 @@ def _lab(args: argparse.Namespace) -> int:
     command = jupyter_command(lessons[0], args.jupyter)
     say("Starting JupyterLab. If no browser opens, open the address that it prints below. Ctrl-C stops it.")
     os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")  # This Python's kernel, not one installed earlier.
+    os.environ["PATH"] = _path_with_our_commands()
     if os.name == "posix":
         os.execv(command[0], command)  # Signals then reach the server itself.
     return subprocess.call(command)

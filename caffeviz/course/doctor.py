@@ -22,7 +22,7 @@ class Report(NamedTuple):
     fix: str = ""
 
     def __str__(self) -> str:
-        fix = f"\n{'':16}Fix: {self.fix}" * bool(self.fix)
+        fix = f"\n{'':16}Fix: {self.fix}" if self.fix else ""
         return f"{self.status:<6}{self.topic:<10}{self.text}{fix}"
 
 
@@ -90,7 +90,12 @@ def _jupyter() -> str:
 
 
 def _files() -> str:
-    return _versions("google.protobuf", "lmdb", "cv2")
+    versions = _versions("google.protobuf", "lmdb", "cv2")
+    import cv2
+
+    if (cv2.getVersionMajor(), cv2.getVersionMinor()) < (4, 11):
+        raise RuntimeError(f"{versions}; this OpenCV decodes a JPEG that is cut short to garbage")
+    return versions
 
 
 def _course() -> str:
@@ -114,7 +119,7 @@ _PROBES: list[tuple[str, Callable[[], str], str]] = [
     ("BLAS", _blas, "pip install --force-reinstall scipy threadpoolctl"),
     ("Widgets", _widgets, "pip install --force-reinstall ipywidgets jupyterlab_widgets anywidget matplotlib"),
     ("Jupyter", _jupyter, "pip install jupyterlab ipykernel"),
-    ("Files", _files, "pip install protobuf lmdb opencv-python-headless"),
+    ("Files", _files, 'pip install --prefer-binary protobuf lmdb "opencv-python-headless>=4.11"'),
     ("Course", _course, "install caffeviz again"),
     ("Cache", _cache, "set CAFFEVIZ_CACHE to a folder that you can write to"),
 ]

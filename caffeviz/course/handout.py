@@ -1,28 +1,34 @@
-"""Making students' copies of the lessons, which hold their solutions between nbgrader's markers."""
+"""Gathering the lessons and the files that go with them, and copying them to a student's folder."""
 
-import copy
 import json
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from caffeviz import atomic
+from caffeviz.course.markers import MARKER, Notebook, student_copy, without_solutions
 from caffeviz.course.samples import photo_path
 
-Notebook = dict[str, Any]
-
 DATA = Path(__file__).with_name("data")
-_MARKER = re.compile(r"(\s*)(?:.*\W)?(BEGIN|END) (SOLUTION|HIDDEN TESTS)\b")
-_PRIVATE = {".ipynb_checkpoints", "conftest.py"}
-_STARTERS = {"code": ["# YOUR CODE HERE", "raise NotImplementedError()"], "markdown": ["YOUR ANSWER HERE"]}
+_PICTURES = {".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"}
+_LINKS = re.compile(
+    r"""
+      \]\( \s* <([^>]+)>                    # [text](<a target>)
+    | \]\( \s* ((?:[^\s()] | \(\w*\))+)     # [text](target "title")
+    | ^\ *\[[^\]]+\]: \s* (\S+)             # [name]: target
+    | \b(?:src|href) = (?: "([^"]+)" | '([^']+)' | ([^\s>]+) )
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
 
 
 class Handout(NamedTuple):
-    """Every lesson in the folder, in order, and those of them that were there already."""
-
-    lessons: list[Path]
-    kept: list[Path]
+    lessons: list[Path]  # Every lesson in the folder, in order.
+    kept: list[Path]  # Those of them that were there already.
+    own: list[Path]  # The instructor's other files.
+    outdated: list[Path]  # Those of them that were there already, with other contents.
 
 
 def lessons_folder() -> Path:
@@ -50,50 +56,61 @@ def read_notebook(path: Path) -> Notebook:
     return notebook
 
 
-def without_solutions(source: str, cell_type: str = "code") -> str:
-    """A cell's text with a starter in place of each solution, and without hidden tests."""
-    kept: list[str] = []
-    inside = ""
-    for line in source.split("\n"):
-        if marker := _MARKER.match(line):
-            indent, edge, region = marker.groups()
-            if inside != (region if edge == "END" else ""):
-                raise ValueError(f"{edge} {region} " + (f"inside {inside}" if inside else "without a BEGIN"))
-            inside = region if edge == "BEGIN" else ""
-            if inside == "SOLUTION":
-                kept += [indent + text for text in _STARTERS.get(cell_type, [])]
-        elif not inside:
-            kept.append(line)
-    if inside:
-        raise ValueError(f"BEGIN {inside} without an END")
-    return "\n".join(kept)
+def notebook_bytes(notebook: Notebook) -> bytes:
+    return json.dumps(notebook, indent=1, ensure_ascii=False).encode("utf-8") + b"\n"
 
 
-def student_copy(notebook: Notebook) -> Notebook:
-    """No solutions and no outputs at all, since students are to predict them. Open answers are folded."""
-    notebook = copy.deepcopy(notebook)
-    notebook.setdefault("metadata", {}).pop("widgets", None)
-    for number, cell in enumerate(notebook["cells"], 1):
-        try:
-            source = without_solutions(cell["source"], cell["cell_type"])
-        except ValueError as error:
-            raise ValueError(f"cell {number} has {error}") from None
-        if source == cell["source"] and cell.get("metadata", {}).get("nbgrader", {}).get("solution"):
-            source = "\n".join(
-                _STARTERS.get(cell["cell_type"], [])
-            )  # To nbgrader, all of it is the solution.
-        cell["source"] = source.replace("<details open>", "<details>")
-        if cell["cell_type"] == "code":
-            cell.update(outputs=[], execution_count=None)
-    return notebook
-
-
-def _student_bytes(path: Path) -> bytes:
+def read_student_copy(path: Path) -> Notebook:
     notebook = read_notebook(path)
     try:
-        return json.dumps(student_copy(notebook), indent=1, ensure_ascii=False).encode("utf-8") + b"\n"
+        return student_copy(notebook)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def _has_markers(content: bytes) -> bool:
+    return bool(re.search(MARKER.pattern.encode(), content))
+
+
+def student_bytes(path: Path) -> bytes:
+    """Any file as students get it. Latin-1 carries the bytes of every other encoding through unchanged."""
+    if path.suffix == ".ipynb":
+        return notebook_bytes(read_student_copy(path))
+    content = path.read_bytes()
+    kind = {".py": "code", ".md": "markdown"}.get(path.suffix.lower())
+    if not (kind or _has_markers(content)):
+        return content
+    try:
+        return without_solutions(content.decode("latin-1"), kind or "raw").encode("latin-1")
+    except ValueError as error:
+        raise ValueError(f"{path} has {error}") from None
+
+
+def _linked(notebook: Notebook) -> set[Path]:
+    """The relative paths that a notebook's prose links to."""
+    prose = "\n".join(cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "markdown")
+    targets = ["".join(groups) for groups in _LINKS.findall(prose)]
+    local = [target for target in targets if not re.match(r"[\w+.-]+:|/|#", target)]
+    return {Path(os.path.normpath(unquote(urlsplit(target).path))) for target in local}
+
+
+def companions(lessons: list[Path], *, solutions: bool = False) -> list[Path]:
+    """What goes with lessons, relative to their folder: its Python files, ``data``, and what they link to."""
+    folder = lessons[0].parent
+    linked = {path for lesson in lessons for path in _linked(read_notebook(lesson))}
+    shown = linked if solutions else {path for each in lessons for path in _linked(read_student_copy(each))}
+    for path in shown:
+        if ".." in path.parts and path.suffix.lower() in _PICTURES and (folder / path).is_file():
+            raise ValueError(f"a lesson shows {path}, which lies outside {folder}; move the picture into it")
+    found = {path.relative_to(folder) for path in [*folder.glob("*.py"), *(folder / "data").rglob("*")]}
+    found -= {path for path in linked - shown if path.suffix.lower() in _PICTURES}
+    return sorted(path for path in found | shown if (folder / path).is_file() and not _is_private(path))
+
+
+def _is_private(path: Path) -> bool:
+    """Other notebooks, tests, and the copies that editors and Python keep, any of which may hold solutions."""
+    hidden = any(part.startswith(".") or part in ("__pycache__", "conftest.py") for part in path.parts)
+    return hidden or path.suffix in (".ipynb", ".pyc", ".bak", ".orig") or path.name.endswith("~")
 
 
 def hand_out(
@@ -101,24 +118,35 @@ def hand_out(
 ) -> Handout:
     """Copy the lessons and their data into a folder. No file that is there already is touched.
 
-    ``source`` is an instructor's own folder of lessons; its Python files and data folder come along.
+    ``source`` is an instructor's own folder of lessons, whose ``companions`` come along.
     """
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; name a folder for the lessons")
-    lessons = {
-        folder / path.name: path.read_bytes() if solutions else _student_bytes(path)
-        for path in find_lessons(source)
-    }
-    extras = {folder / "data" / path.name: path for path in [*DATA.iterdir(), photo_path()]}
-    if source:
-        own = [*Path(source).glob("*.py"), *Path(source, "data").rglob("*")]
-        own = [path for path in own if path.suffix != ".ipynb" and not _PRIVATE & set(path.parts)]
-        extras |= {folder / path.relative_to(source): path for path in own}
+    read = Path.read_bytes if solutions else student_bytes
+    originals = find_lessons(source)
+    lessons = {folder / path.name: read(path) for path in originals}
+    names = companions(originals, solutions=solutions) if source else []
+    own = {folder / name: read(originals[0].parent / name) for name in names}
+    samples = {folder / "data" / path.name: path.read_bytes() for path in [*DATA.iterdir(), photo_path()]}
+
     kept = [path for path in lessons if os.path.lexists(path)]
-    files = lessons | {target: path.read_bytes() for target, path in extras.items() if path.is_file()}
-    for target, content in files.items():
+    there = {path: path.read_bytes() for path in lessons | own if path.is_file()}
+    solved = [path for path, content in there.items() if _has_markers(content)]
+    if solved and source and not solutions:
+        raise ValueError(
+            f"{solved[0]} is there already and holds solutions; name a new folder for the handout"
+        )
+    # A file with a starter in it is the student's to change, as a lesson is.
+    outdated = [path for path in own if there.get(path, own[path]) != own[path]]
+    outdated = [path for path in outdated if not re.search(rb"YOUR (CODE|ANSWER) HERE", own[path])]
+    if outdated and len(kept) < len(lessons):
+        raise ValueError(
+            f"{outdated[0]} differs from the one that the new lessons go with; rename it, or name a new folder"
+        )
+
+    for target, content in (samples | own | lessons).items():
         if not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             atomic.write_bytes(target, content)
-    return Handout(list(lessons), kept)
+    return Handout(list(lessons), kept, list(own), outdated)

@@ -69,3 +69,9 @@ def photo_path() -> Path:
     import matplotlib
 
     return Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
+
+
+def photo_array() -> np.ndarray:
+    """The photograph as Caffe reads it at 225 x 192 (uint8, BGR, C x H x W), with no need of OpenCV."""
+    with resources.files(__package__).joinpath("data", "photo.npz").open("rb") as file, np.load(file) as data:
+        return data["pixels"]

@@ -1,4 +1,4 @@
-"""BLAS on host memory, through scipy, for the CPU side and for the simulated device.
+"""BLAS on host memory, for the CPU side and for the simulated device: scipy's, or else plain numpy.
 
 BLAS is column-major, and a row-major matrix is its own transpose read column-major. So ``C = A B`` is
 asked for as ``C' = B' A'``, as Caffe does for cuBLAS, and scipy has nothing to copy.
@@ -6,6 +6,7 @@ asked for as ``C' = B' A'``, as Caffe does for cuBLAS, and scipy has nothing to 
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from itertools import count, repeat
 from typing import Any
 
@@ -31,7 +32,7 @@ class _Routines(dict[int, Any]):
 _gemm, _gemv, _axpy, _scal, _dot, _asum = map(_Routines, ["gemm", "gemv", "axpy", "scal", "dot", "asum"])
 
 
-class HostBlas:
+class ScipyBlas:
     def gemm(
         self,
         trans_a: bool,
@@ -73,4 +74,53 @@ class HostBlas:
         return sum(map(asum, repeat(x), sizes, count(0, _BLOCK)))
 
 
-HOST_BLAS = HostBlas()
+def _accumulate(alpha: float, product: np.ndarray, beta: float, out: np.ndarray) -> None:
+    """``out = alpha * product + beta * out``. As in BLAS, a factor of 0 drops its term, NaNs and all."""
+    if beta == 0:
+        out[...] = 0
+    else:
+        out *= beta
+    if alpha != 0:
+        out += alpha * product
+
+
+class NumpyBlas:
+    """For where scipy is absent, as in a browser. It makes temporaries; like BLAS, it overflows silently."""
+
+    @np.errstate(all="ignore")
+    def gemm(
+        self,
+        trans_a: bool,
+        trans_b: bool,
+        alpha: float,
+        a: np.ndarray,
+        b: np.ndarray,
+        beta: float,
+        c: np.ndarray,
+    ) -> None:
+        _accumulate(alpha, (a.T if trans_a else a) @ (b.T if trans_b else b), beta, c)
+
+    def gemv(
+        self, trans_a: bool, alpha: float, a: np.ndarray, x: np.ndarray, beta: float, y: np.ndarray
+    ) -> None:
+        self.gemm(trans_a, False, alpha, a, x, beta, y)
+
+    @np.errstate(all="ignore")
+    def axpy(self, alpha: float, x: np.ndarray, y: np.ndarray) -> None:
+        _accumulate(alpha, x, 1, y)
+
+    @np.errstate(all="ignore")
+    def scal(self, alpha: float, x: np.ndarray) -> None:
+        x *= alpha
+
+    @np.errstate(all="ignore")
+    def dot(self, n: int, x: np.ndarray, incx: int, y: np.ndarray, incy: int) -> float:
+        return float((x[::incx][:n] * y[::incy][:n]).sum(dtype=np.float64))
+
+    @np.errstate(all="ignore")
+    def asum(self, x: np.ndarray) -> float:
+        return float(np.abs(x).sum(dtype=np.float64))
+
+
+HAS_SCIPY = find_spec("scipy") is not None
+HOST_BLAS = ScipyBlas() if HAS_SCIPY else NumpyBlas()

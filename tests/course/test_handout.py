@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from caffeviz.cli import main
 from caffeviz.cli.lab import jupyter_command, split_options
-from caffeviz.course.handout import hand_out, lessons_folder, read_notebook, without_solutions
+from caffeviz.course.handout import hand_out, lessons_folder, read_notebook
+from caffeviz.course.markers import without_solutions
 from tests.course.helpers import LESSONS, code_cells, each_lesson
 
 
@@ -20,10 +21,27 @@ def handed_out(tmp_path_factory):
     return folder
 
 
-def write_lesson(folder, source, **metadata):
-    cell = {"cell_type": "code", "source": source, "metadata": metadata, "outputs": []}
-    folder.mkdir(exist_ok=True)
-    (folder / "own.ipynb").write_text(json.dumps({"cells": [cell]}), encoding="utf-8")
+def write_lesson(folder, source, name="own", **cell):
+    cell = {"cell_type": "code", "source": source, "metadata": {}, "outputs": []} | cell
+    write_files(folder, {f"{name}.ipynb": json.dumps({"cells": [cell]}).encode()})
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.*")}
+
+
+@pytest.fixture
+def own(tmp_path):
+    """Hand out tmp_path / "source" to tmp_path / "out", and give the exit status."""
+    return lambda *options: main(
+        ["lab", str(tmp_path / "out"), "--no-launch", "--source", str(tmp_path / "source"), *options]
+    )
 
 
 def test_a_handout_is_the_lessons_and_the_data(handed_out):
@@ -63,12 +81,12 @@ def test_work_is_never_overwritten_and_what_is_missing_comes_back(tmp_path, caps
     assert main(["lab", str(tmp_path), "--no-launch", *options]) == 0
     assert [path.read_bytes() for path in mine] == [b"mine"] * 2
     assert second.exists()
-    assert re.match(r"Copied 1 lesson.*\nKept 10 lessons", capsys.readouterr().out)
+    assert re.match(rf"Copied 1 lesson.*\nKept {len(LESSONS) - 1} lessons", capsys.readouterr().out)
 
 
 def test_an_instructors_own_lessons_come_with_their_checks_and_data(tmp_path):
     source = tmp_path / "source"
-    write_lesson(source, "answer = 42", nbgrader={"solution": True})
+    write_lesson(source, "answer = 42", metadata={"nbgrader": {"solution": True}})
     for name in ("checks.py", "conftest.py", "data/a.txt", "data/.ipynb_checkpoints/a.txt", "data/key.ipynb"):
         (source / name).parent.mkdir(exist_ok=True)
         (source / name).touch()
@@ -87,6 +105,125 @@ def test_unpaired_markers_are_refused_before_anything_is_written(tmp_path, capsy
     assert main(["lab", str(tmp_path / "out"), "--no-launch", "--source", str(tmp_path / "source")]) == 1
     assert re.search(r"own.ipynb: cell 1 has (BEGIN|END)", capsys.readouterr().err)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "marker",
+    [
+        "### Begin solution",
+        "### BEGIN SOLUTIONS",
+        "#BEGIN_SOLUTION",
+        "### BEGINSOLUTION",
+        "### BEGIN  SOLUTION",
+        "### BEGIN\u00a0SOLUTION",
+        "### BEIGN SOLUTON",
+        "# --- solution starts here ---",
+        "### START ANSWER",
+        "### BEGIN HIDDEN TEST",
+        "### begin mark scheme",
+        "x = 1  # SOLUTION",
+    ],
+)
+@pytest.mark.parametrize("file", ["own.ipynb", "helpers.py"])
+def test_a_marker_that_is_nearly_right_is_refused(tmp_path, capsys, own, marker, file):
+    write_lesson(tmp_path / "source", f"{marker}\n42" if file == "own.ipynb" else "")
+    write_files(tmp_path / "source", {"helpers.py": f"{marker}\n42".encode()})
+    assert own() == 1
+    assert re.search(rf"{file}.*nearly a marker", capsys.readouterr().err)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cell_type"),
+    [
+        ("end_solution = start_answer", "code"),
+        ("# start resolution", "code"),
+        ("# the solution", "code"),
+        ("# YOUR ANSWER HERE", "code"),
+        ("## Solution", "markdown"),
+        ("Start your solution from the loop that is given above.", "markdown"),
+    ],
+)
+def test_ordinary_words_are_no_marker(text, cell_type):
+    assert without_solutions(text, cell_type) == text
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+def test_other_files_lose_their_solutions_too(tmp_path, own, newline):
+    text = b"# caf\xe9\n### BEGIN SOLUTION\nSECRET\n### END SOLUTION\n".replace(b"\n", newline)
+    write_lesson(tmp_path / "source", "")
+    write_files(tmp_path / "source", dict.fromkeys(["a.py", "data/b.py", "data/c.cu"], text))
+    write_files(tmp_path / "source", dict.fromkeys(["data/__pycache__/b.pyc", "data/b.py~"], b"SECRET"))
+    assert own() == 0
+    files = files_in(tmp_path / "out")
+    assert not [name for name in files if b"SECRET" in files[name]]
+    assert re.fullmatch(rb"# caf\xe9\s+# YOUR CODE HERE\s+raise NotImplementedError..\s+", files["a.py"])
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        {"source": "=== BEGIN MARK SCHEME ===\nSECRET\n=== END MARK SCHEME ===", "cell_type": "markdown"},
+        {"source": "SECRET", "metadata": {"tags": ["solution"]}},
+        {
+            "source": "SECRET\n### BEGIN HIDDEN TESTS\n### END HIDDEN TESTS",
+            "metadata": {"nbgrader": {"solution": True}},
+        },
+    ],
+)
+def test_other_ways_to_mark_a_solution(tmp_path, own, cell):
+    write_lesson(tmp_path / "source", **cell)
+    assert own() == 0
+    assert b"SECRET" not in (tmp_path / "out" / "own.ipynb").read_bytes()
+
+
+def test_pictures_stay_with_the_text_that_shows_them(tmp_path, own):
+    question = """![](attachment:a%20b.png) ![](img/a%20b.png "title") <img src='c.svg'> [d]: no.png
+[e]: ./e.jpg
+![](<f (1).png>) [next](key.ipynb) [web](https://example.org/no.png)"""
+    solution = "![](attachment:key.png) ![](key.png) ![](data/key.png) [table](data/table.csv)"
+    text = f"{question}\n### BEGIN SOLUTION\n{solution}\n### END SOLUTION"
+    attached = {"a b.png": {"image/png": "SHOWN"}, "key.png": {"image/png": "SECRET"}}
+    write_lesson(tmp_path / "source", text, cell_type="markdown", attachments=attached)
+    shown = ["img/a b.png", "c.svg", "e.jpg", "f (1).png", "data/table.csv"]
+    write_files(tmp_path / "source", dict.fromkeys(shown, b"SHOWN"))
+    write_files(tmp_path / "source", dict.fromkeys(["key.png", "data/key.png", "no.png"], b"SECRET"))
+    assert own() == 0
+    files = files_in(tmp_path / "out")
+    assert {name for name in files if b"SHOWN" in files[name]} == {*shown, "own.ipynb"}
+    assert not [name for name in files if b"SECRET" in files[name]]
+
+
+def test_a_picture_outside_the_folder_is_refused(tmp_path, capsys, own):
+    write_lesson(tmp_path / "source", "![](../far.png)", cell_type="markdown")
+    (tmp_path / "far.png").touch()
+    assert own() == 1
+    assert "far.png, which lies outside" in capsys.readouterr().err
+
+
+def test_new_lessons_never_land_beside_old_checks(tmp_path, capsys, own):
+    source, out = tmp_path / "source", tmp_path / "out"
+    write_lesson(source, "")
+    write_files(source, {"checks.py": b"old", "task.py": b"### BEGIN SOLUTION\n### END SOLUTION"})
+    assert own() == 0
+    write_files(out, {"task.py": b"my answer"})
+    write_files(source, {"checks.py": b"new"})
+    assert own() == 0
+    assert "checks.py differs" in capsys.readouterr().out
+    write_lesson(source, "", name="second")
+    before = files_in(out)
+    assert own() == 1
+    assert "checks.py differs" in capsys.readouterr().err
+    assert files_in(out) == before
+    (out / "checks.py").unlink()
+    assert own() == 0
+    assert [files_in(out)[name] for name in ("checks.py", "task.py")] == [b"new", b"my answer"]
+
+
+def test_a_folder_that_holds_solutions_is_no_handout(tmp_path, capsys, own):
+    write_lesson(tmp_path / "source", "### BEGIN SOLUTION\n42\n### END SOLUTION")
+    assert (own("--solutions"), own()) == (0, 1)
+    assert "holds solutions" in capsys.readouterr().err
 
 
 def test_a_file_in_place_of_the_folder_is_refused(tmp_path, capsys):

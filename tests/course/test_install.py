@@ -1,7 +1,9 @@
 """The package as students get it: installed outside the checkout, from a wheel and from a git URL."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -18,6 +20,7 @@ from tests.course.helpers import LESSONS
 
 pytest.importorskip("jupyterlab")
 pytest.importorskip("hatchling")
+websocket = pytest.importorskip("websocket")
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +46,7 @@ def install(requirement, folder):
 
 
 def assert_whole_course(python, command, folder):
-    assert "Copied 11 lessons" in run(command, "lab", "--no-launch", cwd=folder)
+    assert f"Copied {len(LESSONS)} lessons" in run(command, "lab", "--no-launch", cwd=folder)
     assert sorted(path.stem for path in (folder / "caffeviz-course").iterdir()) == [*LESSONS, "data"]
     code = """if True:
         import caffeviz
@@ -73,10 +76,21 @@ def test_a_git_url(tmp_path):
     assert_whole_course(*install(f"git+{ROOT.as_uri()}", tmp_path), tmp_path)
 
 
-def test_lab_opens_the_tour_behind_a_token(tmp_path):
+def typed_in_terminal(server, command):
+    address = f"ws://127.0.0.1:{server['port']}/terminals/websocket/1?token={server['token']}"
+    with contextlib.closing(websocket.create_connection(address, 60, http_no_proxy=["*"])) as terminal:
+        terminal.send(json.dumps(["stdin", f"{command}; echo status=$?\r"]))
+        screen = ""
+        while not re.search(r"status=\d", screen):
+            screen += str(json.loads(terminal.recv())[1])
+    return screen
+
+
+def test_lab_opens_the_tour_behind_a_token_and_its_terminal_finds_caffeviz(tmp_path):
     homes = {name: str(tmp_path / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR")}
     unset = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER", "JUPYTER_TOKEN")
     environment = {name: value for name, value in os.environ.items() if name not in unset} | homes
+    environment["PATH"] = os.defpath  # As under make, which activates no environment.
     options = ["--port", "0", "--ip=127.0.0.1", *(["--no-browser"] if sys.platform != "linux" else [])]
     command = [sys.executable, "-m", "caffeviz", "lab", "my course", *options]
     log = tmp_path / "log"
@@ -94,6 +108,9 @@ def test_lab_opens_the_tour_behind_a_token(tmp_path):
             assert b"YOUR CODE HERE" in reply.read()
         with pytest.raises(urllib.error.HTTPError, match="403"):
             fetch(address, timeout=60)
+        if os.name == "posix":
+            fetch(f"http://127.0.0.1:{info['port']}/api/terminals?token={info['token']}", b"{}", 60).close()
+            assert "usage: caffeviz" in typed_in_terminal(info, "caffeviz --help")
     finally:
         server.terminate()
         server.wait(60)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import caffeviz
-from caffeviz.course.handout import student_copy
+from caffeviz.course.markers import student_copy
 from tests.course.helpers import LESSONS, assert_same_text, code_cells, each_lesson, texts
 
 nbformat = pytest.importorskip("nbformat")
