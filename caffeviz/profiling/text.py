@@ -1,33 +1,14 @@
 """A profile as text. Every timing has the same width, so that two runs differ in their digits alone."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from caffeviz.profiling.records import Gemm, Row, Use
-from caffeviz.text import Text, counted
+from caffeviz.text import Text, counted, duration, rate, table
 
 if TYPE_CHECKING:
     from caffeviz.profiling.profile import GemmProfile
 
 MAX_LINES = 200
-
-
-def _scaled(value: float, units: Sequence[str]) -> str:
-    """Four digits, in the first unit that keeps them below 1000; each unit is 1000 of the one before."""
-    for unit in units:
-        if value < 999.95 or unit == units[-1]:
-            break
-        value /= 1000
-    places = 3 if value < 9.9995 else 2 if value < 99.995 else 1
-    return f"{value:.{places}f} {unit}"
-
-
-def duration(seconds: float) -> str:
-    return _scaled(seconds * 1e9, ("ns", "µs", "ms", "s"))
-
-
-def rate(flops: float) -> str:
-    return _scaled(flops / 1e6, ("MFLOP/s", "GFLOP/s", "TFLOP/s"))
 
 
 def heading(profile: "GemmProfile") -> str:
@@ -133,19 +114,10 @@ def _use_cells(profile: "GemmProfile", use: Use) -> list[str]:
 
 
 def _table(header: list[str], body: list[list[str]], attribute: str) -> list[str]:
-    table = [header, *body[:MAX_LINES]]
+    left = [column for column, name in enumerate(header) if name not in _RIGHT]
     # A time is never wider than "1.234 ms", but whole seconds are narrower.
-    widths = [
-        max(8 if name == "compute" else 0, *(len(cells[i]) for cells in table))
-        for i, name in enumerate(header)
-    ]
-    lines = [
-        "  ".join(
-            cell.rjust(width) if name in _RIGHT else cell.ljust(width)
-            for name, cell, width in zip(header, cells, widths, strict=True)
-        ).rstrip()
-        for cells in table
-    ]
+    header = [name.ljust(8) if name == "compute" else name for name in header]
+    lines = table([header, *body[:MAX_LINES]], left, indent="")
     if len(body) > MAX_LINES:
         lines.append(f"({MAX_LINES} of {len(body)} lines; profile.{attribute} has them all)")
     return lines

@@ -13,8 +13,8 @@ To write a view, make a folder with a subclass of ``View`` and an ES module::
         def text(self):                                    # the repr: no address, time or device name
             return f"{len(self._counts)} counts"
 
-        def draw(self, figure):                            # the .png, the .svg and the notebook's picture
-            figure.add_subplot().plot(self._counts, color=palette.COLOURS["host"])
+        def draw(self, figure):                            # the .png, the .svg and the notebook's picture;
+            figure.add_subplot().plot(self._counts)        # for anything but a chart, define `drawing`
 
         def answer_total(self, stop):                      # serves request("total", { stop })
             return {"total": self._counts[:stop].sum()}
@@ -28,11 +28,12 @@ To write a view, make a folder with a subclass of ``View`` and an ES module::
     }
 
 The payload and the answers are JSON-like data that may hold numpy arrays and bytes (``wire.pack``).
-``shared/host.js`` documents the context, ``shared/host.css`` the colours and classes, and ``bundle`` the
+``shared/host.js`` documents the context, ``palette`` the colours, ``shared/dom.css`` the classes, and ``bundle`` the
 forms of import that modules may use. ``tests/browser/harness.py`` drives a view in JupyterLab and as a file.
 """
 
 import base64
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -50,6 +51,8 @@ from caffeviz.views.wire import pack
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from caffeviz.views.drawing import Drawing
+
 _displayed: set[str] = set()  # The views that the running cell has displayed.
 
 
@@ -65,7 +68,7 @@ class View(anywidget.AnyWidget):
 
     loaded: Any = None  # What show(path) read, which nothing else would keep alive.
 
-    projector = traitlets.Bool(False, help="Large type, for a lecture hall.").tag(sync=True)
+    projector = traitlets.Bool(False, help="Fill the window, in large type.").tag(sync=True)
     _payload = traitlets.Bytes().tag(sync=True)
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
@@ -85,15 +88,13 @@ class View(anywidget.AnyWidget):
         """The same words on every run and device, for terminals and for nbval to compare."""
         raise NotImplementedError
 
+    def drawing(self, small: bool) -> "Drawing | None":
+        """The static picture, ``small`` for a notebook. A view that is a chart defines ``draw`` instead."""
+        return None
+
     def draw(self, figure: "Figure") -> None:
-        """Draw on an empty figure (7.2 x 4 inches and no layout engine, unless changed here)."""
+        """Draw with matplotlib on an empty figure (7.2 x 4 inches and no layout engine, unless changed here)."""
         raise NotImplementedError
-
-    def picture(self) -> bytes:
-        """A small PNG for readers that run no widgets, such as GitHub."""
-        from caffeviz.views.figures import render
-
-        return render(self.draw, "small")
 
     def animation(self) -> bytes:
         """The GIF, for a view that lists ".gif" in ``formats``."""
@@ -103,7 +104,23 @@ class View(anywidget.AnyWidget):
         """The payload of a saved page, which cannot ask the kernel for more."""
         return self.payload
 
+    def saved_state(self) -> dict[str, Any]:
+        """The settings that a saved page opens with."""
+        return {name: getattr(self, name) for name in self._state_names()}
+
     # What a view gets.
+
+    def picture(self) -> bytes:
+        """A small PNG for readers that run no widgets, such as GitHub."""
+        return self._image("small")
+
+    def _image(self, kind: str) -> bytes:
+        with paused():
+            if (drawing := self.drawing(kind == "small")) is not None:
+                return drawing.render(kind)
+            from caffeviz.views.figures import render
+
+            return render(self.draw, kind)
 
     def update(self, payload: Any) -> None:
         """Send a new payload to wherever the view is displayed."""
@@ -117,16 +134,13 @@ class View(anywidget.AnyWidget):
             raise ValueError(f"cannot save {os.fspath(path)}: this view saves as {', '.join(self.formats)}")
         with paused():
             if suffix == ".html":
-                state = {name: getattr(self, name) for name in self._state_names()}
-                packed = pack({"payload": self.saved_payload(), "state": state})
+                packed = pack({"payload": self.saved_payload(), "state": self.saved_state()})
                 content = html_page(bundle(self.module), self.text(), packed)
             elif suffix == ".gif":
                 content = self.animation()
             else:
-                from caffeviz.views.figures import render
-
-                content = render(self.draw, suffix[1:])
-        atomic.write_bytes(path, content)
+                content = self._image(suffix[1:])
+        atomic.write_bytes(os.path.expanduser(path), content)
 
     def display(self) -> None:
         """Display the view now, and not again as the result of this cell. Outside IPython, do nothing."""
@@ -144,7 +158,9 @@ class View(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict, dict]:
         with paused():
             data, metadata = super()._repr_mimebundle_(**kwargs) or ({"text/plain": self.text()}, {})
-            return {**data, "image/png": base64.b64encode(self.picture()).decode("ascii")}, metadata
+            with contextlib.suppress(ModuleNotFoundError):  # Python in a browser has no Pillow or matplotlib.
+                data["image/png"] = base64.b64encode(self.picture()).decode("ascii")
+        return data, metadata
 
     def _ipython_display_(self) -> None:
         if self.model_id not in _displayed:

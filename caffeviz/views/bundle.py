@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from caffeviz.views import palette
+
 _HOST = Path(__file__).parent / "shared" / "host.js"
 _IMPORT = re.compile(r'^import\s*\{([^}]*)\}\s*from\s*"(\.[^"]+)";', re.M)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) ([\w$]+))", re.M)
@@ -26,7 +28,7 @@ def bundle(entry: Path) -> Bundle:
     """The module ``entry``, which exports ``render``, with all that it imports."""
     scopes: dict[Path, tuple[str, list[str]]] = {}
     scripts: list[str] = []
-    styles: list[str] = []
+    styles = [palette.style_sheet()]
 
     def link(path: Path, names: list[str], importers: tuple[Path, ...] = ()) -> str:
         """Add a module unless it is there, check that it exports ``names``, and give its variable."""

@@ -1,4 +1,4 @@
-"""Drawing with matplotlib in the views' style, without touching pyplot or the user's backend."""
+"""Charts by matplotlib in the views' style, without touching pyplot or the user's backend."""
 
 import io
 import re
@@ -12,20 +12,18 @@ import matplotlib.style
 from cycler import cycler
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
 from PIL import Image
 
+from caffeviz.views.fonts import wide_family
 from caffeviz.views.palette import COLOURS, SERIES
 
-_CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "Arial Unicode MS")
 _NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")  # One of these in a name would spoil a whole SVG.
 
 
 @cache
 def _style() -> dict[str, Any]:
-    installed = {font.name for font in fontManager.ttflist}
     return {
-        "font.family": ["DejaVu Sans", *[name for name in _CJK_FONTS if name in installed][:1], "sans-serif"],
+        "font.family": ["DejaVu Sans", wide_family(), "sans-serif"],
         "font.size": 9,
         "text.parse_math": False,  # A name with dollar signs stays text. So give log axes plain labels.
         "text.color": COLOURS["text"],

@@ -47,6 +47,7 @@ def _checked(place):
     place.page.bring_to_front()
     yield place
     place.page.emulate_media(reduced_motion="no-preference")
+    place.page.set_viewport_size(harness.VIEWPORT)
     place.theme("light")
     assert not place.errors
 

@@ -70,6 +70,10 @@ _EXECUTE = """async (code) => {
 }"""
 
 
+_FIT = Path(__file__).with_name("fit.js").read_text(encoding="utf-8").partition("export default ")[2]
+_TYPE_SIZE = "root => getComputedStyle(root).fontSize"
+
+
 def find_chromium():
     """The path of a Chromium on PATH, or None."""
     return next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -124,6 +128,24 @@ class Place:
             "async () => { for (let i = 0; i < 4; i++) await new Promise(requestAnimationFrame) }"
         )
 
+    def resize(self, width, height):
+        """Until the test ends."""
+        self.page.set_viewport_size({"width": width, "height": height})
+        self.settle()
+
+    def misfits(self, view, *parts):
+        """What spoils a view's fit in the window as it is, in words; see fit.js. ``parts`` are locators.
+
+        Outside Projector, the view's top is first brought to the top of its room. With no parts, all of
+        the view must then be in sight.
+        """
+        for _ in range(20):  # Projector takes a moment to find its size.
+            before = view.evaluate(_TYPE_SIZE)
+            self.page.wait_for_timeout(200)
+            if view.evaluate(_TYPE_SIZE) == before:
+                break
+        return view.evaluate(_FIT, [part.element_handle(timeout=5000) for part in parts])
+
     def screenshots(self, locator, stem):
         """Write STEM-light.png and STEM-dark.png."""
         for theme in ("dark", "light"):
@@ -141,12 +163,13 @@ class Saved(Place):
         self.folder = Path(folder)
         self.page.on("request", lambda r: r.url.startswith(("file:", "data:", "blob:")) or self._note(r.url))
 
-    def open(self, path):
-        """Open an HTML file and give its view."""
-        self.page.goto(Path(path).resolve().as_uri())
+    def open(self, path, address=""):
+        """Open an HTML file, with an ending such as "#step=5", and give its view."""
+        self.page.goto("about:blank")
+        self.page.goto(Path(path).resolve().as_uri() + address)
         return self._last_view()
 
-    def show(self, code):
+    def show(self, code, address=""):
         """Run code in this process, save the view that it names ``view``, and open that."""
         self.names = {}
         exec(compile(PRELUDE, "<prelude>", "exec"), self.names)
@@ -154,7 +177,7 @@ class Saved(Place):
         script.write_text(code, encoding="utf-8")
         exec(compile(code, script, "exec"), self.names)
         self.names["view"].save(script.with_suffix(".html"))
-        return self.open(script.with_suffix(".html"))
+        return self.open(script.with_suffix(".html"), address)
 
     def theme(self, name):
         self.page.emulate_media(color_scheme=name)

@@ -70,3 +70,60 @@ def test_a_saved_page_has_a_theme_switch(saved):
     expect(view).to_have_css("background-color", "rgb(255, 255, 255)")
     view.get_by_role("button", name="Light / dark").click()
     expect(view).to_have_css("background-color", "rgb(22, 24, 28)")
+
+
+STEPS = """
+import { h } from "./dom.js";
+export function render({ el, payload, state, keys }) {
+  const out = h("output", state.get("step"));
+  state.on("step", (step) => out.replaceChildren(step));
+  keys({ PageDown: () => state.get("step") < 6 && state.set("step", state.get("step") + 1) });
+  el.append(out, h("div.cv-fill"), h("div", { style: { height: `${payload}em` } }, "foot"));
+}
+"""
+
+
+def stepper(folder, foot):
+    """The code that shows a view with steps up to 6, a part that fills, and a foot of so many em."""
+    (folder / "dom.js").write_bytes(_HOST.with_name("dom.js").read_bytes())
+    (folder / f"steps{foot}.js").write_text(STEPS, encoding="utf-8")
+    probe = VIEW.format(module=str(folder / f"steps{foot}.js")).partition("view = ")[0]
+    step = "import traitlets\nclass Steps(Probe): step = traitlets.Int(0).tag(sync=True)"
+    return f"{probe}{step}\nview = show(Steps({foot}))"
+
+
+def test_projector_fills_the_window_until_escape(place, tmp_path):
+    view = place.show(stepper(tmp_path, 2))
+    place.resize(1280, 720)
+    view.get_by_role("button", name="Projector").click()
+    assert place.misfits(view) == []
+    expect(view).to_have_css("font-size", "20px")
+    assert view.locator(".cv-fill").bounding_box()["height"] > 500
+    place.page.keyboard.press("Escape")
+    expect(view).to_have_css("font-size", "13px")
+    assert view.locator(".cv-fill").bounding_box()["height"] == 24 * 13
+
+
+def test_projector_lessens_the_type_of_a_view_that_would_scroll(saved, tmp_path):
+    saved.resize(1280, 720)
+    view = saved.show(stepper(tmp_path, 26), "#projector")
+    assert saved.misfits(view) == []
+    expect(view).not_to_have_css("font-size", "20px")
+    assert "scrolls" in saved.misfits(saved.show(stepper(tmp_path, 90), "#projector"))[0]
+
+
+def test_a_page_in_a_slide_leaves_the_focus_and_hands_on_its_last_key(saved, tmp_path):
+    saved.show(stepper(tmp_path, 2))
+    saved.names["view"].save(tmp_path / "view.html")
+    listen = "<script>heard = []; onmessage = (event) => heard.push(JSON.parse(event.data).method)</script>"
+    (tmp_path / "deck.html").write_text(f'{listen}<iframe src="view.html#step=5"></iframe>', encoding="utf-8")
+    saved.page.goto((tmp_path / "deck.html").as_uri())
+    step = saved.page.frame_locator("iframe").locator("output")
+    expect(step).to_have_text("5")
+    assert saved.page.evaluate("document.activeElement.tagName") == "BODY"
+    step.click()
+    for _ in range(2):
+        saved.page.keyboard.press("PageDown")
+    saved.page.wait_for_function("heard.length")
+    expect(step).to_have_text("6")
+    assert saved.page.evaluate("[heard, document.activeElement.tagName]") == [["next"], "BODY"]

@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from caffeviz.device import checksum, peek
 from caffeviz.stats import Stats, fits_bytes, pieces, stats_of
+from caffeviz.views.blob.drawing import page_drawing
 from caffeviz.views.blob.layout import LAYOUTS, Layout, Window, grown, layouts_for, within
-from caffeviz.views.blob.scene import scene_of
 from caffeviz.views.blob.subject import Reading, watch
 from caffeviz.views.blob.text import describe
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from caffeviz.views.drawing import Drawing
 
 BUDGET = 750_000  # Bytes of values in a message; with the scripts and the picture, under 1 MB.
 MOST_KEPT = 4_000_000  # Up to this many bytes are copied, so that all pages outlive the blob.
@@ -207,11 +205,9 @@ class BlobSource:
     def text(self) -> str:
         return describe(self)
 
-    def draw(self, figure: "Figure", **settings: Any) -> None:
-        """Draw the page on a matplotlib figure, with the viewer's settings."""
-        from caffeviz.views.blob.picture import draw
-
-        draw(scene_of(self, self.settings | settings), figure)
+    def drawing(self, small: bool, **settings: Any) -> Drawing:
+        """The page as a static picture, with the viewer's settings."""
+        return page_drawing(self, self.settings | settings, small)
 
 
 def _slices(window: Window) -> tuple[Any, ...]:

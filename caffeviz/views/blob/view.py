@@ -2,19 +2,15 @@
 
 import operator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import traitlets
 
 from caffeviz.trace import paused
 from caffeviz.views.base import View
-from caffeviz.views.blob.picture import picture
-from caffeviz.views.blob.scene import scene_of
 from caffeviz.views.blob.source import BUDGET, BlobSource
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from caffeviz.views.drawing import Drawing
 
 MOST_SAVED = 16_000_000  # A saved page holds the whole blob up to this many bytes, and else the present page.
 _CAFFE_SIDES = {"cpu": "host", "gpu": "device"}
@@ -120,14 +116,13 @@ class BlobView(View):
     def text(self) -> str:
         return self._source.text()
 
-    def draw(self, figure: "Figure") -> None:
-        self._source.draw(figure, **self._settings())
-
-    def picture(self) -> bytes:
+    def drawing(self, small: bool) -> Drawing:
         try:
-            return picture(scene_of(self._source, self._settings(), small=True))
-        except LookupError:  # Displaying the view again must work whatever became of the blob.
-            return picture(scene_of(self._source, self._source.settings, small=True))
+            return self._source.drawing(small, **self._settings())
+        except LookupError:
+            if not small:
+                raise
+            return self._source.drawing(small)  # Displaying again must work whatever became of the blob.
 
     def saved_payload(self) -> Any:
         budget = MOST_SAVED if self._source.nbytes <= MOST_SAVED else BUDGET

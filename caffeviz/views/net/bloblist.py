@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from caffeviz.io.protos import naming
-from caffeviz.text import format_bytes
+from caffeviz.text import format_bytes, printable
 from caffeviz.views.blob import picture
 from caffeviz.views.net import table
 from caffeviz.views.net.opener import Opener, skipped_lines
 from caffeviz.views.net.shelf import Shelf
-from caffeviz.views.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,10 +8,9 @@ from caffeviz.io import format_proto, upgrade_net
 from caffeviz.io.protos import naming
 from caffeviz.net import LayerOutline, Net, filter_net, outline
 from caffeviz.proto import LayerParameter, NetParameter
-from caffeviz.text import format_bytes
+from caffeviz.text import clip, format_bytes, printable
 from caffeviz.views.net.layout import WIDTH, Link, lay_out
 from caffeviz.views.net.shelf import Entry, Shelf, entry, unique
-from caffeviz.views.words import clip, printable
 
 ROW = 1.7  # The height of a line in a box, in em.
 PHASES = ("TRAIN", "TEST")

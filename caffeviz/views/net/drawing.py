@@ -8,11 +8,11 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
+from caffeviz.text import clip
 from caffeviz.views.net.chart import ROW, Chart
 from caffeviz.views.net.layout import WIDTH
 from caffeviz.views.net.table import blob_cells
 from caffeviz.views.palette import COLOURS
-from caffeviz.views.words import clip
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

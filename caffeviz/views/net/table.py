@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from caffeviz.text import format_bytes
+from caffeviz.text import clip, format_bytes, shape_text
 from caffeviz.views import palette
 from caffeviz.views.blob.scene import Label, Patch, Scene
 from caffeviz.views.net.chart import Chart
 from caffeviz.views.net.shelf import Entry
-from caffeviz.views.words import clip, shape_text
 
 Row = tuple[list[str], Entry | None]
 _LINE, _LETTER = 17, 6.2

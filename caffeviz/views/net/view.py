@@ -11,13 +11,13 @@ import traitlets
 from caffeviz.io.protos import unknown_binary_fields
 from caffeviz.net import Net
 from caffeviz.proto.arrays import require_message
+from caffeviz.text import printable
 from caffeviz.trace import paused
 from caffeviz.views.blob import picture
 from caffeviz.views.net import table
 from caffeviz.views.net.chart import PHASES, Chart, chart_of_net, charts_of_param
 from caffeviz.views.net.opener import Opener, check_name, skipped_lines
 from caffeviz.views.net.shelf import Shelf
-from caffeviz.views.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

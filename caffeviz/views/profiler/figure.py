@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from caffeviz.profiling import GemmProfile, text
-from caffeviz.text import format_bytes
+from caffeviz.text import duration, format_bytes, rate
 from caffeviz.views.palette import COLOURS
 from caffeviz.views.profiler.model import Series, family_of, marked_crossover, notes_of, places_of, series_of
 
@@ -116,7 +116,7 @@ def _roofline(
     for roof in profile.roofs:
         corners = [min(reach) / 1.5, roof.ridge, max(reach) * 1.5]
         x, y = np.log10([corners, [roof.limit(corner) / 1e9 for corner in corners]])
-        ceilings = f"{text.rate(roof.flops)}, {format_bytes(roof.bandwidth)}/s"
+        ceilings = f"{rate(roof.flops)}, {format_bytes(roof.bandwidth)}/s"
         label, width = f"{roof.side.upper()} {roof.dtype} ({roof.source}): {ceilings}", WIDTHS[roof.dtype]
         roofs += axes.plot(
             x, y, color=TONES[roof.side], lw=width, alpha=0.7, ls=DASHES[roof.source], label=label
@@ -145,9 +145,7 @@ def _layers(axes: Axes, profile: GemmProfile) -> None:
     shown = sorted(costs, key=lambda cost: -(cost[1] or 0))[:MAX_BARS]
     for y, (use, seconds, source) in enumerate(shown):
         axes.barh(y, seconds or 0, 0.7, color=TONES[use.side], alpha=1 if source == "measured" else 0.5)
-        axes.text(
-            seconds or 0, y, f" {text.duration(seconds) if seconds else ''} {source}", va="center", size=7
-        )
+        axes.text(seconds or 0, y, f" {duration(seconds) if seconds else ''} {source}", va="center", size=7)
     labels = [f"{_short(use.place)} ×{use.calls:,}" for use, _, _ in shown]
     _bar_axes(axes, "The trace's gemm time", labels, len(costs), (shown[0][1] or 1) * 1.7)
 
@@ -166,8 +164,8 @@ def _copies(axes: Axes, profile: GemmProfile, resident: bool) -> None:
         left = shares[:, :index].sum(1)
         axes.barh(range(len(rows)), shares[:, index], 0.7, left, fc=fill, ec=strong, hatch=hatch, lw=0.5)
     for y, row in enumerate(rows):
-        rival = f";  CPU {text.duration(rivals[row.gemm].seconds())} measured" if row.gemm in rivals else ""
-        axes.text(1.02, y, f"{text.duration(row.seconds(resident))} {row.source}{rival}", va="center", size=8)
+        rival = f";  CPU {duration(rivals[row.gemm].seconds())} measured" if row.gemm in rivals else ""
+        axes.text(1.02, y, f"{duration(row.seconds(resident))} {row.source}{rival}", va="center", size=8)
     labels = [f"{_short(places[row.gemm])} {row.gemm.size}" if places else str(row.gemm) for row in rows]
     title = "compute alone" if resident else "upload (hatched), compute (solid), download (dotted)"
     _bar_axes(axes, f"One call on the GPU: {title}", labels, len(every), 1.85)

@@ -38,11 +38,14 @@ export const inkOn = (on) => (0.299 * on[0] + 0.587 * on[1] + 0.114 * on[2] > 14
 
 /**
  * Call `redraw` once the element is on screen, and again when its width, type size or theme changes.
+ * A `.cv-fill` is also redrawn when its height changes.
  * @param {HTMLElement} element gains one invisible child, which must be left in it
  * @param {() => void} redraw
  */
 export function onAppearance(element, redraw) {
   const sensor = h("div.cv-sensor");
   element.append(sensor);
-  new ResizeObserver(() => sensor.offsetWidth && requestAnimationFrame(() => redraw())).observe(sensor);
+  const observer = new ResizeObserver(() => sensor.offsetWidth && requestAnimationFrame(() => redraw()));
+  observer.observe(sensor);
+  if (element.matches(".cv-fill")) observer.observe(element);
 }

@@ -144,8 +144,9 @@ export function slider(label, { min = 0, max, step = 1, value = min, format = St
 /**
  * Handle keys pressed inside an element. Names are `event.key`'s, or "Shift+ArrowLeft".
  * Keys that the focused control needs itself (typing, a slider's arrows, Space on a button) are left to it.
+ * An action returns false if it had nothing to do, as PageDown on the last page, and the key then travels on.
  * @param {HTMLElement} element
- * @param {Record<string, (event: KeyboardEvent) => void>} actions
+ * @param {Record<string, (event: KeyboardEvent) => unknown>} actions
  */
 export function onKeys(element, actions) {
   element.addEventListener("keydown", (event) => {
@@ -156,10 +157,9 @@ export function onKeys(element, actions) {
       (target.matches("[type=range]") && /^(Arrow|Home|End)/.test(event.key)) ||
       (target.matches("button, summary, [type=checkbox]") && [" ", "Enter"].includes(event.key));
     if (!action || native || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.shiftKey && event.key === "Enter") return;
+    if ((event.shiftKey && event.key === "Enter") || action(event) === false) return;
     event.preventDefault();
     event.stopPropagation();
-    action(event);
   });
 }
 

@@ -1,6 +1,7 @@
 // Runs a view's `render` in its frame, either as a widget or in a saved page.
 
-import { button, fill, h, onKeys, toggle } from "./dom.js";
+import { button, fill, h, onKeys } from "./dom.js";
+import { projector } from "./projector.js";
 import { unpack } from "./wire.js";
 
 /**
@@ -14,14 +15,16 @@ import { unpack } from "./wire.js";
  * written for the reader: catch it, and show it in a `.cv-note`.
  *
  * @typedef {object} Context
- * @property {HTMLElement} el an empty column to draw in; it may not be in the document yet
+ * @property {HTMLElement} el an empty column to draw in; it may not be in the document yet. In Projector it
+ *   has the height that the header leaves, and a `.cv-fill` in it, or in a `.cv-stack` in it, takes what is spare
  * @property {any} payload
  * @property {State} state
  * @property {Request} request
  * @property {boolean} live false in a saved page, where every request is refused
  * @property {(title: string, detail?: import("./dom.js").Child) => void} heading
+ * @property {(...controls: import("./dom.js").Child[]) => void} tools puts the view's own switches in the header
  * @property {(sentence: string) => void} announce tells screen readers what is shown now
- * @property {(actions: Record<string, (event: KeyboardEvent) => void>) => void} keys as `onKeys`, for the view
+ * @property {(actions: Record<string, (event: KeyboardEvent) => unknown>) => void} keys as `onKeys`, for the view
  *
  * @typedef {(context: Context) => void | {update?: (payload: any) => void, dispose?: () => void}} Render
  * Without `update`, a new payload renders the view afresh.
@@ -35,23 +38,17 @@ const WAITING = "Waiting for the kernel. If it was restarted, run this cell agai
  * @param {any} payload
  * @param {State} state
  * @param {Request | null} ask
- * @param {HTMLElement[]} [tools] more buttons for the header
+ * @param {HTMLElement[]} [extras] more buttons for the header
  */
-function frame(render, payload, state, ask, tools = []) {
+function frame(render, payload, state, ask, extras = []) {
   const title = h("div.cv-heading");
   const caption = h("div.cv-sr", { role: "status" });
   const status = h("div.cv-note.cv-warn", { role: "alert", hidden: true });
-  const projector = toggle("Projector", false, (on) => state.set("projector", on));
-  const body = h("div");
-  const header = h("div.cv-header", title, tools, projector);
-  const root = h("div.cv-root", { tabindex: 0, role: "group" }, header, body, status, caption);
-
-  const resize = (/** @type {boolean} */ on) => {
-    projector.set(on);
-    root.classList.toggle("cv-projector", on);
-  };
-  resize(state.get("projector"));
-  state.on("projector", resize);
+  const tools = h("div.cv-tools");
+  const header = h("div.cv-header", title, tools);
+  let el = h("div");
+  const root = h("div.cv-root", { tabindex: 0, role: "group" }, header, el, status, caption);
+  const element = h("div", root);
 
   // A bare key must not cut or convert the notebook's cell, but saving and running it should still work.
   // JupyterLab looks for the attribute on the focused element itself.
@@ -72,14 +69,16 @@ function frame(render, payload, state, ask, tools = []) {
     });
   };
 
-  /** @type {Record<string, (event: KeyboardEvent) => void>} */
+  /** @type {Record<string, (event: KeyboardEvent) => unknown>} */
   const actions = {};
   onKeys(root, actions);
+  header.append(h("div.cv-tools", extras, projector(root, state)));
   /** @type {ReturnType<Render>} */
   let view;
   const start = (/** @type {any} */ data) => {
-    const el = h("div.cv-stack");
-    fill(body, el);
+    const old = el;
+    el = h("div.cv-stack");
+    old.replaceWith(el);
     view = render({
       el,
       payload: data,
@@ -90,6 +89,7 @@ function frame(render, payload, state, ask, tools = []) {
         fill(title, h("span.cv-title", text), detail && h("span.cv-muted", detail));
         root.setAttribute("aria-label", text);
       },
+      tools: (...controls) => fill(tools, controls),
       announce: (sentence) => fill(caption, sentence),
       keys: (more) => Object.assign(actions, more),
     });
@@ -101,7 +101,7 @@ function frame(render, payload, state, ask, tools = []) {
     dispose();
     start(data);
   };
-  return { root, update, dispose };
+  return { element, root, update, dispose };
 }
 
 /** The module that anywidget expects. @param {Render} render */
@@ -134,7 +134,7 @@ export const widget = (render) => ({
     };
     const view = frame(render, unpack(model.get("_payload")), state, ask);
     state.on("_payload", (packed) => view.update(unpack(packed)));
-    el.append(view.root);
+    el.append(view.element);
     return view.dispose;
   },
 });
@@ -157,12 +157,34 @@ export async function page(render, data) {
     },
     on: (name, listener) => changes.addEventListener(name, () => listener(saved.state[name])),
   };
+  const { dataset } = document.documentElement;
   const theme = button("Light / dark", () => {
-    const now = document.body.dataset.cvTheme;
+    const now = dataset.cvTheme;
     const dark = now ? now === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    document.body.dataset.cvTheme = dark ? "light" : "dark";
+    dataset.cvTheme = dark ? "light" : "dark";
   });
-  const { root } = frame(render, saved.payload, state, null, [theme]);
-  document.body.append(root);
-  root.focus({ preventScroll: true });
+  followAddress(state);
+  addEventListener("hashchange", () => followAddress(state));
+  const { element, root } = frame(render, saved.payload, state, null, [theme]);
+  document.body.append(element);
+  if (window === parent) root.focus({ preventScroll: true });
+  else onKeys(document.body, { PageUp: (e) => turnSlide(e, "prev"), PageDown: (e) => turnSlide(e, "next") });
+}
+
+/** Obey `#projector`, `#step=5` or `#projector&step=5`. The view keeps the step in range. @param {State} state */
+function followAddress(state) {
+  const asked = new URLSearchParams(location.hash.slice(1).replaceAll("#", "&"));
+  if (asked.has("projector")) state.set("projector", true);
+  if (/^\d+$/.test(asked.get("step") ?? "")) state.set("step", Number(asked.get("step")));
+}
+
+/**
+ * Hand a key that the view has no use for, and the focus, to the slide deck around this page.
+ * @param {KeyboardEvent} event @param {"prev" | "next"} method of reveal.js, which also listens across origins
+ */
+function turnSlide({ key, code, keyCode }, method) {
+  parent.focus();
+  const press = new KeyboardEvent("keydown", { key, code, keyCode, bubbles: true });
+  if (frameElement) frameElement.ownerDocument.body.dispatchEvent(press);
+  else parent.postMessage(JSON.stringify({ method, args: [] }), "*");
 }

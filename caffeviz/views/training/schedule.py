@@ -11,10 +11,10 @@ import traitlets
 from caffeviz.io import format_proto, upgrade_solver
 from caffeviz.net.solver_options import POLICIES, learning_rate
 from caffeviz.proto import SolverParameter
+from caffeviz.text import printable
 from caffeviz.views.base import View
 from caffeviz.views.net.opener import skipped_lines
 from caffeviz.views.training import curves
-from caffeviz.views.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,9 +12,9 @@ import numpy as np
 import traitlets
 
 from caffeviz.net import History, SGDSolver
+from caffeviz.text import printable
 from caffeviz.views.base import View
 from caffeviz.views.training import curves
-from caffeviz.views.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
