@@ -34,7 +34,7 @@ class naming:
 
 def read_file(path: StrPath) -> bytes:
     """The content of a file that is neither empty nor too large for a message."""
-    with open(os.fspath(path), "rb", buffering=0) as file:
+    with open(os.path.expanduser(path), "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size > MAX_MESSAGE_BYTES:
             raise ValueError(f"the file has {size:,} bytes; Caffe's limit is 2 GiB a message")

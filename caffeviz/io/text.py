@@ -4,13 +4,15 @@ import difflib
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf import text_format
 
-from caffeviz.proto import NetParameter, SolverParameter
+from caffeviz.io.spellings import explain_mixture, explain_renamed
+from caffeviz.proto import LayerParameter, NetParameter, SolverParameter
 
 MAX_DEPTH = 100
 
@@ -18,6 +20,10 @@ _TOKEN = re.compile(r"""\#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|[\w.+-]
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _VALUE = re.compile(r"""[\w.+-]+|".*"|'.*'""")
 _QUOTES = "\"'"
+# The ceil_mode of many forks, DenseNet's among them, says what Caffe's round_mode does.
+_ROUND_MODES = dict.fromkeys(["false", "False", "f", "0"], "FLOOR") | dict.fromkeys(
+    ["true", "True", "t", "1"], "CEIL"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class SkippedField:
     parent: str  # The message or enum that lacks it.
     line: int | None = None
     nearest: str | None = None
+    layer: str | None = None  # The name of the layer that it stood in.
+    path: tuple[str, ...] = ()  # The names of the blocks around it, and of its field.
 
     def __str__(self) -> str:
         place = f"line {self.line}: " if self.line else ""
@@ -43,7 +51,9 @@ class _Field:
     line: int
     start: int
     end: int = 0
-    value: str = ""  # Its last token.
+    value: str = ""  # Its last token; for a block or list, its opening bracket.
+    parent: "_Field | None" = None
+    name: "_Field | None" = None  # For a block: the field in it that is called "name".
 
 
 def _scan(text: str) -> Iterator[_Field]:
@@ -65,7 +75,8 @@ def _scan(text: str) -> Iterator[_Field]:
         if word in ("{", "<", "[") and (field or bracket == "["):
             if len(enclosing) == MAX_DEPTH:
                 raise ValueError(f"line {line}: blocks are nested more than {MAX_DEPTH} deep")
-            enclosing.append(field or _Field(path, 0, 0))  # A block inside a list is no field by itself.
+            # A block inside a list is no field by itself.
+            enclosing.append(field or _Field(path, 0, 0, parent=enclosing[-1]))
             enclosing[-1].value, field = word, None
         elif bracket + word in ("{}", "<>", "[]") and not field:
             enclosing[-1].end = token.end()
@@ -75,6 +86,10 @@ def _scan(text: str) -> Iterator[_Field]:
         elif not field and _NAME.fullmatch(word):
             line, counted = line + text.count("\n", counted, token.start()), token.start()
             field, colon = _Field((*path, word), line, token.start()), False
+            if enclosing:
+                field.parent = enclosing[-1]
+                if word == "name":
+                    field.parent.name = field
         elif field and word == ("-" if colon else ":"):
             colon = True
         elif field and colon and _VALUE.fullmatch(word):
@@ -91,24 +106,55 @@ def leading_names(text: str) -> Iterator[str]:
     return (field.path[0] for field in _scan(text))
 
 
-def _unknown_fields(text: str, root: Any) -> Iterator[tuple[_Field, SkippedField]]:
-    """The fields of the text that the schema lacks, without those inside them."""
-    nearest: dict[tuple[str, str], str] = {}
-    for field in _scan(text):
-        parent = root
+def _with_owners(text: str, root: Any) -> Iterator[tuple[_Field, Any]]:
+    """Each field with the descriptor of the message around it, but none inside an unknown block."""
+    for field in list(_scan(text)):  # To the end first, so that each block knows its name.
+        owner = root
         for step in field.path[:-1]:
-            parent = parent and getattr(parent.fields_by_name.get(step), "message_type", None)
-        if parent is None:
-            continue
-        name, known = field.path[-1], parent.fields_by_name
-        if name in known and known[name].enum_type and _NAME.fullmatch(field.value):
-            name, parent = field.value, known[name].enum_type
-            known = parent.values_by_name
-        if name not in known:
-            owner = parent.full_name.removeprefix("caffe.")
-            if (owner, name) not in nearest:
-                nearest[owner, name] = difflib.get_close_matches(name[:99], list(known), 1, 0)[0]
-            yield field, SkippedField(name[:99], owner, field.line, nearest[owner, name])
+            owner = owner and getattr(owner.fields_by_name.get(step), "message_type", None)
+        if owner is not None:
+            yield field, owner
+
+
+def _layer_name(field: _Field, text: str) -> str | None:
+    """The name of the layer around a field. V0 has it in a block of its own, inside the layer's."""
+    name, block = None, field.parent
+    while block:
+        if block.path[-1] in ("layer", "layers") and not name:
+            name = ""
+            if block.name:
+                with suppress(text_format.ParseError):  # Parsing the whole text reports it.
+                    name = text_format.Parse(text[block.name.start : block.name.end], NetParameter()).name
+        block = block.parent
+    return name
+
+
+def _unknown(field: _Field, owner: Any, text: str) -> SkippedField | None:
+    """The field's name or enum value, if the schema lacks it."""
+    name, known = field.path[-1], owner.fields_by_name
+    if name in known and known[name].enum_type and _NAME.fullmatch(field.value):
+        name, owner = field.value, known[name].enum_type
+        known = owner.values_by_name
+    if name in known:
+        return None
+    name, parent = name[:99], owner.full_name.removeprefix("caffe.")
+    nearest = _nearest(name, tuple(known))
+    return SkippedField(name, parent, field.line, nearest, _layer_name(field, text), field.path)
+
+
+@lru_cache(maxsize=256)
+def _nearest(name: str, known: tuple[str, ...]) -> str:
+    return difflib.get_close_matches(name, known, 1, 0)[0]
+
+
+def _refusal(skip: SkippedField) -> str:
+    bare = replace(skip, nearest=None)
+    for other in NetParameter.DESCRIPTOR, SolverParameter.DESCRIPTOR:
+        if len(skip.path) == 1 and skip.name in other.fields_by_name:
+            return f"{bare}; the file looks like a {other.name}"
+    if skip.parent == "V1LayerParameter" and skip.name in LayerParameter.DESCRIPTOR.fields_by_name:
+        return f"{bare}: only the current 'layer' block has it, and this one is an old 'layers' block"
+    return f"{skip}. If it belongs to a fork of Caffe, load it with skip_unknown=True"
 
 
 def _syntax_error(error: text_format.ParseError, text: str) -> ValueError:
@@ -127,23 +173,27 @@ def _syntax_error(error: text_format.ParseError, text: str) -> ValueError:
 
 def parse_text(text: str, message_type: Any, skip_unknown: bool = False) -> tuple[Any, list[SkippedField]]:
     """Parse prototxt held in a string. Gives the message and what was skipped to get it."""
-    try:
+    with suppress(text_format.ParseError):
         return text_format.Parse(text, message_type()), []
-    except text_format.ParseError as error:
-        failure = error
-    unknown = _unknown_fields(text, message_type.DESCRIPTOR)
-    if not skip_unknown:
-        for field, skip in islice(unknown, 1):
-            if skip.line == failure.GetLine():
-                for other in NetParameter.DESCRIPTOR, SolverParameter.DESCRIPTOR:
-                    if len(field.path) == 1 and skip.name in other.fields_by_name:
-                        raise ValueError(f"{replace(skip, nearest=None)}; the file looks like a {other.name}")
-                raise ValueError(f"{skip}. If it belongs to a fork of Caffe, load it with skip_unknown=True")
-        raise _syntax_error(failure, text)
     kept, skipped, end = [], [], 0
-    for field, skip in unknown:  # Line ends stay, so that later errors keep their line numbers.
-        kept += [text[end : field.start], " " + "\n" * text.count("\n", field.start, field.end)]
-        skipped.append(skip)
+    for field, owner in _with_owners(text, message_type.DESCRIPTOR):
+        name, substitute = field.path[-1], ""
+        if problem := explain_mixture(owner.name, name, field.value) or explain_renamed(
+            name, list(owner.fields_by_name)
+        ):
+            raise ValueError(f"line {field.line}: {problem}")
+        if (owner.name, name) == ("PoolingParameter", "ceil_mode") and field.value in _ROUND_MODES:
+            substitute = f"round_mode: {_ROUND_MODES[field.value]}"
+        elif skip := _unknown(field, owner, text):
+            if not skip_unknown:
+                raise ValueError(_refusal(skip))
+            skipped.append(skip)
+            if skip.parent == "V1LayerParameter.LayerType":  # V0's type is a string, so it can keep the name.
+                substitute = f'layer {{ type: "{skip.name}" }}'
+        else:
+            continue
+        line_ends = "\n" * text.count("\n", field.start, field.end)  # So later errors keep their lines.
+        kept += [text[end : field.start], f" {substitute} {line_ends}"]
         end = field.end
     text = "".join([*kept, text[end:]])
     try:

@@ -15,7 +15,7 @@ _V0_TYPES = {
     "pool": "POOLING",
 }
 # V1 types whose current name is not just the enum's in CamelCase.
-_V1_TYPES = {
+_IRREGULAR = {
     "NONE": "",
     "ABSVAL": "AbsVal",
     "ARGMAX": "ArgMax",
@@ -28,6 +28,10 @@ _V1_TYPES = {
     "RELU": "ReLU",
     "SOFTMAX_LOSS": "SoftmaxWithLoss",
     "TANH": "TanH",
+}
+V1_TYPES = {
+    kind: _IRREGULAR.get(kind, kind.title().replace("_", ""))
+    for kind in V1LayerParameter.DESCRIPTOR.enum_values_by_name
 }
 # V0 kept every option in one message. These are the options of each V1 type, and those that were renamed.
 _V0_OPTIONS = {
@@ -44,7 +48,7 @@ _V0_OPTIONS = {
     "INFOGAIN_LOSS": "source",
     "CONCAT": "concat_dim",
 }
-_V0_RENAMED = {
+V0_RENAMED = {
     "biasterm": "bias_term",
     "kernelsize": "kernel_size",
     "batchsize": "batch_size",
@@ -54,13 +58,20 @@ _V0_RENAMED = {
 }
 _TRANSFORMS = ("scale", "mean_file", "crop_size", "mirror")
 # V1 listed these side by side; each is now a field of the parameter's own ParamSpec.
-_V1_PARAM_LISTS = {
+V1_PARAM_LISTS = {
     "param": "name",
     "blob_share_mode": "share_mode",
     "blobs_lr": "lr_mult",
     "weight_decay": "decay_mult",
 }
-_SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
+
+
+def current_type(name: str) -> str | None:
+    """Today's name of a layer type that V0 or V1 had, from any spelling: "conv", "RELU" or "ReLU"."""
+    if name in V1_TYPES.values():
+        return name
+    return V1_TYPES.get(_V0_TYPES.get(name, name.upper()))
 
 
 def _put(message: Any, name: str, value: Any) -> None:
@@ -102,22 +113,19 @@ def _upgrade_v0_layer(layer: Any) -> None:
     old = layer.layer
     kind = _V0_TYPES.get(old.type, old.type.upper())
     for field, value in old.ListFields():
-        name = _V0_RENAMED.get(field.name, field.name.removeprefix("det_"))
+        name = V0_RENAMED.get(field.name, field.name.removeprefix("det_"))
         if name == "type":
-            if kind not in V1LayerParameter.DESCRIPTOR.enum_values_by_name:
-                raise ValueError(f"layer {old.name!r} has the unknown V0 type {old.type!r}")
-            layer.type = V1LayerParameter.LayerType.Value(kind)
+            layer.type = V1LayerParameter.LayerType.Value(kind if kind in V1_TYPES else "NONE")
         elif name in ("name", "blobs", "blobs_lr", "weight_decay") or name == f"{kind.lower()}_param":
             _put(layer, name, value)
         elif name in _TRANSFORMS:
             _put(layer.transform_param, name, value)
         elif field.name in _V0_OPTIONS.get(kind, "").split():
             _put(getattr(layer, f"{kind.lower()}_param"), name, value)
-        else:
+        elif kind in V1_TYPES:
             warnings.warn(
                 f"layer {old.name!r}: a {old.type} layer has no {field.name}; ignored", stacklevel=2
             )
-    layer.ClearField("layer")
 
 
 def _move_transformations(net: Any) -> None:
@@ -134,16 +142,17 @@ def _move_transformations(net: Any) -> None:
 
 
 def _upgrade_v1_layer(old: Any, new: Any) -> None:
+    if old.type != old.NONE:
+        new.type = V1_TYPES[V1LayerParameter.LayerType.Name(old.type)]
+    elif old.layer.type:  # A fork's type, for which only V0's string has room.
+        new.type = old.layer.type
     for field, value in old.ListFields():
-        if field.name == "type":
-            kind = V1LayerParameter.LayerType.Name(value)
-            new.type = _V1_TYPES.get(kind, kind.title().replace("_", ""))
-        elif field.name in _V1_PARAM_LISTS:
+        if field.name in V1_PARAM_LISTS:
             for i, item in enumerate(value):
                 setattr(
-                    new.param[i] if i < len(new.param) else new.param.add(), _V1_PARAM_LISTS[field.name], item
+                    new.param[i] if i < len(new.param) else new.param.add(), V1_PARAM_LISTS[field.name], item
                 )
-        elif field.name in LayerParameter.DESCRIPTOR.fields_by_name:
+        elif field.name != "type" and field.name in LayerParameter.DESCRIPTOR.fields_by_name:
             _put(new, field.name, value)
 
 
@@ -164,7 +173,9 @@ def _input_layer(net: Any) -> Any:
 def net_format(net: Any) -> str:
     """The layer format of a NetParameter that is not yet upgraded: "V0", "V1" or the current "V2"."""
     require_message(net, "NetParameter")
-    return "V0" if any(layer.HasField("layer") for layer in net.layers) else "V1" if net.layers else "V2"
+    if any(layer.HasField("layer") and not layer.HasField("name") for layer in net.layers):
+        return "V0"
+    return "V1" if net.layers else "V2"
 
 
 def upgrade_net(net: Any) -> Any:
@@ -188,10 +199,8 @@ def upgrade_net(net: Any) -> Any:
     for name in ("input", "input_shape", "input_dim") if net.input else ():
         net.ClearField(name)
     for layer in net.layer:
-        if (
-            layer.type == "BatchNorm" and len(layer.param) == 3
-        ):  # Its statistics are not the solver's to train.
-            for spec in layer.param:
+        if layer.type == "BatchNorm" and len(layer.param) == 3:
+            for spec in layer.param:  # Its statistics are not the solver's to train.
                 spec.lr_mult = spec.decay_mult = 0
     return net
 
@@ -203,6 +212,6 @@ def upgrade_solver(solver: Any) -> Any:
         if solver.HasField("type"):
             raise ValueError("the solver sets both the old 'solver_type' and 'type'; keep only 'type'")
         old = SolverParameter.SolverType.Name(solver.solver_type)
-        solver.type = next(name for name in _SOLVER_TYPES if name.upper() == old)
+        solver.type = next(name for name in SOLVER_TYPES if name.upper() == old)
         solver.ClearField("solver_type")
     return solver

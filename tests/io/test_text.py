@@ -129,3 +129,57 @@ def test_a_net_and_a_solver_in_each_other_s_place_are_named():
         io.read_net_params_from_text_file(WRITTEN / "tiny_solver.prototxt")
     with pytest.raises(ValueError, match="looks like a NetParameter"):
         io.read_solver_params_from_text_file(WRITTEN / "tiny.prototxt")
+
+
+@pytest.mark.parametrize("skip_unknown", [False, True])
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("layer {\n blobs_lr: 0 }", r"param \{ lr_mult: 0 \}"),
+        ("layer {\n blobs_lr: [1, 2] }", r"param \{ lr_mult: \.\.\. \}"),
+        ("layer {\n weight_decay: 1 }", r"param \{ decay_mult: 1 \}"),
+        ("layer {\n param: 'w' }", r"param \{ name: 'w' \}"),
+        ("layer {\n type: SOFTMAX_LOSS }", 'type: "SoftmaxWithLoss"'),
+        ("layer {\n type: BatchNorm }", 'type: "BatchNorm"'),
+        ("layer {\n kernelsize: 3 }", "kernel_size inside.*convolution_param"),
+        ("layer {\n convolution_param { biasterm: false } }", "write bias_term"),
+        ("layer {\n layer { name: 'a' } }", "called 'layers'"),
+        ("layers {\n type: 'Convolution' }", "'layers' to 'layer'.*type: CONVOLUTION"),
+        ("layers {\n type: InnerProduct }", "type: INNER_PRODUCT"),
+        ("layers {\n type: 'RELU' }", "type: RELU"),
+        ("layers {\n type: 'Scale' }", "'layers' to 'layer'"),
+        ("layers {\n param { lr_mult: 1 } }", "blobs_lr for lr_mult"),
+        ("layers {\n propagate_down: false }", "only a 'layer' block"),
+        ("base_lr: 1\n type: ADAM", 'type: "Adam"'),
+        ("base_lr: 1\n solver_type: 'RMSProp'", 'type: "RMSProp"'),
+        ("base_lr: 1\n solver_type: Nesterov", 'type: "Nesterov"'),
+    ],
+)
+def test_mixed_spellings_are_explained_and_never_skipped(file, text, advice, skip_unknown):
+    with pytest.raises(ValueError, match=f"line 2: .*{advice}") as error:
+        load(file(text), skip_unknown=skip_unknown)
+    assert "fork" not in str(error.value).partition("line 2")[2]
+
+
+@pytest.mark.parametrize("block", ["layer", "layers"])
+@pytest.mark.parametrize(("value", "mode"), [("false", 1), ("True", 0), ("0", 1)])
+def test_ceil_mode_is_read_as_round_mode(file, block, value, mode):
+    path = file(f"{block} {{ pooling_param {{ ceil_mode: {value}, pad: 1 }} }}")
+    assert load(path) == NetParameter(layer=[{"pooling_param": {"round_mode": mode, "pad": 1}}])
+    assert load_with_skipped(path)[1] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "layer { type: 'BN' bn_param { eps: 1 } name: 'norm' }",
+        "layer: [{ name: 'other' }, { type: 'BN' bn_param { eps: 1 } name: 'no' 'rm' }]",
+        "layers { type: BN bn_param { eps: 1 } name: 'norm' }",
+        "layers { layer { type: 'BN' bn_param { eps: 1 } num_output: 3 name: 'norm' } }",
+    ],
+)
+def test_a_forks_layer_keeps_its_type_and_owns_what_was_skipped(file, text):
+    net, skipped = load_with_skipped(file(text))
+    assert (net.layer[-1].name, net.layer[-1].type) == ("norm", "BN")
+    assert {skip.layer for skip in skipped} == {"norm"}
+    assert skipped[-1].path[-1] == "bn_param"

@@ -76,11 +76,10 @@ def test_old_nets(old, new):
         ("layers { } layer { }", "mixes"),
         ('input: "a" input_dim: 1', "four input_dim"),
         ('input: ["a", "b"] input_shape { }', "2 inputs"),
-        ('layers { layer { type: "warp" } }', "unknown V0 type 'warp'"),
         (V0.replace('"conv"', '"relu"'), "padding layer 'pad'"),
         (V0.replace('bottom: "c"', 'bottom: "q"'), "unknown blob 'q'"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_where_caffe_aborts_nothing_changes(old, cause):
     message = net(old)

@@ -1,0 +1,73 @@
+"""What is meant when a prototxt mixes the spellings of Caffe's old and current formats."""
+
+from caffeviz.io.upgrade import SOLVER_TYPES, V0_RENAMED, V1_PARAM_LISTS, V1_TYPES, current_type
+from caffeviz.proto import LayerParameter, V0LayerParameter
+
+_CURRENT = LayerParameter.DESCRIPTOR.fields_by_name
+_ONLY_CURRENT = "'layers' is the old format; rename every 'layers' to 'layer' and use the current spellings"
+
+
+def explain_mixture(owner: str, name: str, value: str) -> str | None:
+    """What is wrong with ``name: value`` in the message ``owner``, if it is another format's spelling.
+
+    ``value`` is as written, with its quotes; that of a block is its opening bracket.
+    """
+    if owner == "LayerParameter":
+        return _in_current_layer(name, value)
+    if owner == "V1LayerParameter":
+        return _in_old_layer(name, value)
+    if owner == "SolverParameter" and name in ("type", "solver_type"):
+        meant = {kind.upper(): kind for kind in SOLVER_TYPES}.get(value.strip("\"'").upper())
+        is_right = _is_quoted(value) if name == "type" else value.isupper() and not _is_quoted(value)
+        if meant and not is_right:
+            return f'{name}: {value} mixes the old and current spellings; write type: "{meant}"'
+    return None
+
+
+def explain_renamed(name: str, known: list[str]) -> str | None:
+    """For a field that its block lacks: what the block calls it now, if it has its oldest name."""
+    if name not in known and V0_RENAMED.get(name) in known:
+        return f"{name} is the oldest format's spelling; write {V0_RENAMED[name]}"
+    return None
+
+
+def _in_current_layer(name: str, value: str) -> str | None:
+    old = f"this {name} has the spelling of the old 'layers' blocks; in a 'layer' block, write"
+    if name == "type" and value.isidentifier():
+        meant = current_type(value) or value
+        if value in V1_TYPES:
+            return f'{old} type: "{meant}"'
+        return f"the type of a 'layer' block is a string; write type: \"{meant}\""
+    if name in V1_PARAM_LISTS and value not in ("{", "<") and (name, value) != ("param", "["):
+        block = f"param {{ {V1_PARAM_LISTS[name]}: {'...' if value == '[' else value} }}"
+        return f"{old} {block}, with one param block for each blob"
+    if name == "layer":
+        return "a 'layer' inside another is the oldest format, whose outer block is called 'layers'"
+    if name not in _CURRENT and name in V0LayerParameter.DESCRIPTOR.fields_by_name:
+        meant = V0_RENAMED.get(name, name)
+        blocks = [b for b, f in _CURRENT.items() if f.message_type and meant in f.message_type.fields_by_name]
+        if blocks:
+            return (
+                f"only the oldest format has {name} in the layer itself; "
+                f"write {meant} inside the layer's options, such as {blocks[0]} {{ }}"
+            )
+    return None
+
+
+def _in_old_layer(name: str, value: str) -> str | None:
+    if name == "type" and (_is_quoted(value) or (value not in V1_TYPES and current_type(value))):
+        meant = current_type(value.strip("\"'"))
+        old = [f" Or write type: {kind}" for kind, current in V1_TYPES.items() if current == meant]
+        return f"type: {value} is the spelling of a 'layer' block. {_ONLY_CURRENT}.{''.join(old)}"
+    if name == "param" and value in ("{", "<"):
+        return (
+            f"param {{ }} is the spelling of a 'layer' block. {_ONLY_CURRENT}. "
+            "Or write blobs_lr for lr_mult, and weight_decay for decay_mult"
+        )
+    if name in ("phase", "propagate_down"):
+        return f"only a 'layer' block has {name}. {_ONLY_CURRENT}"
+    return None
+
+
+def _is_quoted(value: str) -> bool:
+    return value.startswith(('"', "'"))
