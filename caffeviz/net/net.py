@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,10 +12,11 @@ from caffeviz.io.protos import StrPath
 from caffeviz.net.build import connect, create_layers
 from caffeviz.net.context import Context
 from caffeviz.net.graph import filter_net, insert_splits
+from caffeviz.net.inputs import fitted
 from caffeviz.net.layer import Layer
-from caffeviz.net.node import Node, blaming, plan_backward, run_backward, run_forward
+from caffeviz.net.node import Node, blaming, plan_backward, require_gradients, run_backward, run_forward
 from caffeviz.net.outline import LayerOutline, outline_layer
-from caffeviz.net.paths import folder_of
+from caffeviz.net.paths import absolute, drop_folders, folder_of
 from caffeviz.net.side import current_side
 from caffeviz.net.weights import few, load_weights, match_blobs, match_layers, share_named_params
 from caffeviz.proto import NetParameter
@@ -50,7 +50,7 @@ class Net:
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise TypeError(f"a net computes in float32 or float64, not {np.dtype(dtype)}")
         context = Context(
-            dtype, images_per_gemm and int(images_per_gemm), Path(folder).absolute() if folder else None
+            dtype, images_per_gemm and int(images_per_gemm), absolute(folder) if folder else None
         )
         if not isinstance(prototxt, NetParameter):
             context.folder = context.folder or folder_of(prototxt)
@@ -105,12 +105,14 @@ class Net:
         """Set the given blobs' diffs, run from ``start`` down to ``end``, and return copies of the diffs of
         the inputs and of ``diffs``. Parameter gradients add up until ``clear_param_diffs``."""
         nodes = self._span(end, start)
-        names = self._known([*(self.inputs if end is None else self.bottom_names[end]), *_as_names(diffs)])
-        if tops and not any(node.layer.needs_backward for node in nodes):
-            raise ValueError("no gradient can flow, as the net has no loss; set force_backward: true in it")
+        wanted = self._known(_as_names(diffs))
+        names = [*(self.inputs if end is None else self.bottom_names[end]), *wanted]
         if start is None and not set(tops) <= set(self.outputs):
             raise ValueError(f"backward got {sorted(tops)}, but the net's outputs are {self.outputs}")
-        for blob, values in self._checked(tops):
+        given = self._checked(tops)
+        waiting = [blob for blob, values in given if values.any()]
+        require_gradients(self._nodes, nodes, waiting, [self.blobs[n] for n in wanted])
+        for blob, values in given:
             blob.diff = values
         run_backward(nodes)
         return {name: self.blobs[name].cpu_diff().copy() for name in names}
@@ -149,9 +151,11 @@ class Net:
             model.layer[-1].blobs.extend(blob.to_proto(write_diff) for blob in layer.blobs)
         return model
 
-    def save(self, path: StrPath) -> None:
-        """Write a caffemodel."""
-        io.write_proto_to_binary_file(self.to_proto(), path)
+    def save(self, path: StrPath, write_diff: bool = False) -> None:
+        """Write a caffemodel. It names the files that the layers read, but not their folders."""
+        model = self.to_proto(write_diff)
+        drop_folders(model)
+        io.write_proto_to_binary_file(model, absolute(path))
 
     def outline(self) -> list[LayerOutline]:
         """The layers in order, with their present shapes."""
@@ -184,22 +188,9 @@ class Net:
         return names
 
     def _checked(self, arrays: Mapping[str, ArrayLike]) -> list[tuple[Blob, np.ndarray]]:
-        """Each array with its blob. Their shapes may differ only by axes of length 1."""
-        pairs = []
-        for name in self._known(arrays):
-            blob, array = self.blobs[name], np.asarray(arrays[name])
-            if array.dtype.kind not in "biuf":
-                raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-            if array.squeeze().shape != tuple(size for size in blob.shape if size != 1):
-                last = array.ndim == 4 and (array.shape[3], *array.shape[1:3]) == blob.shape[1:]
-                fix = (
-                    "transpose(0, 3, 1, 2) it"
-                    if last
-                    else f"call net.blobs[{name!r}].reshape{array.shape} first"
-                )
-                raise ValueError(f"{name} has shape {array.shape}, but its blob has {blob.shape}; {fix}")
-            pairs.append((blob, array.reshape(blob.shape)))
-        return pairs
+        """Each array with its blob, in the blob's shape."""
+        blobs = {name: self.blobs[name] for name in self._known(arrays)}
+        return [(blob, fitted(arrays[name], name, blob.shape)) for name, blob in blobs.items()]
 
 
 def _as_names(names: Iterable[str] | None) -> Iterable[str]:

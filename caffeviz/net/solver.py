@@ -15,7 +15,7 @@ from caffeviz.device import array_module
 from caffeviz.io.protos import StrPath
 from caffeviz.net.history import History, Outputs, TestResult
 from caffeviz.net.net import Net
-from caffeviz.net.paths import folder_of, locate, locate_model
+from caffeviz.net.paths import absolute, folder_of, locate, locate_model, name_for_caffe
 from caffeviz.net.progress import Run
 from caffeviz.net.side import current_side
 from caffeviz.net.solver_options import check_options, learning_rate, net_definitions, steps_taken
@@ -34,7 +34,7 @@ class SGDSolver:
             self._file = self._folder = None
             self.param = io.upgrade_solver(copy.deepcopy(prototxt))
         else:
-            self._file, self._folder = Path(prototxt).absolute(), folder_of(prototxt)
+            self._file, self._folder = absolute(prototxt), folder_of(prototxt)
             self.param = io.read_solver_params_from_text_file(prototxt)
         param = self.param
         check_options(param)
@@ -116,10 +116,10 @@ class SGDSolver:
     def snapshot(self) -> Path:
         """Write PREFIX_iter_N.caffemodel and .solverstate, and return the path of the latter."""
         stem = f"{self._snapshot_prefix()}_iter_{self.iter}"
-        state = SolverState(iter=self.iter, learned_net=f"{stem}.caffemodel")
+        state = SolverState(iter=self.iter, learned_net=name_for_caffe(f"{stem}.caffemodel"))
         state.current_step = steps_taken(self.param, self.iter - 1)
         state.history.extend(blob.to_proto() for blob in self.momentum)
-        io.write_proto_to_binary_file(self.net.to_proto(self.param.snapshot_diff), state.learned_net)
+        self.net.save(f"{stem}.caffemodel", self.param.snapshot_diff)
         io.write_proto_to_binary_file(state, f"{stem}.solverstate")
         return Path(f"{stem}.solverstate")
 
@@ -128,7 +128,7 @@ class SGDSolver:
         state = io.read_proto_from_binary_file(path, SolverState)
         pairs = match_blobs(self.momentum, state.history, str(path))
         if state.HasField("learned_net"):
-            self.net.copy_from(locate_model(state.learned_net, folder_of(path)))
+            self.net.copy_from(locate_model(state.learned_net, absolute(path)))
         for blob, proto in pairs:
             blob.from_proto(proto, reshape=False)
         self.iter = state.iter
@@ -196,11 +196,12 @@ class SGDSolver:
         return outputs
 
     def _due(self, interval: int) -> bool:
-        return interval > 0 and self.iter % interval == 0
+        return interval != 0 and self.iter % interval == 0
 
     def _snapshot_prefix(self) -> str:
         """As in Caffe, the solver file's name stands in for a prefix that is missing or only a folder."""
-        prefix, name = self.param.snapshot_prefix, self._file.stem if self._file else "solver"
+        prefix = os.path.expanduser(self.param.snapshot_prefix)
+        name = self._file.stem if self._file else "solver"
         if not prefix:
             return str((self._folder or Path()) / name)
         parent, stem = (prefix, name) if os.path.isdir(prefix) else os.path.split(prefix)

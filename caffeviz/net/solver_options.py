@@ -17,29 +17,23 @@ def check_options(param: SolverParameter) -> None:
     """Refuse, by name, whatever SGDSolver would not carry out."""
     if param.type != "SGD":
         raise UnsupportedError(f"the solver type {param.type!r} is not supported; only SGD is")
-    for field in "delta", "momentum2", "rms_decay", "layer_wise_reduce":
-        if param.HasField(field):
-            raise UnsupportedError(f"{field} has no effect on SGD with one device; remove it")
     if param.debug_info:
         raise UnsupportedError("debug_info is not supported; record() and show(net) tell more")
     if param.snapshot_format != param.BINARYPROTO:
         raise UnsupportedError("snapshot_format: HDF5 is not supported; only BINARYPROTO is")
-    if param.regularization_type not in ("L1", "L2"):
+    if param.weight_decay and param.regularization_type not in ("L1", "L2"):
         raise ValueError(f"regularization_type must be L1 or L2, not {param.regularization_type!r}")
     if param.lr_policy not in POLICIES:
         raise ValueError(f"lr_policy must be one of {', '.join(POLICIES)}, not {param.lr_policy!r}")
-    least = {"iter_size": 1, "average_loss": 1, "snapshot": 0, "display": 0}
-    least["test_interval"] = 1 if param.test_iter else 0
+    least = {"iter_size": 1, "average_loss": 1}
+    if param.test_iter:
+        least["test_interval"] = 1
     if param.lr_policy in ("step", "exp", "inv", "multistep"):  # A negative gamma makes a sigmoid fall.
         least["gamma"] = 0
-    least |= {"step": {"stepsize": 1}, "sigmoid": {"stepsize": 1}, "poly": {"max_iter": 1}}.get(
-        param.lr_policy, {}
-    )
+    least |= {"step": {"stepsize": 1}, "poly": {"max_iter": 1}}.get(param.lr_policy, {})
     for field, limit in least.items():
         if getattr(param, field) < limit:
             raise ValueError(f"{field} must be at least {limit} in this solver, not {getattr(param, field)}")
-    if min(param.test_iter, default=1) < 1:
-        raise ValueError(f"each test_iter must be at least 1, not {list(param.test_iter)}")
 
 
 def learning_rate(param: SolverParameter, iteration: int) -> float:

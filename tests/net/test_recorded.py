@@ -1,13 +1,12 @@
 """Against results recorded from real Caffe."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from caffeviz import TEST, Net, SGDSolver
+from caffeviz import TEST, Net
 from caffeviz.io import read_net_params_from_text_file
 from caffeviz.net import layer_types, outline
 from tests.net.helpers import DATA, write_db
@@ -50,29 +49,6 @@ def test_layer_case(name, images, mode):
         net.backward(**part(arrays, "topdiff"))
         check("indiff", lambda key: net.blobs[key].cpu_diff())
         check("paramdiff", lambda key: parameter(net, key).cpu_diff())
-
-
-def test_fifty_iterations(reference, mode, tmp_path):
-    pytest.importorskip("lmdb")
-    shutil.copytree(DATA / "written/fashion_lmdb", tmp_path / "written/fashion_lmdb")
-    shutil.copytree(DATA / "train", tmp_path / "train")
-    expected = json.loads((DATA / "train/expected.json").read_text(encoding="utf-8"))
-    solver = SGDSolver(tmp_path / "train/solver.prototxt")
-    solver.net.copy_from(reference / "train/init.caffemodel")
-
-    def check_sums(key, rtol):
-        for name, sums in expected[key].items():
-            assert_allclose([blob.asum_data() for blob in solver.net.params[name]], sums, rtol=rtol)
-
-    solver.step(1)
-    check_sums("asum_after_1", 1e-4)
-    solver.solve(progress=False)
-    check_sums("asum_after_50", 2e-2)
-    history = solver.history
-    assert_allclose(history.losses[:10], expected["loss"][:10], rtol=1e-4)
-    assert_allclose(history.losses, expected["loss"], rtol=2e-2)
-    assert_allclose(history.learning_rates, expected["lr"], rtol=1e-5)
-    assert history.tests == [(50, 0, pytest.approx(expected["test_after_50"], rel=2e-2))]
 
 
 @pytest.fixture(scope="module")

@@ -81,7 +81,6 @@ def test_rates_match_caffes():
         (FIXED + 'type: "Adam"', "Adam"),
         (FIXED + "solver_type: NESTEROV", "Nesterov"),
         (FIXED + "snapshot_format: HDF5", "HDF5"),
-        (FIXED + "rms_decay: 0.5", "rms_decay"),
         (FIXED + "test_iter: 1", "test_interval"),
         (FIXED + "net: 'other'", "exactly one of"),
         ('lr_policy: "cosine"', "cosine"),
@@ -269,3 +268,42 @@ def test_a_weights_file_may_serve_the_train_net_alone(tmp_path):
     assert_array_equal(solver.net.params["teacher"][0].cpu_data(), teacher.params["teacher"][0].cpu_data())
     with pytest.raises(ValueError, match=r"no layer name matches.*teacher\.caffemodel"):
         solver_for(x, dense("x", "y"), options=options)
+
+
+def test_fifty_iterations(mode, tmp_path):
+    pytest.importorskip("lmdb")
+    shutil.copytree(DATA / "written/fashion_lmdb", tmp_path / "written/fashion_lmdb")
+    shutil.copytree(DATA / "train", tmp_path / "train")
+    expected = json.loads((DATA / "train/expected.json").read_text(encoding="utf-8"))
+    solver = SGDSolver(tmp_path / "train/solver.prototxt")
+    solver.net.copy_from(DATA / "train/init.caffemodel")
+
+    def check_sums(key, rtol):
+        for name, sums in expected[key].items():
+            assert_allclose([blob.asum_data() for blob in solver.net.params[name]], sums, rtol=rtol)
+
+    solver.step(1)
+    check_sums("asum_after_1", 1e-4)
+    solver.solve(progress=False)
+    check_sums("asum_after_50", 2e-2)
+    history = solver.history
+    assert_allclose(history.losses[:10], expected["loss"][:10], rtol=1e-4)
+    assert_allclose(history.losses, expected["loss"], rtol=2e-2)
+    assert_allclose(history.learning_rates, expected["lr"], rtol=1e-5)
+    assert history.tests == [(50, 0, pytest.approx(expected["test_after_50"], rel=2e-2))]
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        "delta: 1e-6 momentum2: 0.9 rms_decay: 0.5 layer_wise_reduce: false",
+        "regularization_type: 'none'",
+        "display: -1 test_interval: -1",
+        "test_iter: 0 test_interval: 1",
+    ],
+)
+def test_values_that_caffe_passes_over_change_nothing(harmless):
+    plain, solver = regression(), regression(FIXED + harmless)
+    plain.step(2)
+    solver.step(2)
+    assert_array_equal(weights(solver), weights(plain))

@@ -1,0 +1,102 @@
+"""Snapshots: which weights a solverstate takes, and what the files give away."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from caffeviz import TRAIN, Net, SGDSolver, io
+from caffeviz.net.paths import drop_folders
+from caffeviz.proto import NetParameter, SolverState
+from tests.net.helpers import data_layer, dense, layer, solver_for, write_db
+from tests.net.test_solver import FIXED, regression, weights
+
+
+@pytest.fixture(autouse=True)
+def _in_a_project_folder(tmp_path, monkeypatch):
+    (tmp_path / "project/run1").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project")
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
+
+
+def run(rate, prefix="snap"):
+    solver = regression(f'base_lr: {rate} lr_policy: "fixed" max_iter: 2 snapshot_prefix: "{prefix}"')
+    solver.solve()
+    return weights(solver)
+
+
+def restored(path):
+    solver = regression()
+    solver.restore(path)
+    return weights(solver)
+
+
+@pytest.mark.parametrize("stem", ["run1/snap_iter_2", "run1/best", "best"])
+def test_a_moved_or_renamed_pair_stays_together(stem):
+    first = run(0.01)
+    for suffix in ".caffemodel", ".solverstate":
+        os.rename(f"snap_iter_2{suffix}", stem + suffix)
+    run(0.05)
+    assert_array_equal(restored(f"{stem}.solverstate"), first)
+
+
+@pytest.mark.parametrize("place", ["run1/snap_iter_2.solverstate", "best.solverstate"])
+def test_a_lone_solverstate_takes_no_later_runs_weights(place):
+    first = run(0.01)
+    shutil.copy2("snap_iter_2.solverstate", place)
+    assert_array_equal(restored(place), first)
+    run(0.05)
+    with pytest.raises(ValueError, match="another run"):
+        restored(place)
+
+
+def test_weights_newer_than_a_lone_solverstate_are_another_runs():
+    first = run(0.01)
+    os.rename("snap_iter_2.solverstate", "run1/a.solverstate")
+    assert_array_equal(restored("run1/a.solverstate"), first)
+    os.utime("run1/a.solverstate", (0, 0))
+    with pytest.raises(ValueError, match="another run"):
+        restored("run1/a.solverstate")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "stored"),
+    [("run1/a", "run1/a"), ("../a", "../a"), ("{home}/project/run1/a", "run1/a"), ("~/a", "a")],
+)
+def test_saved_files_hold_no_absolute_path(prefix, stored, tmp_path):
+    source = write_db(tmp_path / "faces", np.zeros((2, 1, 2, 2), np.uint8))
+    options = f'{FIXED} snapshot_prefix: "{prefix.format(home=tmp_path.as_posix())}"'
+    parts = data_layer(source), dense("data", "y"), layer("SoftmaxWithLoss", "y label", "loss")
+    solver = solver_for(*parts, options=options)
+    state = solver.snapshot()
+    assert io.read_proto_from_binary_file(state, SolverState).learned_net == f"{stored}_iter_0.caffemodel"
+    model = state.with_suffix(".caffemodel")
+    assert tmp_path.name.encode() not in model.read_bytes() + state.read_bytes()
+    assert io.read_net_params_from_binary_file(model).layer[0].data_param.source == "faces"
+    solver.restore(state)
+
+
+def test_every_kind_of_path_loses_its_folders():
+    def net(source, mean, root, text):
+        images = {"image_data_param": {"source": source, "root_folder": root, "batch_size": 2}}
+        return NetParameter(layer=[images, {"transform_param": {"mean_file": mean}, "python_param": text}])
+
+    model = net("/home/a/list.txt", r"C:\Users\a\mean.binaryproto", "/home/a/pets/", {"param_str": "/home/a"})
+    drop_folders(model)
+    assert model == net("list.txt", "mean.binaryproto", "pets", {})
+
+
+def test_a_tilde_is_the_home_folder(tmp_path):
+    write_db(tmp_path / "db", np.zeros((2, 1, 2, 2), np.uint8))
+    Path(tmp_path, "net.prototxt").write_text(data_layer("~/db") + dense("data", "y"), encoding="utf-8")
+    Net("~/net.prototxt", TRAIN).save("~/w.caffemodel")
+    text = f'{FIXED} net: "~/net.prototxt" weights: "~/w.caffemodel"'
+    Path(tmp_path, "s.prototxt").write_text(text, encoding="utf-8")
+    solver = SGDSolver("~/s.prototxt")
+    assert solver.snapshot() == tmp_path / "s_iter_0.solverstate"
+    solver.restore("~/s_iter_0.solverstate")
+    assert_array_equal(Net("~/net.prototxt", TRAIN, "~/w.caffemodel").params["y"][0].data, weights(solver))
