@@ -5,19 +5,23 @@ BIOME := npx --yes @biomejs/biome@2.6.12
 
 # CUDA 13 needs a driver from 580 on and a card of compute capability 7.5 or more.
 CUPY = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null | \
-	awk -F', *' 'NR == 1 && $$1 + 0 >= 525 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? ",cuda13" : ",cuda12" }')
+	awk -F', *' 'NR == 1 && $$1 + 0 >= 525 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? "[cuda13]" : "[cuda12]" }')
 
 .PHONY: lab setup test lint notebooks bench
 
-lab: setup
+lab: .venv/installed
 	$(BIN)/caffeviz lab lab $(ARGS)
 
-setup: .venv/installed
+setup: .venv/tools
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "caffeviz needs Python 3.11 or later: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --prefer-binary --editable ".[test,lint$(CUPY)]"
+	$(BIN)/python -m pip install --prefer-binary --editable ".$(CUPY)"
+	touch $@
+
+.venv/tools: .venv/installed
+	$(BIN)/python -m pip install --prefer-binary --editable ".[test,lint,grading,site]"
 	touch $@
 
 # Each notebook, and each test file, stays in one process. ARGS=-n0 runs everything in this one.

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +18,9 @@ from nbclient.exceptions import CellExecutionError
 
 from caffeviz import atomic
 from caffeviz.course.handout import find_lessons, lessons_folder
+from caffeviz.course.markers import is_solution
 
+_VERDICT = re.compile(r"(?P<sign>[✓✗…]) [\w ]+: (?P<name>.*)")
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -46,15 +49,27 @@ def kernel(folder: str | os.PathLike[str]) -> Iterator[Callable[[Any], Any]]:
         yield run
 
 
+def _require_passing_solutions(notebook: Any) -> None:
+    """A lesson may show a mistake failing: before any solution, or for an exercise that it also passes."""
+    verdicts = [
+        (index, verdict)
+        for index, cell in enumerate(notebook.cells)
+        for output in cell.get("outputs", ())
+        if (verdict := _VERDICT.match(output.get("data", {}).get("text/plain", "")))
+    ]
+    passed = {verdict["name"] for _, verdict in verdicts if verdict["sign"] == "✓"}
+    solutions = [index for index, cell in enumerate(notebook.cells) if is_solution(cell)]
+    for index, verdict in verdicts:
+        never_passes = verdict["name"] not in passed and any(solution < index for solution in solutions)
+        if verdict["sign"] != "✓" and (index in solutions or never_passes):
+            raise ValueError(f"a solution does not pass its check in cell {index + 1}: {verdict.string}")
+
+
 def refresh(path: Path) -> None:
     """Run a notebook in its folder and store its outputs. If a cell or a check fails, the file stays as it was."""
     with kernel(path.parent) as run:
         notebook = run(nbformat.read(path, as_version=4))
-    for cell in notebook.cells:
-        for output in cell.get("outputs", ()):
-            text = output.get("data", {}).get("text/plain", "")
-            if "BEGIN SOLUTION" in cell.source and text.startswith(("✗", "…")):
-                raise ValueError(f"a solution does not pass its check: {text}")
+    _require_passing_solutions(notebook)
     atomic.write_bytes(path, nbformat.writes(notebook).encode("utf-8") + b"\n")
 
 

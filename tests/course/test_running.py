@@ -39,11 +39,12 @@ def test_a_students_copy_runs_and_then_the_lesson_twice(lesson, tmp_path):
                 assert int(texts(run(notebook_of(PEAK_KILOBYTES)).cells[0])[0]) < 500_000 * 1000 / 1024
 
 
-def test_refresh_stores_outputs_and_spares_a_notebook_whose_solution_fails(tmp_path, capsys):
-    wrong = (
-        "def grey_matrix():\n    ### BEGIN SOLUTION\n    return 0\n    ### END SOLUTION\ncheck(grey_matrix)"
-    )
-    nbformat.write(notebook_of("from caffeviz.course import check", wrong), tmp_path / "bad.ipynb")
+WRONG = "def grey_matrix():\n    ### BEGIN SOLUTION\n    return 0\n    ### END SOLUTION\n"
+
+
+@pytest.mark.parametrize("cells", [[WRONG + "check(grey_matrix)"], [WRONG, "1", "check(grey_matrix)"]])
+def test_refresh_stores_outputs_and_spares_a_notebook_whose_solution_fails(tmp_path, capsys, cells):
+    nbformat.write(notebook_of("from caffeviz.course import check", *cells), tmp_path / "bad.ipynb")
     nbformat.write(notebook_of("import caffeviz", "caffeviz.show(caffeviz.Blob(2))"), tmp_path / "good.ipynb")
     before = (tmp_path / "bad.ipynb").read_bytes()
     assert refresh.main([str(tmp_path)]) == 1
