@@ -1,0 +1,196 @@
+"""What ran when, on the host and on each of the device's engines, and where the host waited."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from caffeviz.profiling.cards import Card
+from caffeviz.text import counted, table
+
+Lane = Literal["host", "h2d", "d2h", "compute"]
+LANES: dict[Lane, str] = {"host": "host", "h2d": "upload", "compute": "compute", "d2h": "download"}
+
+
+class Origin(NamedTuple):
+    """Where in the program something was asked for. What is unknown is empty, or 0."""
+
+    file: str = ""  # Without its folder; empty for a notebook's cell.
+    line: int = 0
+    code: str = ""  # That line's text. A torch.profiler trace has no lines, so there it is the operator.
+    layer: str = ""
+    pass_name: str = ""
+
+    def __str__(self) -> str:
+        line = f"{self.file} line {self.line}".strip() if self.line else ""
+        return ": ".join(filter(None, [line, self.code]))
+
+
+class Span(NamedTuple):
+    """One piece of work. Times are seconds from the timeline's start."""
+
+    lane: Lane
+    start: float
+    end: float
+    name: str
+    kind: Literal["work", "launch", "copy", "pageable copy"] = "work"
+    origin: Origin = Origin()
+    stream: int = 0  # On the host: the thread.
+    nbytes: int = 0
+    flops: int = 0
+    event: int | None = None  # Its index in ``trace.events``.
+    launch: int | None = None  # The index in ``spans`` of the host's call that started it.
+    behind: int | None = None  # The index in ``spans`` of the work that held it back.
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+    @property
+    def line(self) -> int:
+        return self.origin.line
+
+
+class Wait(NamedTuple):
+    """A time in which the host stood still."""
+
+    start: float
+    end: float
+    cause: str  # The call that waited, such as "item", "cpu_data" or "synchronize".
+    kind: Literal["synchronize", "download", "upload", "pageable copy"] = "synchronize"
+    origin: Origin = Origin()
+    thread: int = 0
+    event: int | None = None  # Its index in ``trace.events``.
+    on: int | None = None  # The index in ``spans`` of the last work that it waited for.
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+    @property
+    def line(self) -> int:
+        return self.origin.line
+
+
+class LineWaits(NamedTuple):
+    """All the waits of one call on one line."""
+
+    origin: Origin
+    cause: str
+    seconds: float
+    waits: list[Wait]
+
+
+def format_seconds(seconds: float) -> str:
+    """Three significant digits: ``0.00042`` gives ``'420 µs'``."""
+    for unit, size in (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3), ("s", 1)):
+        if 0 < seconds / size < 999.5:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:,.0f} s"
+
+
+def covered(intervals: Iterable[Span | Wait]) -> float:
+    """The seconds in which at least one of them is going on."""
+    total = reached = 0.0
+    for start, end in sorted((each.start, each.end) for each in intervals):
+        if end > reached:
+            total += end - max(start, reached)
+            reached = end
+    return total
+
+
+@dataclass(frozen=True, repr=False)
+class Timeline:
+    """From ``trace.timeline()``, or from ``load`` of a torch.profiler trace. ``show`` draws it."""
+
+    spans: list[Span]
+    waits: list[Wait]
+    source: Literal["measured", "modelled"]
+    card: str  # Empty if the card's name is unknown, or no card took part.
+    notes: tuple[str, ...] = ()  # What the reader should know about this one timeline.
+    # For a trace's timeline: gives the same events on another card, as ``trace.timeline`` does.
+    on_card: Callable[[str | Card | None], Timeline] | None = field(default=None, compare=False)
+
+    @cached_property
+    def seconds(self) -> float:
+        """From the start until the host and the device are both done."""
+        return max([0.0, *[span.end for span in self.spans], *[wait.end for wait in self.waits]])
+
+    @property
+    def waited(self) -> float:
+        """The seconds in which the host stood still."""
+        return covered(self.waits)
+
+    @property
+    def provenance(self) -> str:
+        """Such as "modelled on a T4"."""
+        if self.card:
+            article = "an" if self.card.startswith(("A", "H1", "H2", "NV", "RTX")) else "a"
+            return f"{self.source} on {article} {self.card}"
+        place = "a GPU" if any(span.lane != "host" for span in self.spans) else "the host"
+        return f"{self.source} on {place}"
+
+    def busy(self, lane: Lane | None = None) -> float:
+        """The seconds in which that lane worked; with no lane, in which any engine of the device did."""
+        if lane is None:
+            return covered(span for span in self.spans if span.lane != "host")
+        if lane not in LANES:
+            raise ValueError(f"there is no lane {lane!r}; choose from {', '.join(LANES)}")
+        return covered(span for span in self.spans if span.lane == lane)
+
+    def waits_by_line(self) -> list[LineWaits]:
+        """The waits of each line and call, the longest total first."""
+        groups: dict[tuple[Origin, str], list[Wait]] = defaultdict(list)
+        for wait in self.waits:
+            groups[Origin(*wait.origin[:3]), wait.cause].append(wait)
+        rows = [LineWaits(*key, sum(wait.seconds for wait in waits), waits) for key, waits in groups.items()]
+        return sorted(rows, key=lambda row: -row.seconds)
+
+    def layers(self) -> dict[tuple[str, str], list[Span]]:
+        """The spans of each layer and pass, in the order in which they were asked for."""
+        groups: dict[tuple[str, str], list[Span]] = defaultdict(list)
+        for span in self.spans:
+            if span.origin.layer:
+                groups[span.origin.layer, span.origin.pass_name].append(span)
+        return dict(groups)
+
+    def share(self, seconds: float) -> str:
+        """A time as a percentage of the whole, never rounded to all or nothing."""
+        percent = 100 * seconds / self.seconds if seconds else 0
+        if 0 < percent < 0.5:
+            return "<1%"
+        return ">99%" if 99.5 <= percent < 100 - 1e-6 else f"{percent:.0f}%"
+
+    def __repr__(self) -> str:
+        if not self.spans and not self.waits:
+            return "Timeline: nothing was computed or copied"
+        lines = [
+            f"Timeline: {format_seconds(self.seconds)}, {self.provenance}",
+            f"  the device is busy for {self.share(self.busy())} of it, "
+            f"and the host waits for {self.share(self.waited)}",
+        ]
+        rows = [
+            (name, f"{len(spans):,}", format_seconds(covered(spans)))
+            for lane, name in LANES.items()
+            if (spans := [span for span in self.spans if span.lane == lane])
+        ]
+        lines += table([("lane", "spans", "busy"), *rows])
+        for row in self.waits_by_line()[:3]:
+            waits = f"{format_seconds(row.seconds)} in {counted(len(row.waits), 'wait')} of {row.cause}"
+            lines.append(f"  {waits}, at {row.origin}" if str(row.origin) else f"  {waits}")
+        return "\n".join([*lines, *[f"  {note}" for note in self.notes]])
+
+
+def compare(before: Timeline, after: Timeline) -> str:
+    """How the second stands to the first, such as "1.8 times as fast, modelled on a T4"."""
+    how = " against ".join(dict.fromkeys([after.provenance, before.provenance]))
+    if not (before.seconds and after.seconds):
+        return f"{format_seconds(after.seconds)} against {format_seconds(before.seconds)}, {how}"
+    ratio = max(before.seconds / after.seconds, after.seconds / before.seconds)
+    if ratio < 1.005:
+        return f"as fast, {how}"
+    times = f"{ratio:,.{2 if ratio < 1.1 else 1 if ratio < 10 else 0}f}"
+    return f"{times} times as {'fast' if after.seconds < before.seconds else 'slow'}, {how}"
