@@ -1,12 +1,17 @@
 """``load``: open any of Caffe's files, or of ours, by its name."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from caffeviz import proto
 from caffeviz.db import open_db
+from caffeviz.db.folder import HDF5_DATA, HDF5_SUFFIXES
 from caffeviz.io import protos
+from caffeviz.io.datum import unwrapped
 from caffeviz.io.protos import StrPath
 from caffeviz.io.text import SkippedField, leading_names, parse_text
 from caffeviz.io.upgrade import upgrade_net, upgrade_solver
@@ -26,7 +31,7 @@ def load(path: StrPath, message_type: Any = None, *, skip_unknown: bool = False)
 
     ==========================  ======================================================
     a folder                    an open DB
-    .binaryproto                a Blob
+    .binaryproto, .npy          a Blob
     .prototxt                   a NetParameter or SolverParameter, whichever it is
     .caffemodel, .solverstate   a NetParameter, a SolverState
     .datum                      a Datum
@@ -36,18 +41,19 @@ def load(path: StrPath, message_type: Any = None, *, skip_unknown: bool = False)
     Given a ``message_type``, the result is that message, from a text or binary file of any name. Old formats
     are upgraded. ``skip_unknown`` leaves out the fields of a fork's prototxt, and lists them in a warning.
     """
-    thing, skipped = _load(Path(path), message_type, skip_unknown)
+    thing, skipped = _load(path, message_type, skip_unknown)
     protos.warn_skipped(path, skipped)
     return thing
 
 
 def load_with_skipped(path: StrPath, message_type: Any = None) -> tuple[Any, list[SkippedField]]:
     """``load`` for looking at a file: unknown fields never stop it, and come back as a list."""
-    thing, skipped = _load(Path(path), message_type, skip_unknown=True)
+    thing, skipped = _load(path, message_type, skip_unknown=True)
     return thing, skipped or (protos.unknown_binary_fields(thing) if hasattr(thing, "ListFields") else [])
 
 
-def _load(path: Path, message_type: Any, skip_unknown: bool) -> tuple[Any, list[SkippedField]]:
+def _load(name: StrPath, message_type: Any, skip_unknown: bool) -> tuple[Any, list[SkippedField]]:
+    path = Path(os.path.expanduser(name))
     suffix = path.suffix.lower()
     if message_type is not None:
         protos.require_type(message_type)
@@ -57,10 +63,13 @@ def _load(path: Path, message_type: Any, skip_unknown: bool) -> tuple[Any, list[
         return open_db(path), []
     elif suffix == ".json":
         return _load_json(path), []
-    elif suffix in (".h5", ".hdf5"):
-        raise ValueError(f"{path}: {protos.NO_HDF5}")
+    elif suffix == ".npy":
+        return _load_npy(path), []
+    elif suffix in HDF5_SUFFIXES:
+        is_snapshot = Path(path.stem).suffix.lower() in BINARY_TYPES
+        raise ValueError(f"{path}: {protos.NO_HDF5 if is_snapshot else HDF5_DATA}")
     elif suffix not in (*TEXT_SUFFIXES, *BINARY_TYPES):
-        known = ", ".join([*BINARY_TYPES, ".prototxt", ".json"])
+        known = ", ".join([*BINARY_TYPES, ".prototxt", ".npy", ".json"])
         raise ValueError(
             f"{path}: the name does not end in {known}; say what it holds: load(path, message_type)"
         )
@@ -84,7 +93,10 @@ def _parse(
         return parse_text(text, message_type or _net_or_solver(text), skip_unknown)
     if message_type is None and suffix == ".binaryproto" and content.startswith(b"\n"):
         message_type = proto.BlobProtoVector  # Its only field's tag, with which no blob begins.
-    return protos.parse_binary(content, message_type or BINARY_TYPES[suffix]), []
+    message_type = message_type or BINARY_TYPES[suffix]
+    return protos.parse_binary(
+        unwrapped(content) if message_type is proto.Datum else content, message_type
+    ), []
 
 
 def _is_text(content: bytes, message_type: Any) -> bool:
@@ -111,6 +123,23 @@ def _blob(message: Any, name: str) -> Any:
     blob = Blob(dtype="float64" if message.double_data else "float32", name=name)
     blob.from_proto(message)
     return blob
+
+
+def _load_npy(path: Path) -> Any:
+    from caffeviz.blob import Blob
+
+    try:  # Mapping it, unlike reading it, takes no memory on the word of its header, and never unpickles.
+        array = np.lib.format.open_memmap(path, "r")
+    except PermissionError:
+        raise
+    except (ValueError, OverflowError, OSError) as error:  # A short file is an OSError on Windows.
+        raise ValueError(f"{path}: it is cut short, or is no .npy file of numbers ({error})") from None
+    with protos.naming(path):
+        if array.dtype.kind not in "buif":
+            raise ValueError(f"a blob holds real numbers, but this array is of {array.dtype}")
+        return Blob.from_array(
+            array, np.float32 if np.can_cast(array.dtype, np.float32) else np.float64, path.stem
+        )
 
 
 def _load_json(path: Path) -> Any:

@@ -29,22 +29,21 @@ def _copies(records: list[Any]) -> list[Record]:
 class Cursor:
     """A place in the database, first at its first record. It does not see what is committed as it goes."""
 
-    def __init__(self, environment: Environment | None) -> None:
-        self._environment = environment  # None: a database with no file yet.
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
         self._key: bytes | None = None
         self._transaction: Any = None
         self._place: Any = None  # lmdb's own cursor, while it stands at the key.
         self._before: dict[bytes, bytes | None] = {}
         self._closed = False
-        if environment:
-            with environment.lock, environment.translating():
-                transaction = self._begin(environment)
-                self._tree.check(b"\xff" * MAX_KEY_BYTES)
-                self._first_id = transaction.id()
-                end = transaction.cursor()
-                self._last = bytes(end.key()) if end.last() else b""
-                environment.cursors.add(self)
-            self.seek_to_first()
+        with environment.lock, environment.translating():
+            self._begin()
+            self._tree.check(b"\xff" * MAX_KEY_BYTES)
+            self._first_id = self._transaction.id()
+            end = self._transaction.cursor()
+            self._last = bytes(end.key()) if end.last() else b""
+            environment.cursors.add(self)
+        self.seek_to_first()
 
     def valid(self) -> bool:
         """Whether the cursor is at a record, rather than past the last."""
@@ -99,7 +98,7 @@ class Cursor:
 
     def close(self) -> None:
         """Let go of the database. Dropping the cursor, or closing its DB, does the same."""
-        if self._environment and not self._closed:
+        if not self._closed:
             with self._environment.lock:
                 self._suspend()
                 self._environment.cursors.discard(self)
@@ -111,10 +110,9 @@ class Cursor:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
-    def _begin(self, environment: Environment) -> Any:
-        transaction = environment.begin()
-        self._tree, self._transaction = environment.tree(transaction.id()), transaction
-        return transaction
+    def _begin(self) -> None:
+        transaction = self._environment.begin()
+        self._tree, self._transaction = self._environment.tree(transaction.id()), transaction
 
     def _require_open(self) -> None:
         if self._closed:
@@ -130,7 +128,7 @@ class Cursor:
     ) -> Any:
         """Hand ``copy`` the values, or records, from ``start`` on, as views of the map that it must not keep."""
         self._require_open()
-        if self._environment is None or start is None:
+        if start is None:
             return None
         with self._environment.lock:
             try:
@@ -160,8 +158,9 @@ class Cursor:
                     self._before[key] = None if (old := writing.get(key)) is None else bytes(old)
 
     def _rows_from(self, start: bytes, count: int, keys: bool) -> Iterator[Any]:
-        if self._transaction is None and self._environment:
-            self._begin(self._environment)
+        if self._transaction is None:
+            self._begin()
+        self._environment.require_intact(self._transaction)
         self._tree.check(start, count + 1 + len(self._before))
         if self._place is None or start != self._key:
             self._place = self._transaction.cursor()

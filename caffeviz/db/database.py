@@ -3,19 +3,20 @@
 import io
 import operator
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 import numpy as np
 
 from caffeviz.db import folder
 from caffeviz.db.cursor import Cursor, as_key
 from caffeviz.db.environment import Environment
+from caffeviz.db.job import Job
+from caffeviz.db.pending import Pending
 from caffeviz.io.batch import Record
 from caffeviz.io.protos import StrPath, naming
 from caffeviz.proto import DataParameter
@@ -44,11 +45,18 @@ class Transaction:
             value = value.encode("utf-8")
         elif not isinstance(value, bytes | bytearray | memoryview):
             raise TypeError(f"a value is bytes or a message, got {type(value).__name__}; see array_to_datum")
-        self._records[as_key(key)] = bytes(value)
+        self._db._require_writable()
+        key = as_key(key)
+        self._records[key] = bytes(value)
+        self._db._job.uncommitted.add(key)
 
     def commit(self) -> None:
         """Store the records on disk. The transaction is then empty, and can be used again."""
-        self._db._commit(self._records)
+        self._db._require_writable()
+        job = self._db._job
+        job.settle(self._records, stored=False)  # If the write fails, its own error says so.
+        self._db._opened().write(self._records)
+        job.settle((), stored=True)
         self._records = {}
 
     def __enter__(self) -> Self:
@@ -57,6 +65,9 @@ class Transaction:
     def __exit__(self, kind: object, *failure: object) -> None:
         if kind is None:
             self.commit()
+        else:
+            self._db._job.settle(self._records, stored=False)
+            self._records = {}
 
 
 class DB:
@@ -67,47 +78,56 @@ class DB:
         self.mode: Mode | None = None  # None while closed.
         self._environment: Environment | None = None
         self._cursors: WeakSet[Cursor] = WeakSet()
-        self._doomed: object = None  # The state of the old database, until this one takes its place.
-        self._handling: BaseException | None = None  # The error that was already being handled on opening.
+        self._job = Job(self.path, None)
 
     def open(self, source: StrPath, mode: str = Mode.READ, overwrite: bool = False) -> None:
-        """Open a database's folder. With "new" and ``overwrite``, the old records go at the first commit."""
+        """Open a database's folder. With "new" and ``overwrite``, the old records stay until ``close``."""
+        self._open(source, mode, overwrite, hidden=overwrite)
+
+    def _open(self, source: StrPath, mode: str, overwrite: bool, hidden: bool) -> None:
         if str(mode).lower() not in list(Mode):
             raise ValueError(f"mode is 'read', 'write' or 'new', got {mode!r}")
-        mode, path = Mode(mode.lower()), Path(source)
+        mode, path = Mode(mode.lower()), Path(os.path.expanduser(source))
         if overwrite and mode != Mode.NEW:
             raise ValueError(f"overwrite goes with mode 'new', not '{mode}'")
         if path.name == folder.DATA and path.is_file():
             path = path.parent
+        self.close()
         if mode == Mode.NEW:
             folder.check_new(path, overwrite)
         else:
             folder.check_existing(path, may_be_empty=mode == Mode.WRITE)
-        self.close()
         self.path = path.absolute()
-        if mode == Mode.NEW and (path / folder.DATA).exists():
-            self._doomed, self._handling = self._stamp(), sys.exception()
-        else:
-            if mode == Mode.NEW:
-                path.mkdir(exist_ok=overwrite)
-            self._environment = Environment.acquire(self.path, self, writable=mode != Mode.READ)
-        self.mode = mode
+        pending = Pending(self.path, overwrite) if hidden else None
+        if mode == Mode.NEW and not hidden:
+            path.mkdir()
+        self._environment = Environment.acquire(
+            pending.folder if pending else self.path, self, writable=mode != Mode.READ
+        )
+        self.mode, self._job = mode, Job(self.path, pending)
+        self._unclosed = finalize(self, self._job.warn_unclosed)
 
     def close(self) -> None:
-        """Close the database and its cursors. What was put but not committed is dropped."""
-        # A failure before the first commit spares the old database, whether "with" or "finally" closes this one.
-        if self._doomed and sys.exception() in (None, self._handling) and self._doomed == self._stamp():
-            self._commit({})
+        """Close the database and its cursors. Records that were put but not committed are an error.
+
+        A database that overwrites another takes its place now, unless nothing was committed or the job has failed.
+        """
+        if self.mode is not None:
+            self._close(self._job.has_succeeded())
+
+    def _close(self, succeeded: bool) -> None:
+        if self.mode is None:
+            return
         for cursor in list(self._cursors):
             cursor.close()
-        if self._environment:
-            self._environment.release(self)
-        self.mode = self._environment = self._doomed = self._handling = None
+        self._opened().release(self)
+        self.mode = self._environment = None
+        self._unclosed.detach()
+        self._job.finish(succeeded)
 
     def new_cursor(self) -> Cursor:
         """A cursor at the first record."""
-        self._require_open()
-        cursor = Cursor(self._environment)
+        cursor = Cursor(self._opened())
         self._cursors.add(cursor)
         return cursor
 
@@ -118,18 +138,18 @@ class DB:
 
     def __len__(self) -> int:
         with self._reading() as transaction:
-            return transaction.stat()["entries"] if transaction else 0
+            return transaction.stat()["entries"]
 
     def __getitem__(self, key: bytes | str) -> bytes:
         with self._reading(as_key(key)) as transaction:
-            value = transaction.get(as_key(key)) if transaction else None
+            value = transaction.get(as_key(key))
             if value is None:
                 raise KeyError(key)
             return bytes(value)
 
     def __contains__(self, key: bytes | str) -> bool:
         with self._reading(as_key(key)) as transaction:
-            return bool(transaction and transaction.cursor().set_key(as_key(key)))
+            return transaction.cursor().set_key(as_key(key))
 
     def __iter__(self) -> Iterator[Record]:
         with self.new_cursor() as cursor:
@@ -163,48 +183,30 @@ class DB:
         return self
 
     def __exit__(self, kind: object, *failure: object) -> None:
-        if kind is not None:
-            self._doomed = None
-        self.close()
+        self._close(succeeded=kind is None)
 
     def __repr__(self) -> str:
         if self.mode is None:
             return "<DB, closed>"
         return f"<DB {self.path.name!r}: LMDB, {len(self):,} records, mode '{self.mode}'>"
 
-    def _require_open(self) -> None:
-        if self.mode is None:
+    def _opened(self) -> Environment:
+        if self._environment is None:
             raise ValueError("the database is closed")
+        return self._environment
 
     def _require_writable(self) -> None:
-        self._require_open()
+        self._opened()
         if self.mode == Mode.READ:
             raise io.UnsupportedOperation(f"{self.path} is open for reading only; open it with mode 'write'")
 
     @contextmanager
     def _reading(self, *keys: bytes) -> Iterator[Any]:
-        self._require_open()
-        if environment := self._environment:
-            with environment.lock, environment.translating(), environment.begin() as transaction:
-                if keys:
-                    environment.tree(transaction.id()).check_each(keys)
-                yield transaction
-        else:
-            yield None
-
-    def _stamp(self) -> tuple[int, int] | None:
-        data = self.path / folder.DATA
-        return (data.stat().st_ino, data.stat().st_mtime_ns) if data.exists() else None
-
-    def _commit(self, records: dict[bytes, bytes]) -> None:
-        self._require_writable()
-        if self._environment:
-            self._environment.write(records)
-            return
-        with building(self.path, overwrite=True) as draft:
-            draft._commit(records)
-        self._doomed = None
-        self._environment = Environment.acquire(self.path, self, writable=True)
+        environment = self._opened()
+        with environment.lock, environment.translating(), environment.begin() as transaction:
+            if keys:
+                environment.tree(transaction.id()).check_each(keys)
+            yield transaction
 
 
 def require_lmdb(backend: str | int) -> None:
@@ -226,6 +228,7 @@ def get_db(backend: str | int = "lmdb") -> DB:
 def open_db(path: StrPath, mode: str = "read", overwrite: bool = False) -> DB:
     """Open an LMDB folder to "read" it, to "write" more into it, or as a "new" one.
 
+    With ``overwrite``, the new one is built aside and replaces any old one once the job has succeeded.
     The result is a context manager with ``len``, lookup by key, iteration over (key, value) and ``batches``.
     """
     db = DB()
@@ -233,14 +236,8 @@ def open_db(path: StrPath, mode: str = "read", overwrite: bool = False) -> DB:
     return db
 
 
-@contextmanager
-def building(path: StrPath, overwrite: bool = False) -> Iterator[DB]:
-    """A new database that appears at ``path``, whole, only if the block ends without an error."""
-    target = Path(path)
-    folder.check_new(target, overwrite)
-    with folder.draft_of(target) as draft:
-        with open_db(draft, Mode.WRITE) as db:
-            yield db
-        if overwrite and os.name == "nt":
-            Environment.evict(target)
-        folder.install(draft, target, overwrite)
+def building(path: StrPath, overwrite: bool = False) -> DB:
+    """A new database that appears at ``path`` whole or not at all, as one opened with ``overwrite`` does."""
+    db = DB()
+    db._open(path, Mode.NEW, overwrite, hidden=True)
+    return db

@@ -4,13 +4,13 @@ import errno
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet, WeakValueDictionary, finalize
 
 from caffeviz.db.folder import DATA, HEADER_BYTES, LOCK
-from caffeviz.db.pages import DamagedPage, Tree, is_whole
+from caffeviz.db.pages import DamagedPage, NamedDatabases, Tree, is_version_1, is_whole
 
 if TYPE_CHECKING:
     from caffeviz.db.cursor import Cursor
@@ -41,7 +41,7 @@ class Environment:
         self._reader: Any = None  # The same file, for checking its pages.
         self._tree: tuple[int, Tree] | None = None
         self._whole: tuple[int, int] | None = None  # The last transaction and file size found to agree.
-        self._writable = False
+        self._writable = self._locking = False
         self._file: tuple[int, int] | None = None
 
     @classmethod
@@ -53,13 +53,15 @@ class Environment:
                 self.folder = folder.resolve()
                 self.users.add(user)
                 try:
-                    if self._lmdb is None or (writable and not self._writable):
+                    if _identity(self.folder):
+                        # Looked at read-only first: on Windows, opening to write pads a short file with zeros.
+                        if self._lmdb is None:
+                            self._open(writable=False)
+                        self._check_content()
+                    if writable and not self._writable:
                         self._open(writable)
-                    self._check_length()
-                except BaseException:
-                    self.release(
-                        user
-                    )  # A notebook keeps the traceback, and with it would keep the file open.
+                except BaseException:  # A notebook keeps the traceback, which would keep the file open.
+                    self.release(user)
                     raise
                 _shared[self._file or (0, 0)] = self
             return self
@@ -70,6 +72,12 @@ class Environment:
             self.users.discard(user)
             if not self.users:
                 self._close()
+
+    @staticmethod
+    def is_open(folder: Path) -> bool:
+        """Whether this process has the folder's database open."""
+        self = _shared.get(_identity(folder) or (0, 0))
+        return self is not None and self._lmdb is not None
 
     @staticmethod
     def evict(folder: Path) -> None:
@@ -90,6 +98,11 @@ class Environment:
         old_lmdb = int(lmdb.__version__.split(".")[0]) < 3
         if _identity(self.folder) is None and not old_lmdb:
             options["lib_version"] = 0  # The file format that Caffe reads.
+        elif _identity(self.folder) and old_lmdb and is_version_1(self.folder / DATA):
+            raise ValueError(
+                f"{self.folder} was written by LMDB 1.0, whose format neither Caffe nor lmdb {lmdb.__version__} "
+                'reads; pip install "lmdb>=3" to read it here'
+            )
         # A reader takes part in locking where a writer has set it up, but creates no file of its own.
         locking = writable or os.access(self.folder / LOCK, os.W_OK)
         self._close()
@@ -101,7 +114,7 @@ class Environment:
             )
         self._reader = (self.folder / DATA).open("rb", buffering=0)
         finalize(self, self._reader.close)
-        self._writable, self._file = writable, _identity(self.folder)
+        self._writable, self._locking, self._file = writable, locking, _identity(self.folder)
 
     def _close(self) -> None:
         self._suspend_cursors()
@@ -109,6 +122,7 @@ class Environment:
             self._lmdb.close()
             self._reader.close()
             self._lmdb = self._tree = None
+            self._writable = False
 
     def _suspend_cursors(self) -> None:
         for cursor in list(self.cursors):
@@ -118,6 +132,11 @@ class Environment:
         """Map the file anew. That moves every page, so cursors let go first and find their place later."""
         self._suspend_cursors()
         self._lmdb.set_mapsize(size)
+
+    def _check_content(self) -> None:
+        """Refuse a file that is cut short, or holds named databases. Damage is reported only where it is met."""
+        with self.translating(), self.begin() as transaction, suppress(DamagedPage):
+            self.tree(transaction.id()).check(b"")
 
     def _check_length(self) -> None:
         """LMDB trusts its header, and touching a page past the end of the file kills the process."""
@@ -144,6 +163,8 @@ class Environment:
             raise PermissionError(f"cannot open the database {error}") from None
         except DamagedPage as error:
             raise ValueError(f"{self.folder} is corrupted: {error}") from None
+        except NamedDatabases as error:
+            raise ValueError(f"{self.folder} {error}") from None
         except lmdb.Error as error:
             reason = str(error).removeprefix(f"{self.folder}: ")
             if "MDB_" in reason and not isinstance(error, lmdb.ReadersFullError):
@@ -164,6 +185,14 @@ class Environment:
                 return self._lmdb.begin(write=write, buffers=True)
             except lmdb.MapResizedError:
                 self._resize(0)  # Another process grew the map: adopt its size.
+
+    def require_intact(self, transaction: Any) -> None:
+        """A writer spares only the pages of readers that have signed the lock file."""
+        if not self._locking and self._lmdb.info()["last_txnid"] != transaction.id():
+            raise RuntimeError(
+                f"another process wrote to {self.folder} while this one was reading it without a lock "
+                f"(its {LOCK} was missing or read-only); start again with a new cursor"
+            )
 
     def tree(self, transaction: int) -> Tree:
         """The checker of the pages that a transaction, just begun, will read."""

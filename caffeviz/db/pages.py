@@ -8,15 +8,17 @@ import mmap
 import os
 import struct
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
 _BRANCH, _LEAF = 1, 2  # A page's flags.
 _BIG, _NAMED = 1, 2  # A leaf node's flags: its value lies on pages of its own, or is another tree.
 _HEADER, _NODE = 16, 8  # Bytes before a page's list of nodes, and before a node's key.
+_TREE_HEADER = 48  # The size of the value that stands for another tree.
 # A header page: the format's version; flags, depth and root of the tree of free pages, then of the tree of
 # records; the last page; the transaction that wrote it.
 _META = struct.Struct("=20xI16x" + "4xHH32xQ" * 2 + "QQ")
@@ -40,7 +42,7 @@ class Tree:
                 self._page_count = min(last_page + 1, file.seek(0, os.SEEK_END) // page_size)
                 if root != 2**64 - 1:  # Not empty.
                     _require(0 < self._depth <= 32 and root < self._page_count)
-                    self._find_groups(root)
+                    self._with_map(self._find_groups, root)
                 break
 
     def check(self, key: bytes, count: int = 0) -> None:
@@ -60,13 +62,20 @@ class Tree:
         """Raise ValueError unless every page is sound."""
         self.check(b"", 2**63)
 
-    def _map(self) -> np.ndarray:
-        return np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    def _with_map(self, work: Callable[[np.ndarray, int], Any], page: int) -> Any:
+        """Call ``work`` with the file's bytes. Windows cannot replace a mapped file, so no error may keep the map."""
+        try:
+            return work(
+                np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8), page
+            )
+        except (DamagedPage, NamedDatabases) as error:
+            failure = error.with_traceback(None)
+        raise failure
 
-    def _find_groups(self, root: int) -> None:
+    def _find_groups(self, raw: np.ndarray, root: int) -> None:
         pages, firsts = np.array([root]), [b""]
         for _ in range(self._depth - 2):
-            raw, inherited = self._map(), iter(firsts)
+            inherited = iter(firsts)
             nodes, key_sizes, pages, places = self._nodes(raw, pages, _BRANCH)
             firsts = [
                 raw[node + _NODE : node + _NODE + size].tobytes() if place else next(inherited)
@@ -77,11 +86,14 @@ class Tree:
 
     def _records_in(self, group: int) -> int:
         if group not in self._counts:
-            raw, pages = self._map(), np.array([self._groups[group]])
-            if self._depth > 1:
-                pages = self._nodes(raw, pages, _BRANCH)[2]
-            self._counts[group] = len(self._nodes(raw, pages, _LEAF)[0])
+            self._counts[group] = self._with_map(self._check_group, self._groups[group])
         return self._counts[group]
+
+    def _check_group(self, raw: np.ndarray, top: int) -> int:
+        pages = np.array([top])
+        if self._depth > 1:
+            pages = self._nodes(raw, pages, _BRANCH)[2]
+        return len(self._nodes(raw, pages, _LEAF)[0])
 
     def _nodes(self, raw: np.ndarray, pages: np.ndarray, kind: int) -> tuple[np.ndarray, ...]:
         """Check pages. For each node: its offset, its key's size, its child or value's size, its place in the page."""
@@ -117,7 +129,17 @@ class Tree:
         _require((flags <= _NAMED) & (offsets + _NODE + key_sizes + np.where(big, 8, numbers) <= size))
         first = read("u8", (nodes + _NODE + key_sizes)[big])
         _require((first >= 2) & (first < self._page_count - (numbers[big] + _HEADER - 1) // size))
+        if (named := flags == _NAMED).any():
+            _require(numbers[named] == _TREE_HEADER)
+            keys = zip(nodes[named] + _NODE, key_sizes[named], strict=True)
+            raise NamedDatabases([raw[start : start + length].tobytes() for start, length in keys])
         return nodes, key_sizes, numbers, places
+
+
+def is_version_1(data: Path) -> bool:
+    """Whether the file has LMDB 1.0's format, whose longer page header puts the magic number later."""
+    with data.open("rb") as file:
+        return file.read(28)[24:] == struct.pack("=I", 0xBEEFC0DE)
 
 
 def is_whole(file: BinaryIO, page_size: int, transaction: int) -> bool:
@@ -126,13 +148,24 @@ def is_whole(file: BinaryIO, page_size: int, transaction: int) -> bool:
         trees = [Tree(file, page_size, transaction, free) for free in (True, False)]
         for tree in trees:
             tree.check_all()
-    except DamagedPage:
+    except (DamagedPage, NamedDatabases):
         return False
     return all(tree.known for tree in trees)
 
 
 class DamagedPage(ValueError):
     """A page that LMDB must not be allowed to read."""
+
+
+class NamedDatabases(ValueError):
+    """Keys that name other trees, where Caffe expects records."""
+
+    def __init__(self, names: list[bytes]) -> None:
+        listed = ", ".join(repr(str(name, "utf-8", "replace")) for name in names[:5])
+        super().__init__(
+            f"holds named sub-databases ({listed}{', ...' if names[5:] else ''}), which Caffe does not read; "
+            "copy the records of one into a database of their own, with the lmdb package"
+        )
 
 
 def _require(sound: bool | np.ndarray) -> None:

@@ -9,7 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +16,7 @@ import numpy as np
 from caffeviz.atomic import check_writable
 from caffeviz.db.database import building, open_db, require_lmdb
 from caffeviz.db.folder import DATA
-from caffeviz.db.imagelist import Entry, ImageList
+from caffeviz.db.imagelist import NOT_UTF8, Entry, ImageList
 from caffeviz.io import codec, images
 from caffeviz.io.batch import read_record, require_shape
 from caffeviz.io.protos import StrPath, naming, write_proto_to_binary_file
@@ -104,7 +103,9 @@ def convert_imageset(
     images.check_size(resize_height, resize_width)
     if encode_type:
         codec.encode(np.zeros((64, 64) if gray else (64, 64, 3), np.uint8), images.file_type(encode_type))
-    root = os.path.join(root_folder, "") if os.path.isdir(root_folder) else os.fspath(root_folder)
+    root = os.path.expanduser(root_folder)
+    if os.path.isdir(root):
+        root = os.path.join(root, "")
 
     def convert(entry: Entry) -> tuple[Entry, bytes | str]:
         """The serialised Datum, or why there is none."""
@@ -115,7 +116,8 @@ def convert_imageset(
                 path, entry.label, resize_height, resize_width, not gray, encoding
             )
         except OSError as error:
-            return entry, f"{path}: {error.strerror}"
+            is_text = entry.name.decode(errors="ignore").encode() == entry.name
+            return entry, f"{path}: {error.strerror if is_text else NOT_UTF8}"
         except ValueError as error:
             return entry, str(error)
         return entry, datum.SerializeToString()
@@ -181,10 +183,8 @@ def compute_image_mean(
     with open_db(input_db) as db, db.new_cursor() as cursor:
         if not cursor.valid():
             raise ValueError(f"{input_db} is empty: it holds no images to average")
-        if output_file is not None:
-            if Path(output_file).resolve() == (db.path / DATA).resolve():
-                raise ValueError(f"cannot write the mean to {output_file}: that is the database itself")
-            check_writable(output_file)
+        if output_file is not None and check_writable(output_file) == (db.path / DATA).resolve():
+            raise ValueError(f"cannot write the mean to {output_file}: that is the database itself")
         with naming(db.path), _bar(len(db), progress) as bar:
             total = np.zeros(read_record((cursor.key(), cursor.value()), is_color)[1].shape)
             count, size = 0, min(256, 2**22 // total.size + 1)

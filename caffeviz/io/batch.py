@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.io.datum import datum_to_array
+from caffeviz.io.datum import datum_to_array, unwrapped
 from caffeviz.io.protos import parse_binary
 from caffeviz.proto import Datum, wire
 
@@ -28,7 +28,7 @@ def key_text(key: bytes) -> str:
 def read_record(record: Record, is_color: bool | None = None) -> tuple[Any, np.ndarray]:
     """The Datum of one (key, value) record, and its C x H x W array."""
     try:
-        datum = parse_binary(record[1], Datum)
+        datum = parse_binary(unwrapped(record[1]), Datum)
         return datum, datum_to_array(datum, is_color)
     except ValueError as error:
         raise ValueError(f"record {key_text(record[0])}: {error}") from None

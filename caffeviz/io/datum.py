@@ -5,10 +5,12 @@ import operator
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike
 
+from caffeviz.arrays import unmasked
 from caffeviz.io import codec
-from caffeviz.proto import Datum
+from caffeviz.proto import Datum, wire
 from caffeviz.proto.arrays import (
     check_blob_proto,
     extend_field,
@@ -19,7 +21,7 @@ from caffeviz.proto.arrays import (
 
 
 def _real_array(values: ArrayLike) -> np.ndarray:
-    array = np.asarray(values)
+    array = unmasked(values, "a Caffe message")
     if array.dtype.kind not in "buif":
         raise TypeError(f"expected an array of real numbers, got {type(values).__name__} of {array.dtype}")
     return array
@@ -41,6 +43,18 @@ def array_to_blobproto(arr: ArrayLike, diff: ArrayLike | None = None) -> Any:
     if gradient is not None and gradient.shape != data.shape:
         raise ValueError(f"diff has shape {gradient.shape}, but the data has shape {data.shape}")
     return make_blob_proto(data.shape, data, gradient)
+
+
+def unwrapped(value: bytes) -> bytes:
+    """The serialised Datum that a fork such as SSD stores as field 1 of its own message, or else the value."""
+    if value[:1] != b"\n":  # Field 1 with a length. A Datum's own field 1 is a number.
+        return value
+    try:
+        _, _, start, end = next(wire.fields(value))
+        inner = Datum.FromString(value[start:end])
+    except (IndexError, DecodeError):
+        return value
+    return value[start:end] if end <= len(value) and (inner.HasField("data") or inner.float_data) else value
 
 
 def check_datum(datum: Any) -> None:
@@ -78,6 +92,8 @@ def datum_to_array(datum: Any, is_color: bool | None = None) -> np.ndarray:
 
 def as_label(label: Any) -> int:
     """A whole number that fits a Datum's label. Floats such as those in a batch's labels will do."""
+    if isinstance(label, np.ndarray):
+        label = unmasked(label, "a Datum's label")
     if isinstance(label, float | np.floating) and not float(label).is_integer():
         raise ValueError(f"a Datum's label is a whole number, got {label}")
     number = int(label) if isinstance(label, float | np.floating | np.bool_) else operator.index(label)

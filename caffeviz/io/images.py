@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from caffeviz.arrays import unmasked
 from caffeviz.io import codec
 from caffeviz.io.datum import array_to_datum, as_label, cvmat_to_planes
 from caffeviz.io.protos import StrPath, naming, read_file
@@ -64,7 +65,7 @@ def read_file_to_datum(path: StrPath, label: int = -1) -> Any:
 
 def cvmat_to_datum(image: np.ndarray, label: int | None = None) -> Any:
     """A raw Datum of a uint8 H x W or H x W x C image."""
-    datum = array_to_datum(cvmat_to_planes(np.asarray(image)), label)
+    datum = array_to_datum(cvmat_to_planes(unmasked(image, "a Datum")), label)
     datum.encoded = False
     return datum
 

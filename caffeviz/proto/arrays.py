@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from caffeviz.arrays import unmasked
 from caffeviz.proto import BlobProto, wire
 from caffeviz.shape import MAX_AXES
 
@@ -49,7 +50,7 @@ def extend_field(message: Any, name: str, values: np.ndarray) -> None:
     dtype = _dtype(field)
     _check_size(values.size * dtype.itemsize)
     if values.size:  # A parser accepts the packed form for any repeated number.
-        flat = np.ascontiguousarray(values, dtype).reshape(-1)
+        flat = np.ascontiguousarray(unmasked(values, "a Caffe message"), dtype).reshape(-1)
         header = wire.varint(field.number << 3 | wire.BYTES) + wire.varint(flat.nbytes)
         message.MergeFromString(b"".join([header, flat.data]))
 

@@ -2,13 +2,12 @@ import io
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from caffeviz.db import NEW, READ, WRITE, building, get_db, open_db
+from caffeviz.db import NEW, READ, WRITE, get_db, open_db
 from caffeviz.proto import DataParameter, Datum
 from tests.db.helpers import contents, files, fill, in_a_process
 from tests.io.helpers import WRITTEN
@@ -95,13 +94,15 @@ def test_the_file_starts_small_in_the_format_that_caffe_reads(tmp_path):
     assert content[16:24] == (WRITTEN / "gray_lmdb" / "data.mdb").read_bytes()[16:24]  # Magic and version.
 
 
-def test_another_process_may_grow_the_map(pets):
+@pytest.mark.parametrize("grown", [False, True])
+def test_another_process_may_grow_the_map(pets, grown):
+    fill(pets, {"y": BIG if grown else b""}, WRITE)
     script = "with open_db(sys.argv[1], 'write') as db, db.new_transaction() as t: t.put('z', bytes(2**23))"
     with open_db(pets) as db:
         cursor = db.new_cursor()
         assert in_a_process(script, pets) == 0
         assert len(db["z"]) == 2**23
-        assert dict(cursor.take(9)) == PETS
+        assert dict(cursor.take(2)) == PETS
 
 
 def test_threads_share_a_database(pets):
@@ -209,60 +210,56 @@ def test_new_says_what_is_in_the_way(pets, tmp_path):
     assert contents(pets) == PETS
 
 
-def test_overwriting_a_database_that_was_left_open(pets):
-    (pets / "notes.txt").write_bytes(b"mine")
-    writer, idle = open_db(pets, WRITE), open_db(pets, NEW, overwrite=True)
-    cursor, stale = writer.new_cursor(), writer.new_transaction()
-    assert (len(idle), list(idle)) == (0, [])
-    fill(pets, {b"dog": b"3"}, overwrite=True)
-    if os.name != "nt" and int(lmdb.__version__.split(".")[0]) >= 3:
-        assert dict(cursor.take(9)) == PETS
-    stale.put("late", b"")
-    with pytest.raises(ValueError, match="replaced"):
-        stale.commit()
-    writer.close()
-    idle.close()
-    assert (contents(pets), (pets / "notes.txt").read_bytes()) == ({b"dog": b"3"}, b"mine")
-    open_db(pets, NEW, overwrite=True).close()
-    assert contents(pets) == {}
+def test_named_databases_are_refused_by_name(tmp_path):
+    with lmdb.open(str(tmp_path), max_dbs=2) as environment:
+        for name in b"train", b"val":
+            with environment.begin(environment.open_db(name), write=True) as transaction:
+                transaction.put(b"0", b"x")
+    for mode in READ, WRITE:
+        with pytest.raises(ValueError, match=r"named sub-databases \('train', 'val'\)"):
+            open_db(tmp_path, mode)
 
 
-def test_a_failed_overwrite_spares_the_old_database(pets):
-    before = files(pets.parent)
-    with pytest.raises(TypeError, match="array_to_datum"):
-        fill(pets, {"a": b"", "b": 3}, overwrite=True)
-    with pytest.raises(ValueError, match="511"):
-        fill(pets, {"k" * 512: b""}, overwrite=True)
-    with pytest.raises(KeyboardInterrupt), building(pets, overwrite=True) as db:
-        with db.new_transaction() as transaction:
-            transaction.put("a", b"")
-        raise KeyboardInterrupt
-    assert files(pets.parent) == before
-
-
-def test_closing_after_a_failure_spares_the_database_to_be_overwritten(pets):
-    db = open_db(pets, NEW, overwrite=True)
-    with pytest.raises(TypeError), closing(db):
-        db.new_transaction().put("dog", None)
+@pytest.mark.skipif(
+    lmdb.__version__ < "3" or os.name == "nt", reason="needs lmdb 3, and not wine, to write it"
+)
+def test_the_format_of_lmdb_1(tmp_path, pets, monkeypatch):
+    with (
+        lmdb.open(str(tmp_path / "one"), lib_version=1) as environment,
+        environment.begin(write=True) as writing,
+    ):
+        writing.put(b"a", b"1")
+    assert contents(tmp_path / "one") == {b"a": b"1"}
+    monkeypatch.setattr(lmdb, "__version__", "2.1.1")
     assert contents(pets) == PETS
-    try:
-        open_db(pets, NEW)
-    except FileExistsError:  # This error is not the new writer's.
-        open_db(pets, NEW, overwrite=True).close()
-    assert contents(pets) == {}
+    with pytest.raises(ValueError, match=r"LMDB 1\.0.*lmdb>=3"):
+        open_db(tmp_path / "one")
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs flock")
-@pytest.mark.parametrize("name", ["pets", "new"])
-def test_the_draft_of_a_killed_build_goes_and_that_of_a_live_one_stays(pets, name):
-    path = pets.parent / name
-    script = "from caffeviz.db import building\nwith building(sys.argv[1], True):\n    os._exit(9)"
-    assert in_a_process(script, path) == 9
-    (left,) = pets.parent.rglob(".caffeviz-*")
-    with building(path, overwrite=True) as db, db.new_transaction() as transaction:
-        assert not left.exists()
-        with building(path, overwrite=True):
-            pass
-        transaction.put("dog", b"3")
-    assert contents(path) == {b"dog": b"3"}
-    assert not list(pets.parent.rglob(".caffeviz-*"))
+RELABEL = """
+with open_db(sys.argv[1], "write") as db:
+    for _ in range(4):
+        with db.new_transaction() as transaction:
+            for key in list(db.keys()):
+                transaction.put(key, b"new" * 200)
+"""
+MANY = {b"%03d" % i: b"old" * 200 for i in range(100)}
+
+
+@pytest.mark.parametrize("existing", [False, True])
+def test_a_built_database_protects_its_readers_from_writers(pets, existing):
+    path = fill(pets if existing else pets.with_name("new"), MANY, overwrite=True)
+    with open_db(path) as db:
+        cursor = db.new_cursor()
+        assert in_a_process(RELABEL, path) == 0
+        assert dict(cursor.take(999)) == MANY
+
+
+def test_a_reader_with_no_lock_file_is_told_of_a_writer(tmp_path):
+    (fill(tmp_path / "db", MANY) / "lock.mdb").unlink()
+    with open_db(tmp_path / "db") as db:
+        cursor = db.new_cursor()
+        assert in_a_process(RELABEL, tmp_path / "db") == 0
+        with pytest.raises(RuntimeError, match="another process wrote"):
+            cursor.take(999)
+        assert {value for _, value in db} == {b"new" * 200}

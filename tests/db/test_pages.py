@@ -48,8 +48,12 @@ def test_records_far_from_the_damage_still_read(tmp_path):
     data.write_bytes(raw)
     with open_db(data.parent) as db:
         assert db[min(DEEP)] == b""
-        with pytest.raises(ValueError, match="corrupted"):
+        with pytest.raises(ValueError, match="corrupted") as failure:
             list(db)
+    assert (
+        failure.tb
+    )  # Kept, as a notebook keeps its last. On Windows, a map that it held would bar what follows.
+    assert contents(fill(data.parent, {b"a": b"1"}, overwrite=True)) == {b"a": b"1"}
 
 
 @settings(max_examples=15)

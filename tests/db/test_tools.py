@@ -75,6 +75,8 @@ def test_names_in_any_script_and_absolute_names(convert, tmp_path):
         (b"x" * 600 + b" 1", {}, "line 1: .*limit"),
         (LIST.decode().encode("utf-16"), {}, "UTF-16"),
         (b"\n", {}, "lists no images"),
+        ("café.png 1".encode("cp1252"), {}, "line 1: .*save the list as UTF-8"),
+        (LIST + bytes(10**6), {}, "line 4: the limit for a line"),
         (b"\ncats/a.png 1\nb.png 1", {}, "all 2 were skipped.*line 2: .*images.cats/a.png"),
         (LIST + b"small.png 1", {"check_size": True}, r"line 4: .*\(3, 13, 17\)"),
         (LIST + b"small.png 1", {"check_size": True, "encoded": True}, r"line 4: .*\(3, 13, 17\)"),
@@ -82,7 +84,7 @@ def test_names_in_any_script_and_absolute_names(convert, tmp_path):
         (LIST, {"encode_type": "doc"}, "'doc'"),
         (LIST, {"backend": "leveldb"}, "LevelDB"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_failed_conversion_changes_nothing(convert, tmp_path, monkeypatch, listing, options, cause):
     monkeypatch.setattr(tools, "COMMIT_BYTES", 1)
@@ -93,6 +95,14 @@ def test_a_failed_conversion_changes_nothing(convert, tmp_path, monkeypatch, lis
     with pytest.raises(ValueError, match=cause):
         convert(listing, **options)
     assert files(tmp_path / "db") == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a sparse file")
+def test_a_list_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "list.txt").open("wb") as file:
+        file.truncate(3 * 10**9)
+    with pytest.raises(ValueError, match="2 GiB"):
+        convert_imageset(IMAGES, tmp_path / "list.txt", tmp_path / "db")
 
 
 def test_unreadable_files_are_counted_and_located(convert):

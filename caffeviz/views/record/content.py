@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from caffeviz.io.datum import datum_to_array
+from caffeviz.io.datum import datum_to_array, unwrapped
 from caffeviz.io.protos import parse_binary
-from caffeviz.proto import Datum, wire
+from caffeviz.proto import Datum
 from caffeviz.proto.arrays import unknown_numbers
 from caffeviz.views.words import shape_text
 
@@ -16,18 +16,8 @@ _SIGNATURES = {b"\xff\xd8": "JPEG", b"\x89PNG": "PNG", b"BM": "BMP"}
 
 
 def find_datum(value: bytes) -> tuple[Any, bytes]:
-    """The Datum in a record's value and its bytes, or None and the value.
-
-    Forks such as SSD store a Datum as field 1 of a message of their own.
-    """
-    if value[:1] == b"\n":
-        try:
-            _, _, start, end = next(wire.fields(value))
-        except IndexError:
-            return None, value
-        inner = value[start:end]
-    else:
-        inner = value
+    """The Datum in a record's value and its bytes, or None and the value."""
+    inner = unwrapped(value)
     try:
         datum = Datum.FromString(inner)
     except DecodeError:

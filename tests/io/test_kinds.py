@@ -1,0 +1,94 @@
+"""Files and arrays that are nearly what a reader expects."""
+
+import numpy as np
+import pytest
+
+from caffeviz import io, load, proto
+from caffeviz.cli import main
+from caffeviz.db import compute_image_mean, open_db
+from caffeviz.proto import wire
+from caffeviz.proto.arrays import make_blob_proto
+from tests.db.helpers import fill
+
+PIXELS = np.arange(192, dtype=np.uint8).reshape(3, 8, 8)
+
+
+def annotated(datum):
+    """As SSD stores it: the Datum, the type of annotation, and a group of boxes."""
+    inner = datum.SerializeToString()
+    return b"\x0a" + wire.varint(len(inner)) + inner + b"\x10\x00\x1a\x02\x08\x07"
+
+
+def test_every_reader_unwraps_an_ssd_record(tmp_path):
+    pytest.importorskip("lmdb")
+    value = annotated(io.array_to_datum(PIXELS, 4))
+    path = fill(tmp_path / "db", {"0": value, "1": value})
+    np.testing.assert_array_equal(compute_image_mean(path), PIXELS)
+    with open_db(path) as db:
+        np.testing.assert_equal(list(db.batches(2)), [([PIXELS] * 2, [4, 4])])
+    (tmp_path / "one.datum").write_bytes(value)
+    assert load(tmp_path / "one.datum") == io.array_to_datum(PIXELS, 4)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [annotated(io.array_to_datum(PIXELS, 4))[:100], b"\n", proto.NetParameter(name="x").SerializeToString()],
+    ids=range(3),
+)
+def test_what_only_begins_like_an_ssd_record_is_refused(value):
+    with pytest.raises(ValueError, match="record 'k': not a binary Datum"):
+        io.records_to_arrays([(b"k", value)])
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        io.array_to_datum,
+        io.array_to_blobproto,
+        io.cvmat_to_datum,
+        lambda array: io.array_to_blobproto(PIXELS, diff=array),
+        lambda array: io.array_to_datum(list(array)),
+        lambda array: make_blob_proto(array.shape, array),
+    ],
+)
+def test_masked_values_are_not_stored(store):
+    with pytest.raises(ValueError, match="masked"):
+        store(np.ma.masked_equal(PIXELS, 9))
+    assert store(np.ma.array(PIXELS)) == store(PIXELS)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kept"), [("f8", "f8"), (">f4", "f4"), ("u1", "f4"), ("i8", "f8")], ids=range(4)
+)
+def test_an_npy_mean_is_a_blob(tmp_path, capsys, dtype, kept):
+    np.save(tmp_path / "mean.npy", np.asfortranarray(PIXELS.astype(dtype)))
+    blob = load(tmp_path / "mean.npy")
+    assert (blob.name, blob.dtype) == ("mean", kept)
+    np.testing.assert_array_equal(blob.data, PIXELS)
+    pytest.importorskip("anywidget")
+    assert main(["inspect", str(tmp_path / "mean.npy")]) == 0
+    assert "191" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("array", "length", "cause"),
+    [
+        (PIXELS, -1, "cut short"),
+        (PIXELS, 0, "cut short"),
+        (np.array([{}]), None, "objects"),
+        (np.array(["a"]), None, "real numbers"),
+    ],
+)
+def test_an_npy_file_of_no_use(tmp_path, array, length, cause):
+    path = tmp_path / "mean.npy"
+    np.save(path, array)
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(ValueError, match=f"mean.npy: .*{cause}"):
+        load(path)
+
+
+@pytest.mark.parametrize("opener", [load, open_db])
+def test_an_hdf5_data_file_is_not_taken_for_a_snapshot(tmp_path, opener):
+    (tmp_path / "train.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
+    with pytest.raises((ValueError, NotADirectoryError), match="HDF5Data layer"):
+        opener(tmp_path / "train.h5")
