@@ -7,7 +7,7 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
-from caffeviz.views.words import printable
+from caffeviz.text import printable
 
 _ASCII = {"×": "x", "→": "->", "…": "...", "µ": "u", "±": "+-", "−": "-", "·": "-"}
 
