@@ -17,7 +17,7 @@ from caffeviz import Blob, Trace, record, show
 from caffeviz.math import caffe_gpu_scal
 from caffeviz.trace import scope
 from caffeviz.trace.events import Event
-from caffeviz.views.player.story import file_name
+from caffeviz.views.player.steps import file_name
 from tests.views.player_helpers import programs, run
 
 PROGRAM = """\

@@ -1,6 +1,6 @@
 """The sync player: a trace told step by step.
 
-``narrator`` turns events into a ``story``, with every sentence and state worked out in Python. The
+``build`` turns events into ``steps``, with every sentence and state worked out in Python. The
 browser (``view.js``), the ``text`` form and the ``figures`` only look steps up in it.
 """
 

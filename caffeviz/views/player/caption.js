@@ -3,41 +3,49 @@
 import { onAppearance } from "../shared/colour.js";
 import { button, fill, h, segmented } from "../shared/dom.js";
 import { formatBytes, plural } from "../shared/format.js";
-import { HEADS } from "./story.js";
+import { HEADS } from "./steps.js";
 import { trafficText, verdict, wayText } from "./words.js";
 
 const QUESTION = "Will it copy, which way, and what is the new head?";
 const wayChoice = (/** @type {string} */ way) => (way ? wayText(way) : "no copy");
 
-/** Whether a finished guess is right. @param {import("./cursor.js").Guess} guess @param {import("./story.js").Move} move */
-export const isRight = ({ way, head }, move) =>
-  way === undefined || head === undefined ? undefined : way === move.way && head === move.new;
+/** Whether a finished guess is right. @param {import("./cursor.js").Guess} guess @param {import("./steps.js").Operation} operation */
+export const isRight = ({ way, head }, operation) =>
+  way === undefined || head === undefined ? undefined : way === operation.way && head === operation.new;
 
-/** @param {import("./cursor.js").Cursor} cursor @param {import("./story.js").Move} move */
-function question(cursor, move) {
+/** @param {import("./cursor.js").Cursor} cursor @param {import("./steps.js").Operation} operation */
+function question(cursor, operation) {
   const check = button("Check", () => cursor.next(), { class: "cv-primary", disabled: true });
   const choose = (/** @type {string} */ name) => (/** @type {any} */ value) => {
     cursor.guess[name] = value;
-    check.disabled = isRight(cursor.guess, move) === undefined;
+    check.disabled = isRight(cursor.guess, operation) === undefined;
   };
   const ways = ["", "h2d", "d2h"].map((way) => [way, wayChoice(way)]);
-  const ask = (/** @type {string} */ label, /** @type {any[]} */ choices, /** @type {string} */ name) =>
-    h("div.cv-row", h("span.pl-ask", label), segmented(label, choices, undefined, choose(name)));
-  const heads = ask("What is the new head?", [...HEADS.entries()], "head");
-  return h("div.pl-quiz", ask("Will it copy? Which way?", ways, "way"), heads, check);
+  const ask = (/** @type {string} */ label, /** @type {any[]} */ choices, /** @type {string} */ name) => [
+    h("span", label),
+    segmented(label, choices, undefined, choose(name)),
+  ];
+  return h(
+    "div.pl-quiz",
+    ask("Will it copy?", ways, "way"),
+    ask("The new head?", [...HEADS.entries()], "head"),
+    check,
+  );
 }
 
-/** @param {import("./cursor.js").Guess} guess @param {import("./story.js").Move} move */
-function feedback(guess, move) {
-  const right = isRight(guess, move);
+/** @param {import("./cursor.js").Guess} guess @param {import("./steps.js").Operation} operation */
+function feedback(guess, operation) {
+  const right = isRight(guess, operation);
   if (right === undefined) return null;
-  if (right)
-    return h("div.cv-note.cv-good.pl-feedback", `✓ Right: ${wayChoice(move.way)}, ${HEADS[move.new]}.`);
   const [said, is] = [
     `${wayChoice(guess.way)}, ${HEADS[guess.head]}`,
-    `${wayChoice(move.way)}, ${HEADS[move.new]}`,
+    `${wayChoice(operation.way)}, ${HEADS[operation.new]}`,
   ];
-  return h("div.cv-note.cv-bad.pl-feedback", `✗ You said ${said}. It is ${is}.`);
+  return h(
+    `div.pl-feedback.${right ? "cv-good" : "cv-bad"}`,
+    right ? `✓ Right: ${is}.` : `✗ You said ${said}. It is ${is}.`,
+    guess.late && " Seen before, so not scored.",
+  );
 }
 
 /** @param {import("./route.js").Route} route @param {import("./folds.js").Fold} fold */
@@ -52,7 +60,7 @@ function summary(route, { start, end }) {
 
 /** Where the step stands: its rounds, its layer, and what the reader's line called. @param {import("./cursor.js").Cursor} cursor @param {string} title */
 function context({ route, whole, focus }, title) {
-  const { layer, pass, via } = route.story.site(route.steps[focus]);
+  const { layer, pass, via } = route.steps.site(route.stepAt[focus]);
   const path = route.folds.path(focus);
   const around = whole ? path.slice(0, path.indexOf(whole)) : path;
   const labels = around.filter((fold) => fold.kind === "round").map((fold) => fold.label);
@@ -63,20 +71,16 @@ function context({ route, whole, focus }, title) {
 
 /** The caption's elements, and its words for a screen reader. @param {import("./cursor.js").Cursor} cursor */
 function compose(cursor) {
-  const { route, whole, asking, focus, inside, guess } = cursor;
-  const step = route.steps[focus];
-  const move = route.story.move(step);
-  const title = whole ? whole.label : move.title;
-  const sentence = asking ? QUESTION : whole ? summary(route, whole) : move.sentence;
+  const { route, whole, asking, focus, inside, guess, operation } = cursor;
+  const [step, { title, calls }] = [route.stepAt[focus], operation];
+  const sentence = asking ? QUESTION : whole ? summary(route, whole) : operation.sentence;
   const findings = cursor.predicting ? [] : route.findingsIn(whole?.start ?? focus, focus);
-  const kinds = [...new Set(findings.map(({ kind }) => kind))];
   const headline = h(
     "div.pl-headline",
     h("span.pl-title", title),
     whole
       ? h("span.cv-badge", trafficText(route.traffic(whole.start, whole.end)))
-      : step > 0 && !asking && verdict(move),
-    kinds.map((kind) => h("span.cv-badge.cv-warn", `⚠ ${kind}`)),
+      : step > 0 && !asking && verdict(operation),
     h("span.cv-muted.pl-context", context(cursor, title).join(" · ")),
     whole && button("Step inside", () => cursor.enter()),
     !asking &&
@@ -85,10 +89,11 @@ function compose(cursor) {
         "aria-label": `Skip to the end of ${inside.label}`,
       }),
   );
-  const note = feedback(guess, move);
-  const place = step && !whole ? `Step ${step}, line ${route.story.site(step).line}: ` : "";
+  const note = feedback(guess, operation);
+  const place = step && !whole ? `Step ${step}, line ${route.steps.site(step).line}: ` : "";
+  const told = h("p.pl-sentence", sentence, " ", calls && h("span.pl-calls", "Caffe:\u00a0", h("b", calls)));
   return {
-    elements: [headline, asking ? question(cursor, move) : [h("p.pl-sentence", sentence), note]],
+    elements: [headline, asking ? question(cursor, operation) : [note, told]],
     spoken: [note?.textContent, `${place}${title}.`, sentence, findings[0]?.message]
       .filter(Boolean)
       .join(" "),
@@ -96,20 +101,15 @@ function compose(cursor) {
 }
 
 /** A few positions among which is the one with most to say. @param {import("./route.js").Route} route */
-function wordiest({ story, steps, findings }) {
-  const [most, at] = [
-    [0, 0, 0],
-    [0, 0, 0],
-  ];
-  steps.forEach((step, position) => {
-    const [title, sentence] = [
-      story.word("title", step).length + 25 * Boolean(story.word("way", step)),
-      story.word("sentence", step).length,
-    ];
-    for (const [i, length] of [title, sentence, title + sentence].entries())
-      if (length >= most[i]) [most[i], at[i]] = [length, position];
+function wordiest({ steps, stepAt }) {
+  const [most, at] = [new Int32Array(3), new Int32Array(3)];
+  stepAt.forEach((step, position) => {
+    const length = (/** @type {string} */ name) => steps.word(name, step).length;
+    const [above, below] = [length("title") + 8 * length("way"), length("sentence") + length("calls")];
+    for (const [i, letters] of [above, below, above + below].entries())
+      if (letters >= most[i]) [most[i], at[i]] = [letters, position];
   });
-  return new Set([...at, ...findings.slice(0, 5).map((finding) => finding.at[0])]);
+  return new Set(at);
 }
 
 /** @param {import("./cursor.js").Cursor} cursor @param {(sentence: string) => void} announce */
@@ -123,7 +123,7 @@ export function caption(cursor, announce) {
     const states = [...samples].flatMap((position) => {
       const whole = cursor.route.folds.path(position).find((fold) => !fold.open);
       const quiz = [
-        { position, guess: { way: "d2h", head: 0 } },
+        { position, guess: { way: "d2h", head: 0, late: true } },
         { position: Math.max(0, position - 1), asking: position > 0 },
       ];
       return [
@@ -139,7 +139,7 @@ export function caption(cursor, announce) {
     element.append(...trials);
     const height = Math.max(...trials.map((trial) => trial.offsetHeight));
     for (const trial of trials) trial.remove();
-    words.style.height = height ? `${height + 1}px` : "";
+    words.style.minHeight = `${(height + 1) / Number.parseFloat(getComputedStyle(words).fontSize)}em`;
   };
   onAppearance(element, fit);
 

@@ -5,14 +5,14 @@ from itertools import takewhile
 import numpy as np
 
 from caffeviz.trace.trace import Trace
-from caffeviz.views.player.cast import Cast
-from caffeviz.views.player.story import MAX_VALUES, Numbered, Story
+from caffeviz.views.player.rows import Rows
+from caffeviz.views.player.steps import MAX_VALUES, Numbered, Steps
 
 
-def held_bytes(trace: Trace, cast: Cast, gains: list[int], steps: int) -> np.ndarray:
-    """The bytes that the story's memories own, by side and step. ``gains`` is side, step, bytes, side, ..."""
-    changes = np.zeros((2, steps + 1), np.int64)  # A cut trace may end in the middle of a step.
-    firsts = [trace.memories[key] for key in cast.numbers]
+def held_bytes(trace: Trace, rows: Rows, gains: list[int], count: int) -> np.ndarray:
+    """The bytes that the rows' memories own, by side and step. ``gains`` is side, step, bytes, side, ..."""
+    changes = np.zeros((2, count + 1), np.int64)  # A cut trace may end in the middle of a step.
+    firsts = [trace.memories[key] for key in rows.numbers]
     changes[0, 0] = sum(first.size for first in firsts if first.cpu == "owned")
     changes[1, 0] = sum(first.size for first in firsts if first.gpu == "owned")
     side, step, gain = np.array(gains, np.int64).reshape(-1, 3).T
@@ -20,37 +20,37 @@ def held_bytes(trace: Trace, cast: Cast, gains: list[int], steps: int) -> np.nda
     return changes[:, :-1].cumsum(1)
 
 
-def _same_line_may_write(story: Story, changed: list[tuple[int, ...]], key: int, step: int) -> bool:
+def _same_line_may_write(steps: Steps, changed: list[tuple[int, ...]], key: int, step: int) -> bool:
     """In ``y.mutable_cpu_data()[...] += x.cpu_data()`` the write to y follows the step of x."""
-    line = story.site(step)[:2]
-    steps = takewhile(lambda each: story.site(each)[:2] == line, range(step, max(0, step - 6), -1))
-    return any(key in changed[each] for each in steps)
+    line = steps.site(step)[:2]
+    earlier = takewhile(lambda each: steps.site(each)[:2] == line, range(step, max(0, step - 6), -1))
+    return any(key in changed[each] for each in earlier)
 
 
-def place_values(trace: Trace, cast: Cast, story: Story, changed: list[tuple[int, ...]]) -> None:
+def place_values(trace: Trace, rows: Rows, steps: Steps, changed: list[tuple[int, ...]]) -> None:
     """Give each snapshot its step. ``changed`` has the keys of ``content_of`` that each step may change.
 
     A change that the step before it cannot have made was written in between, and shows at the next.
     """
     contents: Numbered[bytes] = Numbered()
-    steps = story.steps_of([snapshot.after - 1 for snapshot in trace.snapshots]).tolist()
+    found_at = steps.of_events([snapshot.after - 1 for snapshot in trace.snapshots]).tolist()
     # The recording looks only when a memory is next used, which steps on plain arrays do not do.
-    uses = np.array([bool(move.touches) for move in story.moves])[story.move_of]
+    uses = np.array([bool(each.touches) for each in steps.operations])[steps.operation_of]
     latest = np.maximum.accumulate(uses * np.arange(len(uses))).tolist()
-    seen, last = set(), story.last
-    for (_, memory_id, side, content), step in zip(trace.snapshots, steps, strict=True):
-        memory = cast.numbers.get(memory_id)
+    seen, last = set(), steps.last
+    for (_, memory_id, side, content), step in zip(trace.snapshots, found_at, strict=True):
+        memory = rows.numbers.get(memory_id)
         if memory is None:
             continue
         key = 2 * memory + (side == "gpu")
-        if key in changed[latest[step]] or _same_line_may_write(story, changed, key, latest[step]):
+        if key in changed[latest[step]] or _same_line_may_write(steps, changed, key, latest[step]):
             step = latest[step]
         else:
             from_start = key not in seen and getattr(trace.memories[memory_id], side) != "absent"
             step = 0 if from_start else min(step + 1, last)
         seen.add(key)
-        shown = content[: MAX_VALUES * cast.item_sizes.get(memory, 8)]
-        story.content_of.changes += (key, step, contents[shown])
-    story.contents = list(contents)
+        shown = content[: MAX_VALUES * rows.item_sizes.get(memory, 8)]
+        steps.content_of.changes += (key, step, contents[shown])
+    steps.contents = list(contents)
     if trace.snapshots_end is not None:
-        story.values_end = int(story.steps_of(trace.snapshots_end - 1))
+        steps.values_end = int(steps.of_events(trace.snapshots_end - 1))

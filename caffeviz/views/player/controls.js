@@ -2,7 +2,7 @@
 
 import { button, h, select, svg } from "../shared/dom.js";
 import { formatCount } from "../shared/format.js";
-import { trafficText, write } from "./words.js";
+import { write } from "./words.js";
 
 const ICONS = {
   First: "M2 2h2v12H2zM14 2v12L5 8z",
@@ -22,13 +22,13 @@ export function controls(cursor) {
   const setPlaying = (/** @type {number} */ next) => {
     clearTimeout(timer);
     if (Boolean(next) !== Boolean(timer))
-      play.replaceChildren(icon(next ? "Pause" : "Play"), next ? "Pause" : "Play");
+      play.replaceChildren(icon(next ? "Pause" : "Play"), h("span.pl-word", next ? "Pause" : "Play"));
     timer = next;
   };
   const pause = () => setPlaying(0);
   const tick = () => {
     cursor.next();
-    const copies = route.story.word("way", route.steps[cursor.position]);
+    const copies = route.steps.word("way", route.stepAt[cursor.position]);
     if (cursor.position === route.last || cursor.asking) pause();
     else setPlaying(setTimeout(tick, (copies || cursor.whole ? 2400 : 1600) / speed));
   };
@@ -50,15 +50,17 @@ export function controls(cursor) {
     () => cursor.jump(route.last),
   ].map(manual);
   const seek = (/** @type {number[]} */ at, /** @type {number} */ by) => manual(() => cursor.seek(at, by));
-  const nextCopy = seek(route.copies.all.at, 1);
+  const nextCopy = seek(route.copies.both.at, 1);
 
-  const play = button([icon("Play"), "Play"], playOrPause, { class: "cv-primary pl-play" });
+  const play = button([icon("Play"), h("span.pl-word", "Play")], playOrPause, {
+    class: "cv-primary pl-play",
+  });
   const buttons = Object.entries({ First: first, Back: back, Next: next, Last: last }).map(([name, action]) =>
     button(
       name === "Back"
         ? [icon(name), h("span.pl-word", name)]
         : name === "Next"
-          ? [h("span.pl-word", name), icon(name)]
+          ? [name, icon(name)]
           : icon(name),
       action,
       {
@@ -75,15 +77,10 @@ export function controls(cursor) {
       speed = factor;
     },
   );
-  const [place, total] = [h("b.pl-place-text"), h("span.pl-total")];
-  const element = h(
-    "div.cv-row.pl-controls",
-    play,
-    h("div.cv-segmented", buttons),
-    copy,
-    speeds,
-    h("span.pl-count", place, total),
-  );
+  const place = h("b.pl-count", {
+    style: { "min-width": `${9 + 2 * formatCount(route.steps.last).length}ch` },
+  });
+  const element = h("div.pl-buttons", play, h("div.cv-segmented", buttons), copy, speeds);
 
   const draw = () => {
     const { position, limit, asking } = cursor;
@@ -94,25 +91,21 @@ export function controls(cursor) {
       "aria-disabled",
       String(!route.traffic(position + 1, Math.max(position, limit)).copies),
     );
-    write(place, `Step ${formatCount(route.steps[cursor.focus])} of ${formatCount(route.story.last)}`);
-    write(
-      total,
-      `${trafficText(route.traffic(0, position))} so far${route.filtered ? " in these blobs" : ""}`,
-    );
+    write(place, `Step ${formatCount(route.stepAt[cursor.focus])} of ${formatCount(route.steps.last)}`);
   };
   const keys = {
     " ": playOrPause,
     ArrowRight: next,
-    PageDown: next,
+    PageDown: () => cursor.position < route.last && next(), // False hands the key to a slide deck.
     ArrowLeft: back,
-    PageUp: back,
+    PageUp: () => cursor.position > 0 && back(),
     Home: first,
     End: last,
     ArrowDown: manual(() => cursor.enter()),
     c: nextCopy,
-    C: seek(route.copies.all.at, -1),
+    C: seek(route.copies.both.at, -1),
     f: seek(flagged, 1),
     F: seek(flagged, -1),
   };
-  return { element, draw, keys, manual, pause };
+  return { element, place, draw, keys, manual, pause };
 }

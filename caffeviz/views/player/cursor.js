@@ -2,7 +2,7 @@
 
 import { neighbour } from "./route.js";
 
-/** @typedef {{way?: string, head?: number}} Guess */
+/** @typedef {{way?: string, head?: number, late?: boolean}} Guess `late` if the answer had been shown */
 
 export class Cursor {
   /** @param {import("./route.js").Route} route @param {(forward: boolean) => void} moved */
@@ -66,7 +66,7 @@ export class Cursor {
 
   /** Ask about the next step, if it is an accessor call. */
   ask() {
-    if (this.route.story.word("kind", this.route.steps[this.position + 1]) !== "access") return false;
+    if (this.route.steps.word("kind", this.route.stepAt[this.position + 1]) !== "access") return false;
     Object.assign(this, { asking: true, whole: undefined, guess: {} });
     this.moved(false);
     return true;
@@ -95,6 +95,12 @@ export class Cursor {
   get inside() {
     const path = this.folding ? this.route.folds.path(this.position) : [];
     return path.find((fold) => !fold.open && fold.end > this.position && fold.end <= this.limit);
+  }
+
+  /** What is shown: the step in focus, or the fold that was taken as one. */
+  get operation() {
+    const { route, whole } = this;
+    return whole ? route.summary(whole) : route.steps.operation(route.stepAt[this.focus]);
   }
 
   /** The position whose line and rows are lit. */

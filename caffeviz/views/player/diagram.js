@@ -1,7 +1,7 @@
-// The four states of a head, with the move that this step makes.
+// The four states of a head, with the operation that this step makes.
 
 import { h, svg } from "../shared/dom.js";
-import { HEADS } from "./story.js";
+import { HEADS } from "./steps.js";
 import { write } from "./words.js";
 
 const NODES = [
@@ -57,14 +57,13 @@ export function diagram(cursor) {
   );
   const legend = [arrow(true, 4, 168, 30, 168), arrow(false, 250, 168, 276, 168)];
   const picture = svg("svg", { viewBox: "0 0 330 178", role: "img" }, edges, legend, words, nodes);
-  const label = h("div.cv-label");
+  const label = h("div.cv-label.cv-mono");
   const draw = () => {
-    const { story, steps } = cursor.route;
-    const step = steps[cursor.focus];
-    const move = story.move(step);
-    const row = cursor.whole ? undefined : move.touches.at(move.kind === "call" ? -1 : 0)?.row;
-    const now = row === undefined ? -1 : cursor.asking ? move.old : story.lane(row, step).head;
-    const old = cursor.asking || cursor.whole ? -1 : move.old;
+    const { steps, stepAt } = cursor.route;
+    const [step, { operation }] = [stepAt[cursor.focus], cursor];
+    const row = cursor.whole ? undefined : operation.touches.at(operation.kind === "call" ? -1 : 0)?.row;
+    const now = row === undefined ? -1 : cursor.asking ? operation.old : (steps.lane(row, step).head ?? -1);
+    const old = cursor.asking || cursor.whole ? -1 : operation.old;
     for (const [head, node] of nodes.entries()) {
       node.classList.toggle("pl-now", head === now);
       node.classList.toggle("pl-was", head === old);
@@ -72,8 +71,7 @@ export function diagram(cursor) {
     for (const [index, edge] of edges.entries())
       edge.classList.toggle("pl-taken", EDGES[index][0] === old && EDGES[index][1] === now);
     picture.classList.toggle("pl-asking", cursor.asking);
-    const change = cursor.asking ? "" : old < 0 ? "" : old === now ? " stays" : " moves";
-    write(label, now < 0 ? "The head's four states" : `The head of ${story.rowName(row)}${change}`);
+    write(label, now < 0 ? "" : steps.rowName(row));
     picture.setAttribute(
       "aria-label",
       now < 0 ? HEADS.join(", ") : [...new Set([HEADS[old] ?? HEADS[now], HEADS[now]])].join(" to "),

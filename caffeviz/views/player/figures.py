@@ -1,64 +1,69 @@
 """Choosing what the still picture and the film show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from caffeviz.views.player.frame import Stage
+from caffeviz.views.drawing import Drawing
+from caffeviz.views.player.frame import Frames
 from caffeviz.views.player.overview import overview
-from caffeviz.views.player.sketch import Sketch
-from caffeviz.views.player.story import Story
+from caffeviz.views.player.steps import CROSSING, Steps
 
-Pane = tuple[Story, str, int]  # With its title and its step.
+Pane = tuple[Steps, str, int]  # With its title and its step.
 MAX_FILM_STEPS = 60
-_FLIGHT = (0.08, 0.2, 0.38, 0.58, 0.77, 0.92)  # Where a copy is in the frames that show it travel.
+_FLIGHT = (0.15, 0.35, 0.55, 0.75, 0.92)  # How far a copy has come in the frames that show it travel.
+_THINKING_MS = 4000
 
 
-def _chosen_steps(story: Story, blobs: Sequence[str]) -> list[int]:
+def _chosen_steps(steps: Steps, blobs: Sequence[str]) -> list[int]:
     chosen = [
-        not blobs or any(story.names[t.row // 2] in blobs for t in move.touches) for move in story.moves
+        not blobs or any(steps.names[t.row // 2] in blobs for t in each.touches) for each in steps.operations
     ]
-    return (1 + np.flatnonzero(np.array(chosen)[story.move_of[1:]])).tolist()
+    return (1 + np.flatnonzero(np.array(chosen)[steps.operation_of[1:]])).tolist()
 
 
-def _joined(sketches: list[Sketch], across: bool) -> Sketch:
-    whole = Sketch(0)
-    for sketch in sketches:
-        x, y = (whole.width, 0) if across else (0, whole.height)
-        whole.paste(sketch, x, y)
-        whole.width, whole.height = max(whole.width, x + sketch.width), max(whole.height, y + sketch.height)
+def _joined(drawings: Iterable[Drawing], across: bool) -> Drawing:
+    whole = Drawing(0)
+    for drawing in drawings:
+        whole.paste(drawing, *((whole.width, 0) if across else (0, whole.height)))
     return whole
 
 
-def still(panes: list[Pane], blobs: Sequence[str], predict: bool) -> Sketch:
-    """The step that each pane is at; before the first, an overview of them all."""
-    sketches = []
-    for story, title, step in panes:
-        steps = _chosen_steps(story, blobs)
-        if step or (story.names and not story.last):
-            sketches.append(Stage(story, title, steps, blobs, [step]).frame(step))
-        else:
-            sketches.append(overview(story, title, steps, predict))
-    return _joined(sketches, across=False)
+def _still(steps: Steps, title: str, step: int, blobs: Sequence[str], predict: bool) -> Drawing:
+    chosen = _chosen_steps(steps, blobs)
+    if not step and (steps.last or not steps.names):
+        return overview(steps, title, chosen, predict)
+    following = next((each for each in chosen if each > step), 0)
+    asking = predict and steps.operation(following).kind == "access"
+    shown = following if asking else step
+    return Frames(steps, title, chosen, blobs, [shown], predict).frame(shown, asking=asking)
 
 
-def film(panes: list[Pane], blobs: Sequence[str]) -> list[tuple[Sketch, int]]:
+def still(panes: list[Pane], blobs: Sequence[str], predict: bool) -> Drawing:
+    """The step that each pane is at, or the question that follows it; before the first, an overview."""
+    return _joined((_still(*pane, blobs, predict) for pane in panes), across=False)
+
+
+def film(panes: list[Pane], blobs: Sequence[str], predict: bool) -> list[tuple[Drawing, int]]:
     """Frames and their milliseconds, from each pane's step on; from the start if that is its last."""
     reels = []
-    for story, title, first in panes:
-        chosen = _chosen_steps(story, blobs)
-        steps = ([step for step in chosen if step >= first] if first < story.last else chosen)[
-            :MAX_FILM_STEPS
-        ]
-        reels.append((Stage(story, title, chosen, blobs, steps or [0]), steps or [0]))
-    frames = []
-    for index in range(max(len(steps) for _, steps in reels)):
-        now = [(stage, steps[min(index, len(steps) - 1)], index < len(steps)) for stage, steps in reels]
-        moves = [stage.story.move(step) for stage, step, fresh in now if fresh]
-        for flight in _FLIGHT if any(move.way in ("h2d", "d2h") for move in moves) else ():
-            frames.append(
-                (_joined([stage.frame(step, flight if fresh else 1) for stage, step, fresh in now], True), 90)
+    for steps, title, first in panes:
+        chosen = _chosen_steps(steps, blobs)
+        rest = [step for step in chosen if step >= first] if first < steps.last else chosen
+        shown = rest[:MAX_FILM_STEPS] or [0]
+        reels.append((Frames(steps, title, chosen, blobs, shown, predict), shown))
+    film = []
+    for index in range(max(len(shown) for _, shown in reels)):
+        now = {frames: shown[min(index, len(shown) - 1)] for frames, shown in reels}
+        new = {frames: frames.steps.operation(shown[index]) for frames, shown in reels if index < len(shown)}
+        asking = [frames for frames in new if predict and new[frames].kind == "access"]
+        copying = [frames for frames in new if new[frames].way in CROSSING]
+        if asking:
+            film.append(([f.frame(step, asking=f in asking) for f, step in now.items()], _THINKING_MS))
+        for flight in _FLIGHT if copying else ():
+            film.append(
+                ([f.frame(step, flight=flight if f in copying else 1) for f, step in now.items()], 100)
             )
-        reading = 1000 + 14 * max(stage.letters(step) for stage, step, fresh in now if fresh)
-        frames.append((_joined([stage.frame(step) for stage, step, _ in now], True), reading // 10 * 10))
-    return frames
+        reading = 1000 + 14 * max(frames.letters(now[frames]) for frames in new)
+        film.append(([f.frame(step) for f, step in now.items()], reading // 10 * 10))
+    return [(_joined(drawings, across=True), milliseconds) for drawings, milliseconds in film]

@@ -1,4 +1,4 @@
-// Each finding explained, with the way to its steps; and what the trace could not tell.
+// The findings of the step shown or, when asked for, all of them; and what the trace could not tell.
 
 import { button, h } from "../shared/dom.js";
 import { plural } from "../shared/format.js";
@@ -18,24 +18,22 @@ export function findings(cursor, manual) {
     }),
   );
   const more = route.findings.length - rows.size;
-  const notes = [
-    ...route.story.data.notes,
-    ...(more ? [`trace.findings() lists ${plural(more, "more finding")}.`] : []),
-  ];
-  const list = h("div.pl-findings", [...rows.values()]);
+  const notes = [...route.steps.data.notes];
+  if (more) notes.push(`trace.findings() lists ${plural(more, "more finding")}.`);
+  if (!rows.size) notes.unshift("No findings.");
   const element = h(
-    "div.cv-stack",
-    rows.size > 0 && list,
+    "div.pl-findings",
+    [...rows.values()],
     notes.map((note) => h("div.cv-muted", note)),
   );
   let lit = [];
   const draw = () => {
-    element.hidden = cursor.predicting || !element.children.length;
     for (const row of lit) row.removeAttribute("aria-current");
     lit = route
       .findingsIn(cursor.whole?.start ?? cursor.position, cursor.position)
       .flatMap((finding) => rows.get(finding) ?? []);
     for (const row of lit) row.setAttribute("aria-current", "true");
+    element.hidden = cursor.predicting || !(lit.length || element.classList.contains("pl-all"));
   };
-  return { element, draw, scroll: () => reveal(list, lit[0]) };
+  return { element, draw, scroll: () => reveal(element, lit[0]) };
 }

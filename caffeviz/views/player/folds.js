@@ -1,7 +1,8 @@
-// Finding the layers and loops among steps. A loop is the same lines doing the same things again and again.
+// Finding the layers and the repeats among steps. A repeat is the same lines doing the same things again. It need
+// not be a round of the reader's loop, of which the trace knows nothing, so no label speaks of one.
 
-import { formatCount, plural } from "../shared/format.js";
-import { lastAtMost } from "./story.js";
+import { formatCount } from "../shared/format.js";
+import { lastAtMost } from "./steps.js";
 
 const SHOWN_ROUNDS = 2; // The first round sets things up, and the second is what all later ones look like.
 const MIN_ROUNDS = 4;
@@ -92,15 +93,15 @@ function foldLoops(tokens, start, single) {
     const some = (from, to, open) =>
       Array.from({ length: to - from }, (_, index) => {
         const [a, b] = [unit(from + index), unit(from + index + 1)];
-        return new Fold("round", `round ${from + index + 1} of ${total}`, start(a), start(b) - 1, open, () =>
+        return new Fold("round", `repeat ${from + index + 1} of ${total}`, start(a), start(b) - 1, open, () =>
           between(a, b),
         );
       });
-    const label = `rounds ${SHOWN_ROUNDS + 1} to ${total}`;
+    const label = `repeats ${SHOWN_ROUNDS + 1} to ${total}`;
     const rest = new Fold("rest", label, start(unit(SHOWN_ROUNDS)), end, false, () =>
       some(SHOWN_ROUNDS, rounds, false),
     );
-    return new Fold("loop", `loop of ${plural(rounds, "round")}`, start(first), end, true, () => [
+    return new Fold("loop", `${total} repeats`, start(first), end, true, () => [
       ...some(0, SHOWN_ROUNDS, true),
       rest,
     ]);
@@ -109,34 +110,36 @@ function foldLoops(tokens, start, single) {
   return between(0, tokens.length);
 }
 
-/** @param {import("./story.js").Story} story @param {Int32Array} steps @returns {Fold} */
-export function foldSteps(story, steps) {
-  const { sites, siteOf, moves, moveOf, words } = story.data;
-  const [token, scope, action] = [numbering(), numbering(), numbering()];
-  const scopes = sites.map((/** @type {any[]} */ [, , , layer, pass]) =>
-    layer ? 1 + scope(`${layer} ${pass}`) : 0,
-  );
+/** @param {import("./steps.js").Steps} steps @param {Int32Array} stepAt @returns {Fold} */
+export function foldSteps(steps, stepAt) {
+  const { sites, siteOf, worded, operationOf, words } = steps.data;
+  const [token, action] = [numbering(), numbering()];
   // Arguments and the numbers in names may differ from round to round.
-  const actions = moves.title.map((/** @type {number} */ word) =>
+  const actions = worded.title.map((/** @type {number} */ word) =>
     action(words[word].replace(/\d+|\(.*/g, "")),
   );
-  const tokens = steps.map((step) => token(actions[moveOf[step]] * sites.length + siteOf[step]));
-
-  // A unit is one step, or all that a layer does in one go.
-  const scopeAt = (/** @type {number} */ position) => scopes[siteOf[steps[position]]];
-  const starts = [];
-  for (let p = 0; p < steps.length; p++) if (!scopeAt(p) || scopeAt(p) !== scopeAt(p - 1)) starts.push(p);
-  const units = starts.map((p) => -scopeAt(p) || tokens[p]);
-  starts.push(steps.length);
-  const single = (/** @type {number} */ unit) => {
-    const [first, end] = [starts[unit], starts[unit + 1]];
-    if (end - first === 1) return first;
-    const { layer, pass } = story.site(steps[first]);
-    const position = (/** @type {number} */ index) => first + index;
-    const inside = () => foldLoops(tokens.subarray(first, end), position, position);
-    return new Fold("layer", `${layer} ${pass}`.trim(), first, end - 1, units.length <= 2, inside);
-  };
-  return new Fold("all", "", 0, steps.length - 1, true, () =>
-    foldLoops(units, (unit) => starts[unit], single),
+  const tokens = stepAt.map((step) => token(actions[operationOf[step]] * sites.length + siteOf[step]));
+  /** @type {string[][]} what each site lies in, outermost first */
+  const scopes = sites.map((/** @type {any[]} */ [, , , layer, pass]) =>
+    [pass === "test" && "test net", layer && `${layer} ${pass}`.trim()].filter(Boolean),
   );
+
+  /** A unit is one step, or a run of them in one scope. @param {number} from @param {number} to @param {number} depth */
+  function between(from, to, depth) {
+    const scopeAt = (/** @type {number} */ position) => scopes[siteOf[stepAt[position]]][depth];
+    const starts = [];
+    for (let p = from; p < to; p++)
+      if (p === from || !scopeAt(p) || scopeAt(p) !== scopeAt(p - 1)) starts.push(p);
+    const units = starts.map((p) => (scopeAt(p) ? token(scopeAt(p)) : tokens[p]));
+    starts.push(to);
+    const single = (/** @type {number} */ unit) => {
+      const [first, end] = [starts[unit], starts[unit + 1]];
+      if (end - first === 1) return first;
+      return new Fold("layer", scopeAt(first), first, end - 1, units.length <= 2, () =>
+        between(first, end, depth + 1),
+      );
+    };
+    return foldLoops(units, (unit) => starts[unit], single);
+  }
+  return new Fold("all", "", 0, stepAt.length - 1, true, () => between(0, stepAt.length, 0));
 }

@@ -1,51 +1,36 @@
-// The host's and the device's lane for each blob's data and diff, and the copies that travel between them.
+// A lane for each row in view: the host's copy, the head, and the device's copy. Copies travel along it.
 
 import { onAppearance } from "../shared/colour.js";
 import { fill, h, reducedMotion } from "../shared/dom.js";
 import { formatBytes, formatCount, formatShape, plural } from "../shared/format.js";
 import { cellClass, linesOf, stateOf, valuesOf } from "./cell.js";
 import { assignSlots } from "./slots.js";
-import { HEADS, PLACES, READS, WRITES } from "./story.js";
-import { endsOf, write } from "./words.js";
+import { HEADS, PLACES } from "./steps.js";
+import { endsOf, trafficText, write } from "./words.js";
 
-const [SLOTS, CHOSEN_SLOTS, FLIGHT_MS] = [5, 16, 750];
+const [CHOSEN_LANES, FLIGHT_MS] = [32, 750];
 
-/** @param {number} line of the grid @param {number} lines of values that it has room for; 0 if never used */
-function makeRow(line, lines) {
-  const at = (/** @type {string} */ tag, /** @type {number} */ column) =>
-    h(tag, { role: "cell", style: { "grid-area": `${line} / ${column}` } });
-  const [name, bus, cells] = [at("div.pl-name", 2), at("div.pl-bus", 4), [at("div", 3), at("div", 5)]];
-  const element = h(
-    "div.pl-lane",
-    { role: "row", style: { "--lines": lines } },
-    name,
-    cells[0],
-    bus,
-    cells[1],
+/** @param {number} line of the grid @param {number} lines of values that it has room for */
+function makeLane(line, lines) {
+  const [host, middle, device] = [1, 2, 3].map((column) =>
+    h("div", { role: "cell", style: { "grid-area": `${line} / ${column}` } }),
   );
-  element.classList.toggle("pl-unused", !lines);
-  return { element, name, bus, cells, line, lines, row: -1, memory: -1, drawn: "" };
+  const element = h("div.pl-lane", { role: "row", style: { "--lines": lines } }, host, middle, device);
+  return { element, middle, cells: [host, device], line, lines, row: -1, drawn: "" };
 }
 
 /** @param {import("./cursor.js").Cursor} cursor */
 export function lanes(cursor) {
   const { route } = cursor;
-  const { story } = route;
-  const count = Math.min(route.blobs.length, route.filtered ? CHOSEN_SLOTS : SLOTS);
-  const crowded = route.blobs.length > count;
-  const slotsAt = assignSlots(route, count);
-  /** @param {number} row */
+  const { steps } = route;
+  const rowsAt = assignSlots(route, route.filtered ? CHOSEN_LANES : steps.data.maxLanes);
+  const first = rowsAt(0, []);
+  /** A small matrix is drawn as one, if few lanes leave room for that. @param {number} row */
   const linesFor = (row) => {
-    if (crowded || story.data.roomy) return 1;
-    const shapes = story.shapesWithValues(row);
-    const most = shapes.reduce((lines, shape) => Math.max(lines, linesOf(shape, story.data.maxValues)), 1);
-    return story.usedRows.has(row) ? (count > 3 ? Math.min(most, 2) : most) : Number(shapes.length > 0);
+    const lines = steps.shapesWithValues(row).map((shape) => linesOf(shape, steps.data.maxValues));
+    return Math.max(1, ...lines.filter((count) => count * first.length <= 8));
   };
-  const rows = [];
-  slotsAt(0).forEach((blob, slot) => {
-    for (const part of crowded || !story.bare.has(blob) ? [0, 1] : [0])
-      rows.push({ ...makeRow(rows.length + 2, linesFor(2 * blob + part)), slot, part });
-  });
+  const slots = first.map((row, index) => makeLane(index + 2, linesFor(row)));
 
   const [held, sent] = [0, 1].map(() => PLACES.map(() => h("span")));
   const heads = PLACES.map((place, side) =>
@@ -56,101 +41,96 @@ export function lanes(cursor) {
       held[side],
     ),
   );
-  const corner = h(
-    "div.pl-corner",
-    { role: "columnheader" },
-    crowded && `The ${count} last used of ${formatCount(route.blobs.length)} blobs`,
-  );
-  const traffic = h("div.pl-traffic", { role: "columnheader" }, sent);
-  const links = h("div.pl-lane");
+  const traffic = h("div.pl-traffic", { role: "columnheader", title: "Copied so far" }, sent);
+  const [links, letter] = [h("div.pl-lane"), h("span.pl-letter", { "aria-hidden": true }, "0".repeat(10))];
   const grid = h(
     "div.pl-lanes",
     { role: "table", "aria-label": "Memory" },
-    h("div.pl-lane", { role: "row" }, corner, heads[0], traffic, heads[1]),
-    rows.map((r) => r.element),
+    h("div.pl-lane", { role: "row" }, heads[0], traffic, heads[1]),
+    slots.map((slot) => slot.element),
     links,
+    letter,
   );
-  const longest = route.blobs.reduce((most, blob) => Math.max(most, story.data.names[blob].length), 0);
-  grid.style.setProperty("--name", `${0.62 * (longest + 6)}em`);
-  let [letters, flights] = [30, []];
+  const longest = route.rows.reduce((most, row) => Math.max(most, steps.rowName(row).length), 0);
+  grid.style.setProperty("--name", `${0.61 * longest + 1.5}em`);
+  const remarks = [
+    route.rows.length > slots.length &&
+      `The ${slots.length} last used of ${formatCount(route.rows.length)} lanes.`,
+    route.filtered && "Copies are counted for the chosen blobs.",
+  ].filter(Boolean);
+  let [letters, flights] = [0, []];
 
-  /** @param {any} slot @param {import("./story.js").Move} move @param {number} step of the state  */
-  function drawRow(slot, move, step) {
-    const { row } = slot;
-    const lane = story.lane(row, step);
-    const touches = move.touches.filter((touch) => touch.memory === lane.memory);
-    const sharers = story.sharers(row, step);
-    const active = touches.length > 0;
-    const earlier = active && step && !cursor.asking ? story.lane(row, step - 1) : lane;
-    const way = active && !cursor.asking && move.kind === "access" ? move.way : "";
+  /** @param {any} slot @param {import("./steps.js").Operation} operation @param {number} step of the state  */
+  function drawLane(slot, operation, step) {
+    const lane = steps.lane(slot.row, step);
+    const touches = operation.touches.filter((touch) => steps.memory(touch.row, step) === lane.memory);
+    const [sharers, active] = [steps.sharers(slot.row, step), touches.length > 0];
+    const told = active && !cursor.asking;
+    const earlier = told && step ? steps.lane(slot.row, step - 1) : lane;
+    const way = told && operation.kind === "access" ? operation.way : "";
     const drawn = JSON.stringify([
       lane,
       earlier,
-      sharers.length,
-      active && [touches, move.kind],
+      sharers,
+      active && [touches, operation.kind],
       way,
       letters,
-      cursor.asking,
+      told,
     ]);
     if (drawn === slot.drawn) return;
     slot.drawn = drawn;
     slot.element.classList.toggle("pl-active", active);
     slot.element.dataset.row = lane.name;
     const more = sharers.length > 1 ? ` +${sharers.length - 1}` : "";
-    const detail = sharers.length
-      ? h("small.pl-shares", `shares ${story.rowName(sharers[0])}${more}`)
-      : !slot.part &&
-        h("small", lane.shape.length === 1 ? plural(lane.count, "value") : formatShape(lane.shape));
-    const [, name, part] = lane.name.match(/^(.*?)(\.data|\.diff)?$/s);
-    fill(slot.name, h("div", { title: lane.name }, h("span", name), part), detail);
+    const shape = lane.shape.length === 1 ? plural(lane.count, "value") : formatShape(lane.shape);
+    slot.middle.className = way ? `pl-middle pl-arrow pl-${way} cv-${PLACES[endsOf(way)[1]]}` : "pl-middle";
+    slot.middle.title = `${lane.name}, ${shape}`;
+    fill(
+      slot.middle,
+      h("div.pl-name", lane.name),
+      h("div.pl-head", HEADS[lane.head] ?? ""),
+      sharers.length ? h("small.pl-shares", `shares ${steps.rowName(sharers[0])}${more}`) : h("small", shape),
+    );
     slot.cells.forEach((cell, side) => {
-      const role = touches.reduce((all, touch) => all | (touch.side === side ? touch.role : 0), 0);
-      const used = active && role > 0 && !cursor.asking;
-      cell.className = `pl-cell cv-${PLACES[side]} ${cellClass(lane.cells[side])}${used ? " pl-used" : ""}`;
-      const verb =
-        used && move.kind === "call" && h("span.pl-verb", ["", "read", "written", "read, written"][role]);
+      const here = told ? touches.filter((touch) => touch.side === side) : [];
+      const verbs = [here.some((t) => t.reads) && "read", here.some((t) => t.writes) && "written"].filter(
+        Boolean,
+      );
+      cell.className = `pl-cell cv-${PLACES[side]} ${cellClass(lane.cells[side])}${verbs.length ? " pl-used" : ""}`;
       fill(
         cell,
         stateOf(lane, side),
         valuesOf(lane, side, { lines: slot.lines, letters }, earlier.cells[side].values),
-        verb,
+        verbs.length > 0 &&
+          !["access", "fold"].includes(operation.kind) &&
+          h("span.pl-verb", verbs.join(", ")),
       );
     });
-    const arrow = way && h(`div.pl-arrow.pl-${way}.cv-${PLACES[endsOf(way)[1]]}`, { "aria-label": way });
-    fill(slot.bus, h("span", HEADS[lane.head] ?? ""), arrow || null);
   }
 
-  /** A bracket joins the rows that are one memory. */
-  function drawLinks() {
-    const groups = new Map();
-    for (const slot of rows)
-      if (slot.memory >= 0) groups.set(slot.memory, [...(groups.get(slot.memory) ?? []), slot.line]);
-    const brackets = [...groups.values()]
-      .filter((lines) => lines.length > 1)
-      .flatMap((lines, depth) =>
-        lines.slice(1).map((line, i) =>
-          h("div.pl-link", {
-            style: { "grid-area": `${lines[i]} / 1 / ${line + 1}`, "--depth": depth % 3 },
-          }),
-        ),
-      );
+  /** A bracket joins the lanes that are one memory. @param {number} step */
+  function drawLinks(step) {
+    const memories = slots.map((slot) => steps.memory(slot.row, step));
+    const brackets = slots.flatMap((slot, index) => {
+      const next = slots[memories.indexOf(memories[index], index + 1)];
+      const style = {
+        "grid-area": `${slot.line} / 1 / ${next?.line + 1}`,
+        "--depth": memories.indexOf(memories[index]) % 2,
+      };
+      return next ? h("div.pl-link", { style }) : [];
+    });
     fill(links, brackets);
   }
 
-  /** Send the values from the cell that a copy reads to the one that it writes. @param {import("./story.js").Move} move */
-  function fly(move) {
-    const [from, to] = endsOf(move.way).map((side, end) => {
-      const touch =
-        move.kind === "access" ? move.touches[0] : move.touches.find((t) => t.role & [READS, WRITES][end]);
-      return rows.find((slot) => slot.row === touch?.row)?.cells[side] ?? heads[side];
+  /** Send the values from the cell that a copy reads to the one that it writes. @param {import("./steps.js").Operation} operation */
+  function fly({ kind, way, touches, nbytes }) {
+    const [from, to] = endsOf(way).map((side, end) => {
+      const touch = kind === "access" ? touches[0] : touches.find((t) => (end ? t.writes : t.reads));
+      return slots.find((slot) => slot.row === touch?.row)?.cells[side] ?? heads[side];
     });
     if (from === to) return;
-    const values = from.querySelector(".pl-values");
-    const chip = h(
-      `div.pl-chip.cv-${PLACES[endsOf(move.way)[1]]}`,
-      { "aria-hidden": true },
-      values?.cloneNode(true) ?? formatBytes(move.nbytes),
-    );
+    const load = from.querySelector(".pl-values")?.cloneNode(true) ?? formatBytes(nbytes);
+    const chip = h(`div.pl-chip.cv-${PLACES[endsOf(way)[1]]}`, { "aria-hidden": true }, load);
     grid.append(chip);
     const place = (/** @type {HTMLElement} */ cell) =>
       `${cell.offsetLeft + (cell.offsetWidth - chip.offsetWidth) / 2}px ${cell.offsetTop + (cell.offsetHeight - chip.offsetHeight) / 2}px`;
@@ -166,36 +146,29 @@ export function lanes(cursor) {
   }
 
   const draw = () => {
-    const { focus, asking, whole, position } = cursor;
-    const move = whole ? route.summary(whole) : story.move(route.steps[focus]);
-    const step = route.steps[focus] - Number(asking);
-    for (const touch of move.touches) touch.memory = story.memory(touch.row, step);
-    const blobs = slotsAt(focus);
-    for (const slot of rows) {
-      const blob = blobs[slot.slot];
-      const empty = slot.part === 1 && story.bare.has(blob);
-      slot.row = empty ? -1 : 2 * blob + slot.part;
-      slot.memory = empty ? -1 : story.memory(slot.row, step);
-      slot.element.classList.toggle("pl-empty", empty);
-      if (!empty) drawRow(slot, move, step);
+    const { focus, asking, whole, position, operation } = cursor;
+    const step = route.stepAt[focus] - Number(asking);
+    const rows = rowsAt(focus, whole ? [] : steps.rows(route.stepAt[focus]));
+    for (const [index, slot] of slots.entries()) {
+      slot.row = rows[index];
+      drawLane(slot, operation, step);
     }
-    drawLinks();
-    for (const side of [0, 1]) {
-      write(held[side], `holds ${formatBytes(story.data.held[side][step])}`);
-      const text = formatBytes(route.traffic(0, position, ["h2d", "d2h"][side]).bytes);
-      write(sent[side], side ? `← ${text} sent` : `${text} sent →`);
+    drawLinks(step);
+    for (const [side, way] of ["h2d", "d2h"].entries()) {
+      write(held[side], `holds ${formatBytes(steps.data.held[side][step])}`);
+      const text = trafficText(route.traffic(0, position, way));
+      write(sent[side], side ? `← ${text}` : `${text} →`);
     }
   };
   const animate = (forward = true) => {
     for (const flight of flights.splice(0)) flight.cancel();
-    const move = story.move(route.steps[cursor.position]);
-    if (forward && move.way && !cursor.whole && !cursor.asking && !reducedMotion()) fly(move);
+    const { operation, asking } = cursor;
+    if (forward && operation.way && !asking && !reducedMotion()) fly(operation);
   };
   onAppearance(grid, () => {
-    const em = Number.parseFloat(getComputedStyle(grid).fontSize);
-    const stacked = rows.length && getComputedStyle(rows[0].cells[0]).flexDirection === "column";
-    letters = (heads[0].offsetWidth / em - (stacked ? 1 : 6)) / (stacked ? 0.61 : 0.67) + 1;
+    letters = (10 * heads[0].offsetWidth) / letter.offsetWidth - 1.5;
     if (grid.isConnected) draw();
   });
-  return { element: grid, draw, animate };
+  const element = h("div", grid, remarks.length > 0 && h("div.cv-muted.pl-remark", remarks.join(" ")));
+  return { element, draw, animate };
 }

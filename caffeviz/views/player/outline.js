@@ -3,15 +3,15 @@
 import { fill, h } from "../shared/dom.js";
 import { formatBytes, plural } from "../shared/format.js";
 import { Fold, startOf } from "./folds.js";
-import { lastAtMost, PLACES } from "./story.js";
+import { lastAtMost, PLACES } from "./steps.js";
 import { endsOf, trafficText, wayText } from "./words.js";
 
-const [ROW_EM, IN_VIEW] = [1.65, 10];
+const [ROW_EM, IN_VIEW] = [1.65, 24];
 
 /** @param {import("./cursor.js").Cursor} cursor @param {(action: () => void) => () => void} manual */
 export function outline(cursor, manual) {
   const { route } = cursor;
-  const { story } = route;
+  const { steps } = route;
   const [rows, sheet] = [h("div.pl-items"), h("div")];
   const list = h("div.pl-list", { style: { "--row": `${ROW_EM}em` }, onscroll: () => paint() }, sheet);
   sheet.append(rows);
@@ -57,9 +57,9 @@ export function outline(cursor, manual) {
 
   /** @param {number} position */
   function stepRow(position) {
-    const { title, way, nbytes } = story.move(route.steps[position]);
+    const { title, way, nbytes } = steps.operation(route.stepAt[position]);
     return [
-      h("span.pl-twist", position > 0 && story.site(route.steps[position]).line),
+      h("span.pl-twist", position > 0 && steps.site(route.stepAt[position]).line),
       h("button.pl-go.cv-mono", { type: "button", onclick: manual(() => cursor.jump(position)) }, title),
       way && position <= cursor.limit
         ? h(`span.cv-badge.cv-${PLACES[endsOf(way)[1]]}`, `${formatBytes(nbytes)} ${wayText(way)}`)
@@ -108,7 +108,7 @@ export function outline(cursor, manual) {
     if (state !== opened) {
       [items, depths, opened, painted] = [[], [], state, ""];
       if (cursor.folding) flatten(route.folds, 0);
-      else items = [...route.steps.keys()];
+      else items = [...route.stepAt.keys()];
       sheet.style.height = `${items.length * ROW_EM}em`;
     }
     const at = lastAtMost(items, cursor.whole?.start ?? cursor.focus, startOf);

@@ -1,105 +1,112 @@
-"""The picture of a whole trace: one line for each step, with the two lanes of the memory that it uses."""
+"""The picture of a whole trace: one line for each step, with both sides of the memory that it uses."""
 
 from itertools import groupby, islice
 
 from caffeviz.text import counted, format_bytes
 from caffeviz.trace.trace import HOW_TO_RECORD
+from caffeviz.views.drawing import Box, Drawing, Label, fitted, wrapped
 from caffeviz.views.player import text
-from caffeviz.views.player.sketch import Box, Sketch, Words, fitted, wrapped
-from caffeviz.views.player.story import Cell, Story
+from caffeviz.views.player.steps import CROSSING, Cell, Steps
 
 WIDTH, MARGIN = 800, 16
 TONES = ("host", "device")
 _ROW, _CELL, _GAP, _HOST = 24, 84, 92, 400
+_SIDES = (_HOST, _HOST + _CELL + _GAP)
+_HEAD = _SIDES[1] + _CELL + 14
+_WAYS = (_HOST + _CELL, _HOST + _CELL + _GAP)  # Where a layer's copies of each CROSSING way are.
 
 
 def cell_box(cell: Cell, side: int, x: float, y: float, width: float, height: float) -> tuple[Box, str]:
     """Solid, hatched or dashed, and the colour of the words in it."""
     if cell.state == "current":
-        return Box(x, y, width, height, f"{TONES[side]}-soft", TONES[side]), TONES[side]
+        return Box(x, y, width, height, f"{TONES[side]}-soft", TONES[side], radius=5), TONES[side]
     style = "dashed" if cell.state in ("absent", "released") else "hatched"
-    return Box(x, y, width, height, "", "line-strong", style), "muted"
+    return Box(x, y, width, height, "", "line-strong", style, 5), "muted"
 
 
-def _step(sketch: Sketch, story: Story, step: int, y: int, predict: bool) -> None:
-    move, layer = story.move(step), story.site(step)[3]
-    lanes = (_HOST, _HOST + _CELL + _GAP)
-    has_lane = bool(move.touches) and move.kind != "call" and not predict
-    room = _HOST - 90 if has_lane or move.way else WIDTH - 100
-    title = fitted(f"{layer}: " * bool(layer) + move.title, room, 12, "mono")
-    sketch.add(Words(78, y, title, 12, face="mono"))
+def _step(drawing: Drawing, steps: Steps, step: int, y: int, predict: bool) -> None:
+    operation, layer = steps.operation(step), steps.site(step)[3]
+    has_lane = bool(operation.touches) and operation.kind != "call" and not predict
+    room = _HOST - 90 if has_lane or operation.way else WIDTH - 100
+    title = f"{layer}: {operation.title}" if layer else operation.title
+    drawing.add(Label(78, y, fitted(title, room, 12, "mono"), 12, "text", "mono"))
     if has_lane:
-        lane = story.lane(move.touches[0].row, step)
-        for side, (x, cell) in enumerate(zip(lanes, lane.cells, strict=True)):
-            box, ink = cell_box(cell, side, x, y - 9, _CELL, 18)
-            sketch.add(box, Words(x + _CELL / 2, y, cell.state, 11, ink, align="center"))
-        sketch.add(
-            Words(lanes[1] + _CELL + 14, y, "" if lane.head is None else str(lane.head), 11, face="mono")
-        )
-    if move.way and not predict:
-        _copy(sketch, move.way, move.nbytes, _HOST + _CELL, y)
+        lane = steps.lane(operation.touches[0].row, step)
+        for side, cell in enumerate(lane.cells):
+            box, ink = cell_box(cell, side, _SIDES[side], y - 9, _CELL, 18)
+            drawing.add(box, Label(_SIDES[side] + _CELL / 2, y, cell.state, 11, ink, align="center"))
+        drawing.add(Label(_HEAD, y, "" if lane.head is None else lane.head.name, 11, "text", "mono"))
+    if operation.way and not predict:
+        _copy(drawing, operation.way, operation.nbytes, _HOST + _CELL, y)
 
 
-def _copy(sketch: Sketch, way: str, nbytes: int, x: int, y: int) -> None:
-    tone, crosses = TONES[way[2] == "d"], way[0] != way[2]
-    label = format_bytes(nbytes) + f" {way}" * (not crosses)
-    sketch.add(Words(x + _GAP / 2, y - 4 * crosses, label, 11, tone, "bold", "center"))
-    if crosses:
+def _copy(drawing: Drawing, way: str, nbytes: int, x: int, y: int) -> None:
+    tone, size = TONES[way.endswith("d")], format_bytes(nbytes)
+    if way in CROSSING:
         ends = [(x + 6, y + 5), (x + _GAP - 6, y + 5)]
-        sketch.arrow(ends[way == "d2h"], ends[way == "h2d"], tone, 1.5)
+        drawing.add(Label(x + _GAP / 2, y - 4, size, 11, tone, "bold", "center"))
+        drawing.arrow(ends[way == "d2h"], ends[way == "h2d"], tone, 1.5)
+    else:
+        drawing.add(Label(x + _GAP / 2, y, f"{size} {way}", 11, tone, "bold", "center"))
 
 
-def _layer(sketch: Sketch, story: Story, steps: list[int], y: int, predict: bool) -> None:
-    moves = list(map(story.move, steps))
-    work = (
-        f"{counted(len(moves), 'step')}, {counted(sum(move.kind == 'call' for move in moves), 'math call')}"
-    )
-    name = " ".join(story.site(steps[0])[3:]).strip() or moves[0].title
-    sketch.add(Words(78, y, fitted(name, 170, 12, "bold"), 12, face="bold"))
-    sketch.add(Words(256, y, work, 11, "muted"))
-    for way, x in (("h2d", _HOST + _CELL), ("d2h", _HOST + _CELL + _GAP)):
-        if not predict and (nbytes := sum(move.nbytes for move in moves if move.way == way)):
-            _copy(sketch, way, nbytes, x, y)
+def _layer(drawing: Drawing, steps: Steps, line: list[int], y: int, predict: bool) -> None:
+    operations = list(map(steps.operation, line))
+    calls = sum(operation.kind == "call" for operation in operations)
+    name = _scope(steps, line[0]) or operations[0].title
+    drawing.add(Label(78, y, fitted(name, 170, 12, "bold"), 12, "text", "bold"))
+    drawing.add(Label(256, y, f"{counted(len(line), 'step')}, {counted(calls, 'math call')}", 11))
+    for way, x in zip(CROSSING, _WAYS, strict=True):
+        if not predict and (nbytes := sum(each.nbytes for each in operations if each.way == way)):
+            _copy(drawing, way, nbytes, x, y)
 
 
-def _lines(story: Story, steps: list[int]) -> list[list[int]]:
+def _scope(steps: Steps, step: int) -> str:
+    layer, pass_name = steps.site(step)[3:]
+    return "test net" if pass_name == "test" else f"{layer} {pass_name}".strip()
+
+
+def _lines(steps: Steps, chosen: list[int]) -> list[list[int]]:
     """The steps of each line: one, or all of a layer's where they are too many to list."""
-    long = len(steps) > text.MAX_STEPS
-    runs = groupby(steps, lambda step: story.site(step)[3:] if long and story.site(step)[3] else step)
+    if len(chosen) <= text.MAX_STEPS:
+        return [[step] for step in chosen]
+    runs = groupby(chosen, lambda step: _scope(steps, step) or step)
     return [list(run) for _, run in islice(runs, text.MAX_STEPS)]
 
 
-def overview(story: Story, title: str, steps: list[int], predict: bool) -> Sketch:
-    """``steps`` are those that the reader chose; the first few are drawn."""
-    sketch, y = Sketch(WIDTH), 22
-    detail = f"{counted(story.last, 'step')} to predict" if predict else text.headline(story)
-    sketch.add(Words(MARGIN, y, fitted(f"{title}: {detail}", _HOST - 20, 14, "bold"), 14, face="bold"))
-    lines = _lines(story, steps)
+def overview(steps: Steps, title: str, chosen: list[int], predict: bool) -> Drawing:
+    """The first few of the steps that the reader chose."""
+    drawing, y = Drawing(WIDTH), 22
+    detail = f"{counted(steps.last, 'step')} to predict" if predict else text.headline(steps)
+    drawing.add(
+        Label(MARGIN, y, fitted(f"{title}: {detail}", WIDTH - 2 * MARGIN, 14, "bold"), 14, "text", "bold")
+    )
+    lines = _lines(steps, chosen)
     layered = any(line[1:] for line in lines)
-    if layered and not predict:
-        for side, x in enumerate((_HOST + _CELL + _GAP, _HOST + _CELL)):
-            sketch.add(Words(x + _GAP / 2, y, f"To {TONES[side]}", 12, TONES[side], "bold", "center"))
-    elif steps and not predict:
-        for side, x in enumerate((_HOST, _HOST + _CELL + _GAP)):
-            sketch.add(Words(x + _CELL / 2, y, TONES[side].title(), 12, TONES[side], "bold", "center"))
-        sketch.add(Words(_HOST + 2 * _CELL + _GAP + 14, y, "Head", 12, "muted", "bold"))
-    flagged = set(story.steps_of([at for finding in story.findings for at in finding.events]).tolist())
+    if chosen and not predict:
+        y += 20
+        for side, tone in enumerate(TONES):
+            x = _WAYS[1 - side] + _GAP / 2 if layered else _SIDES[side] + _CELL / 2
+            drawing.add(Label(x, y, f"To {tone}" if layered else tone.title(), 12, tone, "bold", "center"))
+        drawing.add(Label(_HEAD, y, "" if layered else "Head", 12, face="bold"))
+    flagged = set(steps.of_events([at for finding in steps.findings for at in finding.events]).tolist())
     for line in lines:
         y += _ROW
         if not predict and flagged.intersection(line):
-            sketch.add(Box(MARGIN - 6, y - 7, WIDTH - 2 * MARGIN + 12, _ROW - 2, "warn-soft"))
-            sketch.add(Words(WIDTH - MARGIN, y + 4, "⚠", 14, "warn", align="right"))
-        sketch.add(Words(MARGIN, y + 4, f"line {story.site(line[0])[1]}", 11, "muted"))
+            drawing.add(Box(MARGIN - 6, y - 11, WIDTH - 2 * MARGIN + 12, _ROW - 2, "warn-soft", radius=5))
+            drawing.add(Label(WIDTH - MARGIN, y, "⚠", 14, "warn", align="right"))
+        drawing.add(Label(MARGIN, y, f"line {steps.site(line[0])[1]}", 11))
         if layered:
-            _layer(sketch, story, line, y + 4, predict)
+            _layer(drawing, steps, line, y, predict)
         else:
-            _step(sketch, story, line[0], y + 4, predict)
-    more = len(steps) - sum(map(len, lines))
-    notes = [f"… and {counted(more, 'more step')}."] * (more > 0) + [HOW_TO_RECORD] * (not story.last)
-    y += 14
-    for note in notes + ([] if predict else text.remarks(story)):
-        for part in wrapped(note, WIDTH - 2 * MARGIN, 12, 3):
+            _step(drawing, steps, line[0], y, predict)
+    notes = [] if predict else text.remarks(steps)
+    if more := len(chosen) - sum(map(len, lines)):
+        notes.insert(0, f"… and {counted(more, 'more step')}.")
+    y += 10
+    for note in notes if steps.last else [HOW_TO_RECORD, *notes]:
+        for part in wrapped(note, WIDTH - 2 * MARGIN, 12, 4):
             y += 17
-            sketch.add(Words(MARGIN, y, part, 12, "warn" if note.startswith("line ") else "muted"))
-    sketch.height = y + 16
-    return sketch
+            drawing.add(Label(MARGIN, y, part, 12, "warn" if note.startswith("line ") else "muted"))
+    drawing.height = y + 16
+    return drawing

@@ -1,30 +1,41 @@
-// Which blob is in which slot. With more blobs than slots, a newcomer replaces the one unused for longest.
+// Which row is in which lane. With more rows than lanes, a newcomer replaces the one unused for longest.
 
-import { lastAtMost } from "./story.js";
+import { blobOf, lastAtMost } from "./steps.js";
+
+const SCRATCH = /_(buffer|multiplier)\b/; // The names of a net's scratch blobs.
 
 /**
+ * A scratch blob keeps no lane: it borrows one for the steps that use it.
  * @param {import("./route.js").Route} route
- * @param {number} count of slots
- * @returns {(position: number) => number[]} the blob in each slot
+ * @param {number} most lanes
+ * @returns {(position: number, needed: Iterable<number>) => number[]} the row in each lane
  */
-export function assignSlots(route, count) {
-  const now = route.blobs.slice(0, count);
-  const history = now.map((blob) => ({ from: [0], blobs: [blob] }));
-  const chosen = new Set(route.blobs);
+export function assignSlots(route, most) {
+  if (route.rows.length <= most) return () => route.rows;
+  const { names } = route.steps.data;
+  const ordinary = route.rows.filter((row) => !SCRATCH.test(names[blobOf(row)]));
+  const [allowed, kept] = [new Set(route.rows), new Set(ordinary)];
+  const now = [...new Set([...ordinary, ...route.rows])].slice(0, most);
+  const history = now.map((row) => ({ from: [0], rows: [row] }));
   const used = now.map((_, slot) => -slot);
-  if (route.blobs.length > count) {
-    route.steps.forEach((step, position) => {
-      const touches = route.story.touches(step);
-      for (const touch of touches) if (now.includes(touch >> 4)) used[now.indexOf(touch >> 4)] = position;
-      for (const touch of touches) {
-        const blob = touch >> 4;
-        if (now.includes(blob) || !chosen.has(blob)) continue;
-        const slot = used.indexOf(Math.min(...used));
-        [now[slot], used[slot]] = [blob, position];
-        history[slot].from.push(position);
-        history[slot].blobs.push(blob);
-      }
-    });
-  }
-  return (position) => history.map(({ from, blobs }) => blobs[lastAtMost(from, position)]);
+  route.stepAt.forEach((step, position) => {
+    const rows = route.steps.rows(step);
+    for (const row of rows) if (now.includes(row)) used[now.indexOf(row)] = position;
+    for (const row of rows) {
+      if (now.includes(row) || !kept.has(row)) continue;
+      const slot = used.indexOf(Math.min(...used));
+      [now[slot], used[slot]] = [row, position];
+      history[slot].from.push(position);
+      history[slot].rows.push(row);
+    }
+  });
+  return (position, needed) => {
+    const slots = history.map(({ from, rows }) => rows[lastAtMost(from, position)]);
+    const wanted = [...needed].filter((row) => allowed.has(row));
+    for (const row of wanted) {
+      const spare = slots.findLastIndex((other) => !wanted.includes(other));
+      if (!slots.includes(row) && spare >= 0) slots[spare] = row;
+    }
+    return slots;
+  };
 }

@@ -1,7 +1,7 @@
 // The reader's own code with the current line lit, and the branch of syncedmem.py that ran.
 
 import { fill, h } from "../shared/dom.js";
-import { HEADS } from "./story.js";
+import { HEADS } from "./steps.js";
 import { write } from "./words.js";
 
 const TOKENS =
@@ -37,24 +37,19 @@ export function reveal(list, child) {
 
 /** @param {import("./cursor.js").Cursor} cursor */
 export function source(cursor) {
-  const { story } = cursor.route;
-  const { files } = story.data;
+  const { steps } = cursor.route;
+  const { files } = steps.data;
   const [label, listing] = [h("div.cv-label"), h("div.pl-code")];
   const longest = files.reduce(
     (/** @type {number} */ most, /** @type {any} */ [, lines]) => Math.max(most, lines.length),
     0,
   );
-  const element = h(
-    "div.pl-source",
-    { style: { "--lines": story.data.roomy ? 8 : Math.max(7, Math.min(11, longest)) } },
-    label,
-    listing,
-  );
+  const element = h("div.pl-source", label, listing);
   let [shownFile, lines, lit] = [null, new Map(), []];
 
   const draw = () => {
     const { route, whole, focus } = cursor;
-    const { file, line } = story.site(route.steps[focus] || Math.min(1, story.last));
+    const { file, line } = steps.site(route.stepAt[focus] || Math.min(1, steps.last));
     if (file !== shownFile) {
       shownFile = file;
       lines = new Map((files[file]?.[1] ?? []).map(([number, text]) => [number, codeLine(number, text)]));
@@ -69,7 +64,7 @@ export function source(cursor) {
     }
     const numbers = new Set(focus ? [line] : []);
     for (let p = whole?.start ?? focus; p < Math.min(focus, (whole?.start ?? 0) + 200); p++) {
-      const site = story.site(route.steps[p]);
+      const site = steps.site(route.stepAt[p]);
       if (site.file === file) numbers.add(site.line);
     }
     for (const row of lit) row.removeAttribute("aria-current");
@@ -78,18 +73,17 @@ export function source(cursor) {
     const name = files[file]?.[0] ?? "";
     write(label, (name === "cell" ? "Your code" : name) + (focus && !whole ? `, line ${line}` : ""));
   };
-  const scroll = () => reveal(listing, lit[0] ?? lines.get(story.site(Math.min(1, story.last)).line));
-  return { element, draw, scroll };
+  const scroll = () => reveal(listing, lit[0] ?? lines.get(steps.site(Math.min(1, steps.last)).line));
+  return { element, draw, scroll, longest };
 }
 
 /** @param {import("./cursor.js").Cursor} cursor */
 export function branch(cursor) {
   const [label, listing] = [h("div.cv-label"), h("div.pl-code")];
-  const element = h("div.pl-source.pl-branch", { style: { "--lines": 16 } }, label, listing);
+  const element = h("div.pl-source.pl-branch", label, listing);
   const draw = () => {
-    const { story, steps } = cursor.route;
-    const move = story.move(steps[cursor.focus]);
-    const lines = cursor.whole ? undefined : story.data.branches[move.branch];
+    const { route, operation } = cursor;
+    const lines = route.steps.data.branches[operation.branch];
     const rows = lines?.map(([number, text, ran]) => {
       const row = codeLine(number, text);
       if (!cursor.asking) row.classList.add(ran ? "pl-ran" : "pl-skipped");
@@ -97,7 +91,7 @@ export function branch(cursor) {
     });
     write(
       label,
-      `syncedmem.py${lines ? `: the head was ${HEADS[move.old]}${cursor.asking ? "" : ", so the marked lines ran"}` : ""}`,
+      `syncedmem.py${lines ? `: the head was ${HEADS[operation.old]}${cursor.asking ? "" : ", so the marked lines ran"}` : ""}`,
     );
     fill(
       listing,
@@ -108,5 +102,6 @@ export function branch(cursor) {
         ),
     );
   };
-  return { element, draw };
+  const scroll = () => reveal(listing, [...listing.querySelectorAll(".pl-ran")].at(-1));
+  return { element, draw, scroll };
 }

@@ -1,65 +1,69 @@
 // The sync player: its options, and one pane for each trace.
 
-import { onAppearance } from "../shared/colour.js";
 import { fill, h, toggle } from "../shared/dom.js";
-
 import { filter } from "./filter.js";
 import { pane } from "./pane.js";
-import { Story } from "./story.js";
-import { totals } from "./totals.js";
+import { Steps } from "./steps.js";
 
 const TRAITS = ["step", "other_step"];
-const SWITCHES = { predict: "Predict", branch: "syncedmem.py", outline: "Steps", fold: "Fold" };
-const KEYS =
-  "Keys: ← → or PageUp, PageDown step · Space plays · C next copy · F next finding · ↓ into a fold";
+const SWITCHES = {
+  predict: "Predict",
+  diagram: "Diagram",
+  findings: "Findings",
+  outline: "Steps",
+  branch: "syncedmem.py",
+  fold: "Fold",
+};
+const KEYS = "Keys: ← → step · Space plays · C next copy · F next finding";
 
 /**
  * @param {import("../shared/host.js").Context} context
  * @returns {{update: (payload: any) => void, dispose: () => void, animate: () => void}}
  */
 export function render(context) {
-  const { el, state, heading, keys } = context;
-  let [payload, stories, panes, chooser, table, active] = [context.payload, [], [], null, null, 0];
-  const guessed = new Set();
-  const switches = Object.entries(SWITCHES).map(([name, label]) =>
-    toggle(label, false, (on) => state.set(name, on)),
+  const { el, state, heading, tools, keys } = context;
+  let [payload, traces, panes, chooser, active] = [context.payload, [], [], null, 0];
+  const switches = Object.fromEntries(
+    Object.entries(SWITCHES).map(([name, label]) => [
+      name,
+      toggle(label, false, (on) => state.set(name, on)),
+    ]),
   );
-  const [choices, summary, both] = [h("div", { hidden: true }), h("div"), h("div.pl-panes")];
+  const [choices, both, detail] = [h("div", { hidden: true }), h("div.pl-panes"), h("span.pl-detail")];
   const blobs = toggle("Blobs", false, (on) => {
     choices.hidden = !on;
   });
-  const options = h("span.pl-options", switches, blobs);
-  const [detail, hint] = [h("span.pl-detail"), h("div.cv-muted.pl-keys", KEYS)];
-  heading("Sync player", [detail, options]);
-  options.parentElement.style.display = "contents"; // So that the options reach the header's far end.
+  const { predict, ...others } = switches;
+  const options = h("div.pl-options", Object.values(others), blobs, h("span.cv-muted.pl-keys", KEYS));
+  heading("Sync player", detail);
+  tools(predict);
   el.classList.add("pl-root");
-  el.append(choices, summary, both, hint);
+  el.append(both, options, choices);
 
-  function drawOptions() {
-    const [predicting, [right, made], chosen] = ["predict", "score", "blobs"].map(state.get);
-    const hasFolds = panes.some((each) => each.hasFolds);
-    Object.keys(SWITCHES).forEach((name, index) => {
-      switches[index].set(state.get(name) ?? panes.some((each) => each.listed()));
-      switches[index].hidden = name === "fold" && !hasFolds;
-    });
+  /** The kernel keeps this, so that it outlasts a reload. A saved page starts without it. */
+  const quiz = () => state.get("_quiz") ?? { score: [0, 0], seen: [] };
 
-    blobs.textContent = chosen.length ? `Blobs (${chosen.length})` : "Blobs";
-    blobs.hidden = stories.every((story) => story.data.names.length < 2) && !chosen.length;
-    chooser.draw();
-    summary.hidden = predicting || !table;
-    fill(detail, predicting ? (made ? `${right} of ${made} right` : "predict each step") : payload.summary);
+  /** A guess is scored only if its step's answer has not been shown before. @param {string} key @param {boolean} [right] */
+  function revealed(key, right) {
+    const { score, seen } = quiz();
+    if (seen.includes(key)) return false;
+    const scored = right === undefined ? score : [score[0] + Number(right), score[1] + 1];
+    state.set("_quiz", { score: scored, seen: [...seen, key] });
+    return true;
   }
 
-  /** Only the first guess at a step counts. @param {string} key @param {boolean} right */
-  function count(key, right) {
-    if (guessed.has(key)) return;
-    guessed.add(key);
-    state.set(
-      "score",
-      state
-        .get("score")
-        .map((/** @type {number} */ n, /** @type {number} */ i) => n + Number(i > 0 || right)),
-    );
+  function drawOptions() {
+    const [predicting, chosen, [right, made]] = [state.get("predict"), state.get("blobs"), quiz().score];
+    for (const name in switches) switches[name].set(panes.some((each) => each.shows(name)));
+    const found = traces.reduce((sum, { data }) => sum + data.findings.length, 0);
+    fill(switches.findings, "Findings", found > 0 && ` (${found})`);
+    switches.findings.hidden = predicting || !(found || traces.some(({ data }) => data.notes.length));
+    switches.fold.hidden = !panes.some((each) => each.hasFolds);
+    blobs.textContent = chosen.length ? `Blobs (${chosen.length})` : "Blobs";
+    blobs.hidden = traces.every(({ data }) => !data.names.length) && !chosen.length;
+    chooser.draw();
+    el.classList.toggle("pl-predicting", predicting);
+    fill(detail, predicting ? (made ? `${right} of ${made} right` : "predict each step") : payload.summary);
   }
 
   function activate(/** @type {number} */ index) {
@@ -70,18 +74,25 @@ export function render(context) {
   }
 
   function drawPanes() {
-    panes = stories.map((story, index) =>
-      pane(story, TRAITS[index], context, (step, right) => count(`${index} ${step}`, right)),
+    panes = traces.map((steps, index) =>
+      pane(steps, TRAITS[index], context, {
+        revealed: (step, right) => revealed(`${index} ${step}`, right),
+        moved() {},
+      }),
     );
     const columns = panes.map(({ element }, index) => {
-      const { last, data } = stories[index];
-      const title = table && h("div.pl-pane-title", payload.titles[index]);
-      const empty = h("div.cv-note", data.notes.join(" ") || payload.howToRecord);
+      const { last, data } = traces[index];
       return h(
         "div",
         { role: "group", "aria-label": payload.titles[index], onfocusin: () => activate(index) },
-        title,
-        last || data.names.length ? element : empty,
+        traces.length > 1 &&
+          h(
+            "div.pl-pane-title",
+            h("b", payload.titles[index]),
+            " ",
+            h("span.pl-totals", payload.totals[index]),
+          ),
+        last || data.names.length ? element : h("div.cv-note", data.notes.join(" ") || payload.howToRecord),
       );
     });
     fill(both, columns);
@@ -93,20 +104,17 @@ export function render(context) {
   function update(/** @type {any} */ data) {
     dispose();
     payload = data;
-    stories = data.stories.map((/** @type {any} */ story) => new Story(story));
-    if (!stories[0].last) guessed.clear();
-    chooser = filter([...new Set(stories.flatMap((story) => story.data.names))], state);
-    table = stories.length > 1 ? totals(stories, data.titles) : null;
-    options.hidden = stories.every((story) => !story.last && !story.data.names.length);
-    hint.hidden = options.hidden;
+    traces = data.traces.map((/** @type {any} */ each) => new Steps(each));
+    chooser = filter([...new Set(traces.flatMap((steps) => steps.data.names))], state);
+    options.hidden = traces.every((steps) => !steps.last && !steps.data.names.length);
+    predict.hidden = options.hidden;
     fill(choices, chooser.element);
-    fill(summary, table);
     drawPanes();
   }
   update(payload);
 
-  state.on("score", drawOptions);
-  for (const name of Object.keys(SWITCHES))
+  state.on("_quiz", drawOptions);
+  for (const name in switches)
     state.on(name, () => {
       for (const each of panes) each.configure();
       drawOptions();
@@ -115,9 +123,6 @@ export function render(context) {
   state.on("blobs", () => {
     for (const [index, step] of dispose().entries()) state.set(TRAITS[index], step);
     drawPanes();
-  });
-  onAppearance(el, () => {
-    for (const each of panes) each.draw();
   });
   return { update, dispose, animate: () => panes[0].animate() };
 }

@@ -5,23 +5,22 @@ import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import traitlets
 
 from caffeviz.trace.trace import HOW_TO_RECORD, Trace
 from caffeviz.views.base import View
-from caffeviz.views.player import figures, sketch, text
-from caffeviz.views.player.narrator import narrate
-from caffeviz.views.player.story import Story
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from caffeviz.views.drawing import Drawing, gif
+from caffeviz.views.player import figures, text
+from caffeviz.views.player.build import build_steps
+from caffeviz.views.player.payload import payload
+from caffeviz.views.player.steps import Steps
 
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """A story is many small tuples and no cycles; each collection meanwhile would walk the whole trace."""
+    """Steps are many small tuples and no cycles; each collection meanwhile would walk the whole trace."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -44,11 +43,15 @@ class PlayerView(View):
     step = traitlets.CInt(0, help="0 is before the first step, and -1 means the last.").tag(sync=True)
     other_step = traitlets.CInt(0, help="The same for the second trace.").tag(sync=True)
     predict = traitlets.Bool(False, help="Ask what each accessor will do before showing it.").tag(sync=True)
-    score = traitlets.List(traitlets.Int(), [0, 0], help="Predictions: right, and made.").tag(sync=True)
     blobs = traitlets.List(traitlets.Unicode(), help="Show only these blobs and their steps.").tag(sync=True)
     fold = traitlets.Bool(True, help="Take a layer, or a loop's later rounds, as one step.").tag(sync=True)
     branch = traitlets.Bool(False, help="Show the lines of syncedmem.py that ran.").tag(sync=True)
     outline = traitlets.Bool(None, allow_none=True, help="List the steps; None: if any fold.").tag(sync=True)
+    diagram = traitlets.Bool(
+        None, allow_none=True, help="Draw the head's states; None: if there is room."
+    ).tag(sync=True)
+    findings = traitlets.Bool(False, help="List all findings, not only those of the step.").tag(sync=True)
+    _quiz = traitlets.Dict({"score": [0, 0], "seen": []}).tag(sync=True)  # Private, so in no saved page.
 
     def __init__(
         self,
@@ -67,8 +70,8 @@ class PlayerView(View):
             raise ValueError(f"titles must be two names, one for each trace, not {titles!r}")
         self._titles = ["Sync player"] if other is None else list(map(str, titles))
         with _no_collection():
-            self._stories = [self._narrate(each) for each in traces]
-            payload = self._told()
+            self._traces = [self._build(each) for each in traces]
+            data = self._data()
 
         if event is not None:
             if "step" in options:
@@ -76,54 +79,54 @@ class PlayerView(View):
             count = len(trace.events)
             if not -count <= operator.index(event) < count:
                 raise IndexError(f"there is no event {event}: the trace has {count}")
-            options["step"] = int(self._stories[0].steps_of(event % count))
-        super().__init__(payload, **options)
+            options["step"] = int(self._traces[0].of_events(event % count))
+        super().__init__(data, **options)
 
-    def _narrate(self, trace: Trace) -> Story:
-        return narrate(trace)
+    @property
+    def score(self) -> list[int]:
+        """Predictions: right, and made."""
+        return list(self._quiz["score"])
 
-    def _told(self) -> dict[str, Any]:
+    def _build(self, trace: Trace) -> Steps:
+        return build_steps(trace)
+
+    def _data(self) -> dict[str, Any]:
         return {
-            "stories": [story.payload() for story in self._stories],
+            "traces": [payload(steps) for steps in self._traces],
             "titles": self._titles,
-            "summary": text.difference(*self._stories)
-            if self._stories[1:]
-            else text.headline(self._stories[0]),
+            "summary": text.difference(*self._traces) if self._traces[1:] else text.headline(self._traces[0]),
+            "totals": [text.totals_text(steps) for steps in self._traces],
             "howToRecord": HOW_TO_RECORD,
         }
 
     @traitlets.validate("step", "other_step")
     def _check_step(self, proposal: Any) -> int:
-        last, step = self._stories[0 if proposal.trait.name == "step" else -1].last, proposal.value
+        last, step = self._traces[0 if proposal.trait.name == "step" else -1].last, proposal.value
         if not -last - 1 <= step <= last:
             raise IndexError(f"there is no step {step}: the trace has steps 0 to {last}")
         return step % (last + 1)
 
     @traitlets.validate("blobs")
     def _check_blobs(self, proposal: Any) -> list[str]:
-        names = dict.fromkeys(name for story in self._stories for name in story.names)
+        names = dict.fromkeys(name for steps in self._traces for name in steps.names)
         if unknown := [name for name in proposal.value if name not in names]:
-            some = ", ".join(list(names)[:20]) + ", ..." * (len(names) > 20)
+            some = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
             raise ValueError(f"the trace has no blob named {unknown[0]!r}; it has {some or 'none'}")
         return proposal.value
 
-    def _panes(self) -> list[tuple[Story, str, int]]:
-        return list(zip(self._stories, self._titles, (self.step, self.other_step), strict=False))
+    def _panes(self) -> list[tuple[Steps, str, int]]:
+        return list(zip(self._traces, self._titles, (self.step, self.other_step), strict=False))
 
     def text(self) -> str:
-        parts = [text.describe(story, title, self.predict, step) for story, title, step in self._panes()]
-        if self._stories[1:]:
-            parts.insert(0, "Sync player" + f": {text.difference(*self._stories)}" * (not self.predict))
+        parts = [text.describe(steps, title, self.predict, step) for steps, title, step in self._panes()]
+        if self._traces[1:]:
+            parts.insert(
+                0, "Sync player" if self.predict else f"Sync player: {text.difference(*self._traces)}"
+            )
         return "\n".join(parts)
 
-    def _still(self) -> sketch.Sketch:
+    def drawing(self, small: bool) -> Drawing:
         return figures.still(self._panes(), self.blobs, self.predict)
 
-    def draw(self, figure: "Figure") -> None:
-        sketch.draw(self._still(), figure)
-
-    def picture(self) -> bytes:
-        return sketch.png(self._still())
-
     def animation(self) -> bytes:
-        return sketch.gif(figures.film(self._panes(), self.blobs))
+        return gif(figures.film(self._panes(), self.blobs, self.predict))

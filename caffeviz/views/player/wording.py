@@ -33,9 +33,11 @@ def access_sentence(access: Access, nbytes: int, allocates: bool) -> str:
     outdates = f"mutable access marks the {there}'s copy stale, whether or not you write"
     if access.old is SyncedHead.UNINITIALIZED:
         why = f"Neither side holds anything yet, so nothing is copied: the {here} gets {size} of zeros"
-        why += ", which the program may then write" * access.mutable
+        if access.mutable:
+            why += ", which the program may then write"
     elif access.copied:
-        size += " (the whole capacity, not just this shape)" * (access.label.nbytes < nbytes)
+        if access.label.nbytes < nbytes:
+            size += " (the whole capacity, not just this shape)"
         why = f"Only the {there} has the newest values, so {size} are copied to {target}"
         why += f"; then {outdates}" if access.mutable else ", and now both sides agree"
     elif access.old is not SyncedHead.SYNCED:

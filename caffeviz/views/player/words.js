@@ -2,7 +2,7 @@
 
 import { h } from "../shared/dom.js";
 import { formatBytes, plural } from "../shared/format.js";
-import { PLACES } from "./story.js";
+import { PLACES } from "./steps.js";
 
 /** The sides that a copy leaves and reaches. @param {string} way such as "h2d" */
 export const endsOf = (way) => [way[0], way[2]].map((letter) => Number(letter === "d"));
@@ -17,7 +17,7 @@ export const wayText = (way) =>
 export const trafficText = ({ copies, bytes }) =>
   plural(copies, "copy", "copies") + (copies ? `, ${formatBytes(bytes)}` : "");
 
-/** The badge that says whether a step copied. @param {{way: string, nbytes: number}} move */
+/** The badge that says whether a step copied. @param {{way: string, nbytes: number}} operation */
 export const verdict = ({ way, nbytes }) =>
   way
     ? h(`span.cv-badge.cv-${PLACES[endsOf(way)[1]]}`, `copies ${formatBytes(nbytes)} ${wayText(way)}`)

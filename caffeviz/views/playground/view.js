@@ -1,4 +1,4 @@
-// Buttons that call a live blob's accessors. The kernel answers each with a longer story for the player.
+// Buttons that call a live blob's accessors. The kernel answers each with more steps for the player.
 
 import { render as player } from "../player/view.js";
 import { button, fill, h, segmented } from "../shared/dom.js";

@@ -7,8 +7,8 @@ from caffeviz.blob import Blob
 from caffeviz.text import Text
 from caffeviz.trace import Trace, paused
 from caffeviz.views.player import PlayerView
-from caffeviz.views.player.narrator import narrate
-from caffeviz.views.player.story import Story
+from caffeviz.views.player.build import build_steps
+from caffeviz.views.player.steps import Steps
 from caffeviz.views.playground.session import Session
 
 # For each part and side: read it, ask to write it, and ask and write.
@@ -51,16 +51,17 @@ class PlaygroundView(PlayerView):
         """Do what a button does: ``press("gpu_data()")``."""
         if call not in CALLS:
             raise ValueError(f"the playground has no button {call!r}; it has {', '.join(CALLS)}")
-        before = self._stories[0].last
+        before = self._traces[0].last
         with paused():
             self._session.run(call)
-        self._retell(before if self.predict else -1)
+        self._refresh(before if self.predict else -1)
 
     def restart(self) -> None:
         """Forget the clicks. The playground's own blob is made afresh; yours stays as it is."""
         with paused():
             self._session = Session(None if self._own else self.blob)
-        self._retell(0)
+        self._quiz = self._quiz | {"seen": []}
+        self._refresh(0)
 
     def answer_press(self, call: str) -> None:
         self.press(call)
@@ -68,19 +69,22 @@ class PlaygroundView(PlayerView):
     def answer_restart(self) -> None:
         self.restart()
 
-    def _retell(self, step: int) -> None:
-        self._stories = [self._narrate(self.trace)]
+    def _refresh(self, step: int) -> None:
+        self._traces = [self._build(self.trace)]
         with self.hold_sync():
             self.step = step
-            self.update(self._told())
+            self.update(self._data())
 
-    def _narrate(self, trace: Trace) -> Story:
-        return narrate(trace, idle_blobs=True)
+    def _build(self, trace: Trace) -> Steps:
+        return build_steps(trace, idle_blobs=True)
 
-    def _told(self) -> dict[str, Any]:
-        told = super()._told()
-        told["stories"][0]["roomy"] = True  # Room for any later click, so that none moves the lanes.
-        return told | {"buttons": _BUTTONS, "code": str(self.code)}
+    def _data(self) -> dict[str, Any]:
+        data = super()._data()
+        data["traces"][0] |= {
+            "roomy": True,
+            "usedRows": [0, 1],
+        }  # Room for any click, so that none moves a lane.
+        return data | {"buttons": _BUTTONS, "code": str(self.code)}
 
     def close(self) -> None:
         self.__dict__.pop("_session", None)

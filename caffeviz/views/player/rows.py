@@ -2,7 +2,7 @@
 
 from caffeviz.trace.events import ITEM_SIZES, Call, Free, Label, Share
 from caffeviz.trace.trace import Trace
-from caffeviz.views.player.story import IN_FLIGHT, PRESENCE, Numbered, Story
+from caffeviz.views.player.steps import Numbered, State, Steps
 
 
 def owner_of(label: Label, memory: int) -> int:
@@ -10,19 +10,21 @@ def owner_of(label: Label, memory: int) -> int:
     return label.blob_id if label.part in ("data", "diff") else -memory
 
 
-class Cast:
+class Rows:
     """A blob takes over the rows of a released namesake, so one that is rebuilt in a loop stays in place."""
 
-    def __init__(self, trace: Trace, story: Story) -> None:
-        self._trace, self._story = trace, story
+    def __init__(self, trace: Trace, steps: Steps) -> None:
+        self._trace, self._steps = trace, steps
         self.last_use: dict[int, int] = {}  # By owner; one that is only released is not here.
         self._released: dict[int, int] = {}
-        self._blobs: dict[int, int] = {}  # Owner -> its number in the story.
+        self._tested: set[int] = set()  # A test net's blobs, which have the names of the training net's.
+        self._blobs: dict[int, int] = {}  # Owner -> its blob's number in the steps.
         self._holders: list[int] = []  # The reverse, for now.
         self._namesakes: dict[str, list[int]] = {}
         self._forms: Numbered[tuple[tuple[int, ...], str]] = Numbered()
-        self.numbers: dict[int, int] = {}  # Memory id -> its number in the story.
-        self.states: list[int] = []
+        self._states: Numbered[State] = Numbered()
+        self.numbers: dict[int, int] = {}  # Memory id -> its number in the steps.
+        self.states: list[State] = []  # By that number, for now.
         self.item_sizes: dict[int, int] = {}  # The widest that each memory is seen as.
         self.bound: dict[int, tuple[int, int]] = {}  # Row -> memory and form.
         self._rows: dict[int, dict[int, None]] = {}  # Memory -> the rows bound to it, oldest first.
@@ -33,7 +35,10 @@ class Cast:
             elif type(event) is Free:
                 self._released[owner_of(event.label, event.memory)] = index
             elif event.memory and event.kind in ("access", "copy", "assign", "reshape", "share"):
-                self.last_use[owner_of(event.label, event.memory)] = index
+                owner = owner_of(event.label, event.memory)
+                self.last_use[owner] = index
+                if event.pass_name == "test":
+                    self._tested.add(owner)
                 if type(event) is Share:
                     self.last_use[event.source.blob_id] = index
 
@@ -42,16 +47,15 @@ class Cast:
         if number is None:
             number = self.numbers[key] = len(self.numbers)
             first = self._trace.memories[key]
-            sides = PRESENCE.index(first.cpu) << 2 | PRESENCE.index(first.gpu) << 4
-            self.states.append(first.head | sides | IN_FLIGHT * first.in_flight)
-            self._story.sizes.append(first.size)
-            self._story.state_of.changes += (number, 0, self.states[number])
+            self.states.append(State(first.head, first.cpu, first.gpu, first.in_flight))
+            self._steps.sizes.append(first.size)
+            self._steps.state_of.changes += (number, 0, self._states[self.states[number]])
         return number
 
-    def set_state(self, memory: int, state: int, step: int) -> None:
+    def set_state(self, memory: int, state: State, step: int) -> None:
         if state != self.states[memory]:
             self.states[memory] = state
-            self._story.state_of.changes += (memory, step, state)
+            self._steps.state_of.changes += (memory, step, self._states[state])
 
     def binding(self, key: int, shape: tuple[int, ...], dtype: str) -> tuple[int, int]:
         memory = self.memory(key)
@@ -64,10 +68,10 @@ class Cast:
                 del self._rows[self.bound[row][0]][row]
             self._rows.setdefault(binding[0], {})[row] = None
             self.bound[row] = binding
-            self._story.memory_of.changes += (row, step, binding[0])
-            self._story.form_of.changes += (row, step, binding[1])
+            self._steps.memory_of.changes += (row, step, binding[0])
+            self._steps.form_of.changes += (row, step, binding[1])
 
-    def row_showing(self, key: int) -> int | None:
+    def showing(self, key: int) -> int | None:
         """A row that shows the memory now. Its first owner may have moved on, and left it to a sharer."""
         return next(iter(self._rows.get(self.memory(key), ())), None)
 
@@ -80,22 +84,23 @@ class Cast:
         return 2 * blob + (label.part == "diff")
 
     def _enter(self, owner: int, label: Label, memory: int, index: int, step: int) -> int:
-        story, name = self._story, str(label) if owner < 0 else label.name
+        steps, name = self._steps, str(label) if owner < 0 else label.name
+        if owner in self._tested:
+            name += " (test)"
         namesakes = self._namesakes.setdefault(name, [])
         for blob in namesakes[-8:]:
             holder = self._holders[blob]
-            if self.last_use[holder] < min(index, self._released.get(holder, -1)) and (holder < 0) == (
-                owner < 0
-            ):
+            is_gone = self.last_use[holder] < min(index, self._released.get(holder, -1))
+            if is_gone and (holder < 0) == (owner < 0):
                 self._holders[blob] = owner
                 break
         else:
             blob, step = len(self._holders), 0
             self._holders.append(owner)
             namesakes.append(blob)
-            story.names.append(name if len(namesakes) == 1 else f"{name}#{len(namesakes)}")
+            steps.names.append(name if len(namesakes) == 1 else f"{name}#{len(namesakes)}")
         if owner < 0:
-            story.bare.add(blob)
+            steps.bare.add(blob)
         if first := self._trace.blobs.get(owner):
             shape = first.shape if first.shape or self._trace.memories[first.data].size else (0,)
             for part, key in enumerate((first.data, first.diff)):
@@ -105,4 +110,4 @@ class Cast:
         return blob
 
     def finish(self) -> None:
-        self._story.forms = list(self._forms)
+        self._steps.forms, self._steps.states = list(self._forms), list(self._states)

@@ -1,4 +1,4 @@
-"""The story that the player tells, against the memory that it tells of."""
+"""The steps that the player tells, against the memory that it tells of."""
 
 import sys
 
@@ -11,38 +11,38 @@ pytest.importorskip("anywidget")
 import caffeviz
 from caffeviz import Blob, Stream, SyncedHead, SyncedMemory, record, syncedmem
 from caffeviz.views.player.branch import branch
-from caffeviz.views.player.narrator import narrate
+from caffeviz.views.player.build import build_steps
 from tests.views.player_helpers import programs, run
 
 
-def moves(story):
-    return [story.move(step) for step in range(1, story.last + 1)]
+def operations(steps):
+    return [steps.operation(step) for step in range(1, steps.last + 1)]
 
 
-def values(story, step, row=0):
-    return [None if cell.values is None else cell.values.tolist() for cell in story.lane(row, step).cells]
+def values(steps, step, row=0):
+    return [None if cell.values is None else cell.values.tolist() for cell in steps.lane(row, step).cells]
 
 
 @given(programs, programs)
 def test_each_step_shows_what_the_memory_really_held(before, during):
     trace, truths = run(before, during)
-    story = narrate(trace)
+    steps = build_steps(trace)
     for events, (rows, held) in truths:
-        step = int(story.steps_of(events - 1))
-        for row in range(2 * len(story.names)):
-            lane = story.lane(row, step)
+        step = int(steps.of_events(events - 1))
+        for row in range(2 * len(steps.names)):
+            lane = steps.lane(row, step)
             cells = [
-                (cell.state, got) for cell, got in zip(lane.cells, values(story, step, row), strict=True)
+                (cell.state, got) for cell, got in zip(lane.cells, values(steps, step, row), strict=True)
             ]
             assert (lane.head, lane.shape, cells) == rows[lane.name]
-        if len(story.names) == 3:
-            assert story.held[:, step].tolist() == held
+        if len(steps.names) == 3:
+            assert steps.held[:, step].tolist() == held
 
 
 @given(programs, programs)
 def test_steps_hold_every_access_call_and_copy_once(before, during):
     trace, _ = run(before, during)
-    told = moves(narrate(trace))
+    told = operations(build_steps(trace))
     assert [(m.way, m.nbytes) for m in told if m.way] == [(c.direction, c.nbytes) for c in trace.copies]
     assert [(m.old, m.new) for m in told if m.kind == "access"] == [(a.old, a.new) for a in trace.accesses]
     assert sum(move.kind == "call" for move in told) == len(trace.calls)
@@ -95,7 +95,7 @@ def test_the_marked_lines_are_those_that_python_ran(name, head):
             sys.settrace(earlier)
     listing = [
         line
-        for line in branch(narrate(trace).move(1).branch)
+        for line in branch(build_steps(trace).operation(1).branch)
         if not line[1].strip().startswith(("def ", "else:"))
     ]
     assert (
@@ -109,7 +109,7 @@ def test_alternating_reads_are_explained_as_free():
     x = Blob.from_array([1, 2], name="x")
     with record() as trace:
         x.gpu_data(), x.cpu_data(), x.gpu_data(), x.data
-    first, second, third, fourth = moves(narrate(trace))
+    first, second, third, fourth = operations(build_steps(trace))
     assert first.sentence.startswith("Only the host has the newest values, so 8 B are copied")
     assert "reading is free" in second.sentence and "reading is free" in third.sentence
     assert fourth.title == "x.data, which is mutable_cpu_data()"
@@ -121,7 +121,7 @@ def test_a_shrunken_blob_still_copies_its_capacity():
     x.reshape(2)
     with record() as trace:
         x.gpu_data()
-    assert "400 B (the whole capacity" in narrate(trace).move(1).sentence
+    assert "400 B (the whole capacity" in build_steps(trace).operation(1).sentence
 
 
 def test_a_stale_write_does_not_show_before_it_happened():
@@ -131,10 +131,10 @@ def test_a_stale_write_does_not_show_before_it_happened():
         x.gpu_data()
         kept[0] = 9
         x.gpu_data()
-    story = narrate(trace)
-    assert values(story, 2) == [[0, 0], [0, 0]]
-    assert values(story, 3) == [[9, 0], [0, 0]]
-    assert "Before this step, an array kept on the host was written" in story.move(3).sentence
+    steps = build_steps(trace)
+    assert values(steps, 2) == [[0, 0], [0, 0]]
+    assert values(steps, 3) == [[9, 0], [0, 0]]
+    assert "Before this step, an array kept on the host was written" in steps.operation(3).sentence
 
 
 def test_a_push_is_in_flight_until_it_is_waited_for():
@@ -143,24 +143,24 @@ def test_a_push_is_in_flight_until_it_is_waited_for():
         x.data_memory.async_gpu_push(stream)
         x.gpu_data()
         stream.synchronize()
-    story = narrate(trace)
-    assert [story.lane(0, step).cells[1].state for step in range(4)] == [
+    steps = build_steps(trace)
+    assert [steps.lane(0, step).cells[1].state for step in range(4)] == [
         "absent",
         "in flight",
         "in flight",
         "current",
     ]
-    assert "nobody has waited" in story.move(2).sentence
-    assert values(story, 3) == [[1, 2], [1, 2]]
+    assert "nobody has waited" in steps.operation(2).sentence
+    assert values(steps, 3) == [[1, 2], [1, 2]]
 
 
 def test_adopted_memory_is_marked_and_not_counted_as_held():
     x = Blob.from_array([1, 2])
     with record() as trace:
         x.set_cpu_data(np.ones(2, np.float32))
-    story = narrate(trace)
-    assert [story.lane(0, step).cells[0].adopted for step in (0, 1)] == [False, True]
-    assert story.held[0].tolist() == [8, 0]
+    steps = build_steps(trace)
+    assert [steps.lane(0, step).cells[0].adopted for step in (0, 1)] == [False, True]
+    assert steps.held[0].tolist() == [8, 0]
 
 
 @pytest.mark.parametrize("make", [lambda: Blob(3, name="x"), lambda: Blob.from_array([1, 2, 3], name="x")])
@@ -169,17 +169,17 @@ def test_a_blob_rebuilt_in_a_loop_keeps_one_row(make):
         for _ in range(50):
             x = make()
             x.gpu_data()
-    story = narrate(trace)
-    assert story.names == ["x"]
-    assert story.lane(0, story.last).cells[1].state == "current"
-    assert story.held[1, -1] == 12
+    steps = build_steps(trace)
+    assert steps.names == ["x"]
+    assert steps.lane(0, steps.last).cells[1].state == "current"
+    assert steps.held[1, -1] == 12
 
 
 def test_living_namesakes_get_a_row_each():
     first, second = Blob(1, name="x"), Blob(2, name="x")
     with record() as trace:
         first.cpu_data(), second.cpu_data()
-    assert narrate(trace).names == ["x", "x#2"]
+    assert build_steps(trace).names == ["x", "x#2"]
 
 
 def test_a_release_is_a_step():
@@ -187,10 +187,10 @@ def test_a_release_is_a_step():
         x = Blob(2, name="x")
         x.cpu_data(), x.gpu_data(), x.cpu_diff()
         del x
-    story = narrate(trace)
-    assert story.move(4).title == "x is released"
-    assert "16 B on the host and 8 B on the device" in story.move(4).sentence
-    assert story.lane(0, 4).head is None and story.held[:, 4].tolist() == [0, 0]
+    steps = build_steps(trace)
+    assert steps.operation(4).title == "x is released"
+    assert "16 B on the host and 8 B on the device" in steps.operation(4).sentence
+    assert steps.lane(0, 4).head is None and steps.held[:, 4].tolist() == [0, 0]
 
 
 def test_a_bare_memory_and_a_gpu_shape_have_one_row_each():
@@ -198,10 +198,10 @@ def test_a_bare_memory_and_a_gpu_shape_have_one_row_each():
     with record() as trace:
         memory.mutable_cpu_data()[...] = 7
         x.gpu_shape()
-    story = narrate(trace)
-    assert [story.row_name(0), story.row_name(2)] == ["memory1", "x.shape"]
-    assert values(story, story.last) == [[7, 7, 7], None]
-    assert values(story, story.last, 2) == [[2, 5], [2, 5]]
+    steps = build_steps(trace)
+    assert [steps.row_name(0), steps.row_name(2)] == ["memory1", "x.shape"]
+    assert values(steps, steps.last) == [[7, 7, 7], None]
+    assert values(steps, steps.last, 2) == [[2, 5], [2, 5]]
 
 
 def test_values_end_with_the_snapshot_budget():
@@ -209,9 +209,9 @@ def test_values_end_with_the_snapshot_budget():
     with record(snapshot_budget=700) as trace:
         for _ in range(6):
             x.mutable_cpu_data()[...] += 1
-    story = narrate(trace)
-    assert [values(story, step)[0] for step in range(1, 7)] == [[1, 1], [2, 2], [3, 3], None, None, None]
-    assert "snapshot budget" in story.notes[0]
+    steps = build_steps(trace)
+    assert [values(steps, step)[0] for step in range(1, 7)] == [[1, 1], [2, 2], [3, 3], None, None, None]
+    assert "snapshot budget" in steps.notes[0]
 
 
 @pytest.mark.parametrize("cap", range(8))
@@ -219,9 +219,9 @@ def test_a_trace_cut_anywhere_says_so(cap):
     x = Blob(2)
     with record(max_events=cap) as trace:
         x.cpu_data(), x.gpu_data(), x.cpu_data()
-    story = narrate(trace)
-    assert story.last == len(trace.accesses) == story.held.shape[1] - 1
-    assert story.notes[0].startswith(f"The trace was cut after {cap} events")
+    steps = build_steps(trace)
+    assert steps.last == len(trace.accesses) == steps.held.shape[1] - 1
+    assert steps.notes[0].startswith(f"The trace was cut after {cap} events")
 
 
 def test_memory_left_to_a_sharer_is_released_under_the_sharer_s_name():
@@ -231,6 +231,6 @@ def test_memory_left_to_a_sharer_is_released_under_the_sharer_s_name():
         y.gpu_data()
         x.reshape(9)
         del y
-    story = narrate(trace)
-    assert story.move(story.last).title == "y.data is released"
-    assert story.site(story.last)[2] == ""
+    steps = build_steps(trace)
+    assert steps.operation(steps.last).title == "y.data is released"
+    assert steps.site(steps.last)[2] == ""

@@ -1,10 +1,8 @@
-// Looking steps up in what story.py sends. Nothing here depends on the step shown before.
+// Looking steps up in what payload.py sends. Nothing here depends on the step shown before.
 
 export const HEADS = ["UNINITIALIZED", "HEAD_AT_CPU", "HEAD_AT_GPU", "SYNCED"];
 export const PLACES = ["host", "device"];
-export const READS = 1;
-export const WRITES = 2;
-const [SPAN, IN_FLIGHT, RELEASED, ADOPTED] = [2 ** 24, 64, 128, 2];
+const SPAN = 2 ** 24;
 const TYPES = {
   uint8: Uint8Array,
   int32: Int32Array,
@@ -14,13 +12,17 @@ const TYPES = {
 };
 
 /**
- * @typedef {{row: number, side: number, role: number, memory?: number}} Touch
- * @typedef {{kind: string, title: string, sentence: string, way: string, branch: string, nbytes: number,
- *   old: number, new: number, touches: Touch[]}} Move
- * @typedef {{state: string, adopted: boolean, values: number[] | null}} Cell
+ * @typedef {{row: number, side: number, reads: number, writes: number}} Touch
+ * @typedef {{kind: string, title: string, sentence: string, calls: string, way: string, branch: string,
+ *   nbytes: number, old: number, new: number, touches: Touch[]}} Operation
+ * @typedef {{state: string, note: string, values: number[] | null}} Cell
  * @typedef {{name: string, shape: number[], count: number, memory: number, size: number,
- *   head: number, cells: Cell[]}} Lane
+ *   head: number | null, cells: Cell[]}} Lane
+ * @typedef {{at: Float64Array, values: Int32Array}} History
  */
+
+/** The blob that a row belongs to: each has one for its data, and then one for its diff. @param {number} row */
+export const blobOf = (row) => Math.floor(row / 2);
 
 /**
  * The index of the last item that is at most `value`, or -1.
@@ -36,28 +38,22 @@ export function lastAtMost(sorted, value, key = Number) {
   return low - 1;
 }
 
-/** @typedef {{at: Float64Array, values: Int32Array}} Timeline */
-
-/** @param {Timeline} timeline @param {number} key @param {number} step */
+/** @param {History} history @param {number} key @param {number} step */
 function valueAt({ at, values }, key, step) {
   const index = lastAtMost(at, key * SPAN + step);
   return at[index] >= key * SPAN ? values[index] : undefined;
 }
 
-/** Every value that a key ever has. @param {Timeline} timeline @param {number} key */
+/** Every value that a key ever has. @param {History} history @param {number} key */
 const valuesOf = ({ at, values }, key) =>
   values.subarray(lastAtMost(at, key * SPAN - 1) + 1, lastAtMost(at, (key + 1) * SPAN - 1) + 1);
 
-/** @param {number} touch @returns {Touch} */
-export const unpackTouch = (touch) => ({ row: touch >> 3, side: (touch >> 2) & 1, role: touch & 3 });
-
-export class Story {
+export class Steps {
   /** @param {any} data */
   constructor(data) {
     this.data = data;
-    this.last = data.moveOf.length - 1;
+    this.last = data.operationOf.length - 1;
     this.bare = new Set(data.bare);
-    this.usedRows = new Set(data.touches.map((/** @type {number} */ touch) => touch >> 3));
     /** @type {Map<number, Set<number>>} the rows that ever use each memory that is shared */
     this.users = new Map();
     const firstUser = new Int32Array(data.sizes.length).fill(-1);
@@ -69,26 +65,34 @@ export class Story {
     });
   }
 
-  /** @param {number} step @returns {Move} */
-  move(step) {
-    const { moves, words, moveOf } = this.data;
-    const id = moveOf[step];
+  /** @param {number} step @returns {Operation} */
+  operation(step) {
+    const { worded, numbers, touches, touchEnds, operationOf } = this.data;
+    const entries = (/** @type {any} */ columns, /** @type {number} */ index) =>
+      Object.fromEntries(Object.keys(columns).map((name) => [name, columns[name][index]]));
     /** @type {any} */
-    const move = { nbytes: moves.nbytes[id], old: moves.old[id], new: moves.new[id] };
-    for (const name of ["kind", "title", "sentence", "way", "branch"]) move[name] = words[moves[name][id]];
-    move.touches = Array.from(this.touches(step), unpackTouch);
-    return move;
+    const operation = entries(numbers, operationOf[step]);
+    for (const name in worded) operation[name] = this.word(name, step);
+    operation.touches = Array.from(this.rows(step), (_, i) =>
+      entries(touches, touchEnds[operationOf[step]] + i),
+    );
+    return operation;
   }
 
-  /** Packed: the blob is `touch >> 4`. @param {number} step @returns {Int32Array} */
-  touches(step) {
-    const { touches, touchEnds, moveOf } = this.data;
-    return touches.subarray(touchEnds[moveOf[step]], touchEnds[moveOf[step] + 1]);
+  /** The rows that a step touches. @param {number} step @returns {Int32Array} */
+  rows(step) {
+    const { touches, touchEnds, operationOf } = this.data;
+    return touches.row.subarray(touchEnds[operationOf[step]], touchEnds[operationOf[step] + 1]);
   }
 
-  /** One word of a step's move, without building the rest. @param {string} name @param {number} step */
+  /** One word of a step's operation, without building the rest. @param {string} name @param {number} step */
   word(name, step) {
-    return this.data.words[this.data.moves[name][this.data.moveOf[step]]];
+    return this.data.words[this.data.worded[name][this.data.operationOf[step]]];
+  }
+
+  /** The step that an event of the trace belongs to. @param {number} event */
+  ofEvent(event) {
+    return Math.min(this.last, lastAtMost(this.data.endOf, event - 1) + 1);
   }
 
   /** @param {number} step */
@@ -99,7 +103,7 @@ export class Story {
 
   /** @param {number} row */
   rowName(row) {
-    return this.data.names[row >> 1] + (this.bare.has(row >> 1) ? "" : [".data", ".diff"][row & 1]);
+    return this.data.names[blobOf(row)] + (this.bare.has(blobOf(row)) ? "" : [".data", ".diff"][row % 2]);
   }
 
   /** The shapes in which a row ever has values to show. @param {number} row @returns {number[][]} */
@@ -124,25 +128,18 @@ export class Story {
     return users.filter((other) => other !== row && this.memory(other, step) === memory);
   }
 
-  /** As `Story.lane` in story.py; `head` is -1 once released. @param {number} row @param {number} step @returns {Lane} */
+  /** As `Steps.lane` in steps.py. @param {number} row @param {number} step @returns {Lane} */
   lane(row, step) {
     const { data } = this;
     const memory = this.memory(row, step);
     const [shape, dtype] = data.forms[valueAt(data.formOf, row, step) ?? 0];
-    const code = valueAt(data.stateOf, memory, step) ?? 0;
+    const state = data.states[valueAt(data.stateOf, memory, step) ?? 0];
     const count = shape.reduce((/** @type {number} */ a, /** @type {number} */ b) => a * b, 1);
-    const cells = [0, 1].map((side) => {
-      const presence = (code >> (2 + 2 * side)) & 3;
-      const cell = {
-        state: code & RELEASED ? "released" : "absent",
-        adopted: presence === ADOPTED,
-        values: null,
-      };
-      if (!presence) return cell;
-      if (side && code & IN_FLIGHT) return { ...cell, state: "in flight" };
-      const content = step < data.valuesEnd ? valueAt(data.contentOf, 2 * memory + side, step) : undefined;
-      const values = content === undefined ? null : this.values(content, TYPES[dtype], count);
-      return { ...cell, state: code & (1 << side) ? "current" : "stale", values };
+    const cells = state.cells.map((/** @type {Cell} */ cell, /** @type {number} */ side) => {
+      const content = valueAt(data.contentOf, 2 * memory + side, step);
+      const known =
+        ["current", "stale"].includes(cell.state) && content !== undefined && step < data.valuesEnd;
+      return known ? { ...cell, values: this.values(content, TYPES[dtype], count) } : cell;
     });
     return {
       name: this.rowName(row),
@@ -150,7 +147,7 @@ export class Story {
       count,
       memory,
       size: data.sizes[memory],
-      head: code & RELEASED ? -1 : code & 3,
+      head: state.head,
       cells,
     };
   }
