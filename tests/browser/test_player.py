@@ -30,16 +30,14 @@ with record() as trace:
         x.gpu_data()
     y.gpu_data()
 """
-BOXES = """root => [...root.querySelectorAll('.pl-cell, .pl-caption, .pl-code, .pl-track, .pl-play, .pl-keys')]
+BOXES = """root => [...root.querySelectorAll('.pl-cell, .pl-caption, .pl-texts, .pl-track, .pl-play, .pl-keys')]
   .map(part => [part.getBoundingClientRect(), root.getBoundingClientRect()])
   .map(([box, frame]) => [box.x - frame.x, box.y - frame.y, box.width, box.height].map(Math.round))"""
-
-
 LANES = """root => [...root.querySelectorAll('[data-row]')].map(row => {
   const cells = [...row.querySelectorAll('.pl-cell')];
   const values = cells.map(cell => [...cell.querySelectorAll('.pl-values > *')].map(value => value.textContent));
   const states = cells.map(cell => cell.querySelector('.pl-state').firstChild.textContent);
-  return [row.dataset.row, row.querySelector('.pl-bus').textContent, states, values];
+  return [row.dataset.row, row.querySelector('.pl-head').textContent, states, values];
 })"""
 
 
@@ -48,18 +46,19 @@ def click(view, name):
 
 
 def at_step(view, step):
-    expect(view.locator(".pl-count b")).to_contain_text(f"Step {step:,} of")
+    expect(view.locator(".pl-count")).to_contain_text(f"Step {step:,} of")
 
 
 def lane(view, name):
     """The words of the host's cell, the head and the device's cell."""
-    cells = view.locator(f'[data-row="{name}"] > :not(.pl-name)').all_inner_texts()
-    return [" ".join(text.split()) for text in cells]
+    cells = view.locator(f'[data-row="{name}"] :is(.pl-cell, .pl-head)').all_inner_texts()
+    return [" ".join(re.sub("pageable|pinned", "", text).split()) for text in cells]
 
 
 def test_stepping_lights_the_line_and_shows_both_sides(place):
     view = place.show(LESSON + "view = show(trace)")
-    assert lane(view, "x.data") == lane(view, "x.diff") == ["absent", "UNINITIALIZED", "absent"]
+    assert lane(view, "x.data") == ["absent", "UNINITIALIZED", "absent"]
+    expect(view.locator("[data-row]")).to_have_count(2)  # No step uses a diff.
     click(view, "Next")
     assert lane(view, "x.data") == ["current 1 2 3 4", "HEAD_AT_CPU", "absent"]
     click(view, "Next copy")
@@ -69,7 +68,8 @@ def test_stepping_lights_the_line_and_shows_both_sides(place):
     )
     expect(view.locator(".pl-node.pl-was")).to_have_text("HEAD_AT_CPU")
     expect(view.locator(".pl-node.pl-now")).to_have_text("HEAD_AT_GPU")
-    expect(view.locator(".pl-total")).to_have_text("1 copy, 16 B so far")
+    expect(view.locator(".pl-traffic")).to_contain_text("1 copy, 16 B →")
+    expect(view.locator(".pl-calls")).to_contain_text("cudaMalloc, cudaMemcpy")
     expect(view.locator(".pl-place.cv-device")).to_contain_text("holds 16 B")
     click(view, "Next")
     assert lane(view, "x.data") == ["stale 1 2 3 4", "HEAD_AT_GPU", "current 10 20 30 40 read, written"]
@@ -89,7 +89,7 @@ def test_keys_scrubbing_and_playing(place):
         place.page.keyboard.press(key)
         at_step(view, step)
     view.locator(".pl-track").click(
-        position={"x": view.locator(".pl-track").bounding_box()["width"] * 2.5 / 8, "y": 25}
+        position={"x": view.locator(".pl-track").bounding_box()["width"] * 2.5 / 8, "y": 20}
     )
     at_step(view, 2)
     click(view, "Play")
@@ -104,14 +104,11 @@ def test_keys_scrubbing_and_playing(place):
 def test_the_layout_never_jumps(place, options):
     view = place.show(LESSON + f"view = show(trace, {options})")
     view.focus()
-    place.settle()
+    assert place.misfits(view) == []
     first = view.evaluate(BOXES)
     for _ in range(12):
         place.page.keyboard.press("PageDown")
         assert view.evaluate(BOXES) == first
-        assert view.locator(".pl-caption > :first-child").evaluate(
-            "e => e.scrollHeight <= e.clientHeight + 1"
-        )
     at_step(view, 7)
 
 
@@ -162,9 +159,7 @@ def test_predict_mode_asks_before_it_tells(place):
         if not view.locator(".pl-quiz").count():
             click(view, "Next")
         expect(view.get_by_role("button", name="Check")).to_be_disabled()
-        view.get_by_role("radio", name=way).click()
-        view.get_by_role("radio", name=head).click()
-        click(view, "Check")
+        answer(view, way, head)
         expect(view.locator(".pl-feedback")).to_contain_text(verdict)
     expect(view.locator(".pl-feedback")).to_contain_text("It is host → device, HEAD_AT_GPU")
     expect(view.locator(".pl-detail")).to_have_text("1 of 2 right")
@@ -172,21 +167,56 @@ def test_predict_mode_asks_before_it_tells(place):
         place.expect_value("view.score", [1, 2])
 
 
+def answer(view, way, head):
+    view.get_by_role("radio", name=way).click()
+    view.get_by_role("radio", name=head).click()
+    click(view, "Check")
+
+
+def test_an_answer_that_was_shown_is_not_scored(saved):
+    view = saved.show(LESSON + "view = show(trace, predict=True)")
+    for name in ("Next", "Back", "Next"):
+        click(view, name)
+    answer(view, "no copy", "HEAD_AT_CPU")
+    expect(view.locator(".pl-feedback")).to_contain_text("not scored")
+    expect(view.locator(".pl-detail")).to_have_text("predict each step")
+
+
+def test_the_score_outlasts_the_page_and_is_not_saved(lab, saved):
+    view = lab.show(LESSON + "view = show(trace, predict=True)")
+    answer(view, "no copy", "HEAD_AT_CPU")
+    lab.expect_value("(view.score, view.step)", ([1, 1], 1))
+    lab.execute("view.step = 0; view.save('quiz.html')")
+    lab.run("view")  # Draws it afresh, as a reload does.
+    answer(view, "no copy", "HEAD_AT_CPU")
+    expect(view.locator(".pl-feedback")).to_contain_text("not scored")
+    expect(view.locator(".pl-detail")).to_have_text("1 of 1 right")
+    saved.page.bring_to_front()
+    expect(saved.open(lab.folder / "quiz.html").locator(".pl-detail")).to_have_text("predict each step")
+
+
+def test_a_loop_whose_rounds_differ_is_not_given_a_number_of_rounds(saved):
+    code = "x = Blob(1)\nwith record() as trace:\n    for i in range(10):\n        if i:\n            x.gpu_data()\n"
+    view = saved.show(code + "        x.cpu_data()\nview = show(trace)")
+    expect(view.locator(".pl-outline")).to_contain_text("9 repeats")
+    assert not re.search("loop|round", view.locator(".pl-outline").inner_text())
+
+
 def test_loops_fold_and_open(place):
     view = place.show(LOOP + "view = show(trace)")
-    expect(view.locator(".pl-outline")).to_contain_text("loop of 100 rounds")
+    expect(view.locator(".pl-outline")).to_contain_text("100 repeats")
     view.focus()
     for step in [1, 2, 5, 6, 7, 8, 9, 12, 13, 14, 700]:
         place.page.keyboard.press("ArrowRight")
         at_step(view, step)
-    expect(view.locator(".pl-title")).to_have_text("rounds 3 to 100")
+    expect(view.locator(".pl-title")).to_have_text("repeats 3 to 100")
     expect(view.locator(".pl-sentence")).to_contain_text("98 copies host → device (392 B)")
     assert lane(view, "x.data") == ["current 100", "SYNCED", "current 100"]
     click(view, "Back")
     at_step(view, 14)
     click(view, "Next")
     click(view, "Step inside")
-    expect(view.locator(".pl-title")).to_have_text("round 3 of 100")
+    expect(view.locator(".pl-title")).to_have_text("repeat 3 of 100")
     click(view, "Fold")
     click(view, "Next")
     at_step(view, 22)
@@ -209,6 +239,7 @@ view = show(trace)
     expect(view.locator(".pl-sentence")).to_contain_text("host → device")
     click(view, "Next")
     expect(view.locator(".pl-title")).to_have_text("pool2 forward")
+    expect(view.locator(".pl-lanes")).not_to_contain_text("_buffer")
     click(view, "Unfold pool2 forward")
     expect(view.locator(".pl-context")).to_have_text("pool2 forward")
     expect(view.locator(".pl-active .pl-name")).to_contain_text("conv2.data")
@@ -218,13 +249,14 @@ def test_the_filter_keeps_one_blob_and_its_steps(place):
     view = place.show(LOOP + "view = show(trace)")
     click(view, "Blobs")
     click(view, "x")
-    expect(view.locator("[data-row]")).to_have_count(2)
+    expect(view.locator(".pl-name")).to_have_text(["x.data", "x.diff"])
     click(view, "Next")
     at_step(view, 6)
     if place.live:
         place.expect_value("view.blobs", ["x"])
     click(view, "All")
-    expect(view.locator("[data-row]")).to_have_count(4)
+    expect(view.locator("[data-row]")).to_have_count(2)
+    expect(view.locator('[data-row="y.data"]')).to_be_visible()
     at_step(view, 6)
 
 
@@ -235,14 +267,14 @@ def test_thousands_of_blobs_take_a_few_rows(place):
     view = place.show(code)
     first = view.evaluate(BOXES)
     view.get_by_role("slider", name="Step").fill("4000")
-    assert lane(view, "blob2000.data")[0] == "current 1999"
+    assert lane(view, "blob2000.data")[0] == "current 1999 written"
     assert view.evaluate(BOXES) == first and view.locator("*").count() < 900
-    expect(view).to_contain_text("of 3,000 blobs")
+    expect(view).to_contain_text("of 3,000 lanes")
 
 
 def test_two_traces_side_by_side(place):
     view = place.show(LESSON + "before = trace\n" + LOOP + "view = show(before, trace)")
-    expect(view.locator(".pl-totals tbody tr")).to_contain_text(["2 copies, 32 B", "101 copies, 404 B"])
+    expect(view.locator(".pl-totals")).to_contain_text(["2 to device, 1 to host", "101 to device, 0 to host"])
     before, after = (view.get_by_role("group", name=name, exact=True) for name in ("Before", "After"))
     assert before.bounding_box()["y"] == after.bounding_box()["y"]
     click(after, "Next")

@@ -1,4 +1,4 @@
-"""The steps that the player tells, against the memory that it tells of."""
+"""The player's steps, against the memory that they tell of."""
 
 import sys
 
@@ -10,6 +10,8 @@ pytest.importorskip("anywidget")
 
 import caffeviz
 from caffeviz import Blob, Stream, SyncedHead, SyncedMemory, record, syncedmem
+from caffeviz.math import caffe_cpu_gemm, caffe_exp, caffe_gpu_axpby, caffe_gpu_set
+from caffeviz.trace import scope
 from caffeviz.views.player.branch import branch
 from caffeviz.views.player.build import build_steps
 from tests.views.player_helpers import programs, run
@@ -159,7 +161,7 @@ def test_adopted_memory_is_marked_and_not_counted_as_held():
     with record() as trace:
         x.set_cpu_data(np.ones(2, np.float32))
     steps = build_steps(trace)
-    assert [steps.lane(0, step).cells[0].adopted for step in (0, 1)] == [False, True]
+    assert [steps.lane(0, step).cells[0].note for step in (0, 1)] == ["", "adopted"]
     assert steps.held[0].tolist() == [8, 0]
 
 
@@ -234,3 +236,47 @@ def test_memory_left_to_a_sharer_is_released_under_the_sharer_s_name():
     steps = build_steps(trace)
     assert steps.operation(steps.last).title == "y.data is released"
     assert steps.site(steps.last)[2] == ""
+
+
+def test_each_step_names_what_caffe_would_call():
+    x, y = Blob(4), Blob(4, dtype=np.float64)
+    with record() as trace:
+        host = x.mutable_cpu_data()
+        caffe_cpu_gemm(False, False, 1, 1, 1, 1.0, host[:1], host[1:2], 0.0, host[2:3])
+        caffe_exp(4, host, host)
+        x.gpu_data(), x.gpu_data()
+        device = y.mutable_gpu_data()
+        caffe_gpu_axpby(4, 1.0, device, 2.0, device)
+        caffe_gpu_set(4, 0, device), caffe_gpu_set(4, 1, device)
+        del device, y
+    assert [operation.calls for operation in operations(build_steps(trace))] == [
+        "malloc, memset",
+        "cblas_sgemm",
+        "vsExp",
+        "cudaMalloc, cudaMemcpy",
+        "no CUDA call",
+        "cudaMalloc, cudaMemset",
+        "cublasDscal, cublasDaxpy",
+        "cudaMemset",
+        "set_kernel",
+        "cudaFree",
+    ]
+
+
+def test_a_test_net_s_blobs_are_marked_and_leave_the_plain_names_to_training():
+    training, testing = Blob(1, name="data"), Blob(1, name="data")
+    with record() as trace:
+        with scope("input", "test"):
+            testing.share_data(training)
+            testing.cpu_data()
+        with scope("input", "forward"):
+            training.cpu_data()
+    assert build_steps(trace).names == ["test:data", "data"]
+
+
+def test_a_diff_gets_a_lane_only_if_a_step_uses_it():
+    x, y = Blob(1, name="x"), Blob(1, name="y")
+    with record() as trace:
+        x.reshape(2), y.cpu_diff(), y.reshape(2)
+    steps = build_steps(trace)
+    assert list(map(steps.row_name, steps.used_rows)) == ["x.data", "y.data", "y.diff"]

@@ -14,7 +14,7 @@ pytest.importorskip("anywidget")
 from PIL import Image
 
 from caffeviz import Blob, Trace, record, show
-from caffeviz.math import caffe_gpu_scal
+from caffeviz.math import caffe_gpu_memcpy, caffe_gpu_scal
 from caffeviz.trace import scope
 from caffeviz.trace.events import Event
 from caffeviz.views.player.steps import file_name
@@ -123,6 +123,33 @@ def test_predict_mode_gives_no_answer_away(lesson, tmp_path):
         assert not any(answer in shown for answer in ("HEAD_AT", "SYNCED", "cop", "16 B", "stale"))
 
 
+@pytest.mark.parametrize(("step", "question"), [(3, "x.data, which is"), (4, "x.gpu_data()"), (5, None)])
+def test_a_picture_in_predict_mode_shows_the_question_and_no_finding(lesson, tmp_path, step, question):
+    shown = svg_text(show(lesson(), predict=True, step=step), tmp_path)
+    assert "unneeded_mutable" not in shown
+    if question:
+        assert question in shown and "Will it copy" in shown and "copies 16 B" not in shown
+
+
+def test_copies_within_the_device_are_counted_apart(tmp_path):
+    x, y = Blob.from_array([1]), Blob(1)
+    with record() as trace:
+        caffe_gpu_memcpy(4, x.gpu_data(), y.mutable_gpu_data())
+    headline = repr(show(trace)).splitlines()[0]
+    assert headline == "Sync player: 3 steps, 1 copy (4 B) between host and device, 1 within the device"
+    assert "1 copy (4 B) so far" in svg_text(show(trace, step=3), tmp_path)
+
+
+def test_a_picture_has_the_whole_lit_line_and_all_values_that_fit(tmp_path):
+    file = tmp_path / "long.py"
+    file.write_text(f"with record() as trace:\n    _ = {list(range(40))}, x.gpu_data()\n", encoding="utf-8")
+    names = {"record": record, "x": Blob.from_array([-0.000123, 1e-12, -123456])}
+    exec(compile(file.read_text(encoding="utf-8"), file, "exec"), names)
+    shown = svg_text(show(names["trace"], step=1), tmp_path)
+    assert "39], x.gpu_data()" in shown
+    assert shown.count("-1.23e+05") == 2 and "of 3" not in shown
+
+
 def test_two_traces_are_compared(lesson, tmp_path):
     with record() as lean:
         Blob.from_array([1]).gpu_data()
@@ -177,7 +204,10 @@ def test_the_overview_of_a_net_has_a_line_for_each_layer(tmp_path):
 def test_the_gif_has_a_frame_for_each_step_and_more_for_each_copy(lesson, tmp_path):
     show(lesson()).save(tmp_path / "player.gif")
     with Image.open(tmp_path / "player.gif") as film:
-        assert film.n_frames == 5 + 3 * 6
+        assert film.n_frames == 5 + 3 * 5
+    show(lesson(), predict=True).save(tmp_path / "quiz.gif")
+    with Image.open(tmp_path / "quiz.gif") as film:
+        assert film.n_frames == 5 + 3 * 5 + 4, "a question comes before each accessor"
 
 
 def test_looking_changes_nothing_and_holds_no_blob(tmp_path):

@@ -86,7 +86,7 @@ class Rows:
     def _enter(self, owner: int, label: Label, memory: int, index: int, step: int) -> int:
         steps, name = self._steps, str(label) if owner < 0 else label.name
         if owner in self._tested:
-            name += " (test)"
+            name = f"test:{name}"
         namesakes = self._namesakes.setdefault(name, [])
         for blob in namesakes[-8:]:
             holder = self._holders[blob]
