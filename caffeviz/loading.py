@@ -35,7 +35,7 @@ def load(path: StrPath, message_type: Any = None, *, skip_unknown: bool = False)
     .prototxt                   a NetParameter or SolverParameter, whichever it is
     .caffemodel, .solverstate   a NetParameter, a SolverState
     .datum                      a Datum
-    .json                       a Trace, or a saved gemm profile
+    .json, .json.gz             a Trace, a gemm profile, or torch.profiler's Timeline
     ==========================  ======================================================
 
     Given a ``message_type``, the result is that message, from a text or binary file of any name. Old formats
@@ -61,7 +61,7 @@ def _load(name: StrPath, message_type: Any, skip_unknown: bool) -> tuple[Any, li
         raise FileNotFoundError(f"there is no file or folder {path} (looked for {path.absolute()})")
     elif path.is_dir() or path.name == "data.mdb":
         return open_db(path), []
-    elif suffix == ".json":
+    elif path.name.lower().endswith((".json", ".json.gz")):
         return _load_json(path), []
     elif suffix == ".npy":
         return _load_npy(path), []
@@ -149,6 +149,7 @@ def _load_json(path: Path) -> Any:
         from caffeviz.profiling import GemmProfile
 
         return GemmProfile.load(path)
+    from caffeviz.analysis.trace_events import is_trace_events, read_timeline
     from caffeviz.trace import Trace
 
-    return Trace.load(path)
+    return read_timeline(path) if is_trace_events(path) else Trace.load(path)

@@ -37,10 +37,10 @@ class Cursor:
         self._before: dict[bytes, bytes | None] = {}
         self._closed = False
         with environment.lock, environment.translating():
-            self._begin()
+            transaction = self._begin()
             self._tree.check(b"\xff" * MAX_KEY_BYTES)
-            self._first_id = self._transaction.id()
-            end = self._transaction.cursor()
+            self._first_id = transaction.id()
+            end = transaction.cursor()
             self._last = bytes(end.key()) if end.last() else b""
             environment.cursors.add(self)
         self.seek_to_first()
@@ -110,9 +110,10 @@ class Cursor:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
-    def _begin(self) -> None:
+    def _begin(self) -> Any:
         transaction = self._environment.begin()
         self._tree, self._transaction = self._environment.tree(transaction.id()), transaction
+        return transaction
 
     def _require_open(self) -> None:
         if self._closed:

@@ -94,7 +94,9 @@ class Environment:
 
         if writable and not all(os.access(p, os.W_OK) for p in (self.folder, *self.folder.glob("*.mdb"))):
             raise PermissionError(f"cannot write to {self.folder}: it is read-only")
-        options: dict[str, Any] = {"map_size": FIRST_MAP_SIZE, "mode": 0o777, "max_readers": 1024}
+        # On Windows the file takes the map's size, and cannot shrink while another process reads it.
+        size = (self.folder / DATA).stat().st_size if _identity(self.folder) else 0
+        options: dict[str, Any] = {"map_size": max(FIRST_MAP_SIZE, size), "mode": 0o777, "max_readers": 1024}
         old_lmdb = int(lmdb.__version__.split(".")[0]) < 3
         if _identity(self.folder) is None and not old_lmdb:
             options["lib_version"] = 0  # The file format that Caffe reads.
