@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from caffeviz.profiling.cards import Card
-from caffeviz.text import counted, table
+from caffeviz.text import counted, duration, table
 
 Lane = Literal["host", "h2d", "d2h", "compute"]
 LANES: dict[Lane, str] = {"host": "host", "h2d": "upload", "compute": "compute", "d2h": "download"}
@@ -82,14 +82,6 @@ class LineWaits(NamedTuple):
     cause: str
     seconds: float
     waits: list[Wait]
-
-
-def format_seconds(seconds: float) -> str:
-    """Three significant digits: ``0.00042`` gives ``'420 µs'``."""
-    for unit, size in (("ns", 1e-9), ("µs", 1e-6), ("ms", 1e-3), ("s", 1)):
-        if 0 < seconds / size < 999.5:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds:,.0f} s"
 
 
 def covered(intervals: Iterable[Span | Wait]) -> float:
@@ -168,18 +160,18 @@ class Timeline:
         if not self.spans and not self.waits:
             return "Timeline: nothing was computed or copied"
         lines = [
-            f"Timeline: {format_seconds(self.seconds)}, {self.provenance}",
+            f"Timeline: {duration(self.seconds)}, {self.provenance}",
             f"  the device is busy for {self.share(self.busy())} of it, "
             f"and the host waits for {self.share(self.waited)}",
         ]
         rows = [
-            (name, f"{len(spans):,}", format_seconds(covered(spans)))
+            (name, f"{len(spans):,}", duration(covered(spans)))
             for lane, name in LANES.items()
             if (spans := [span for span in self.spans if span.lane == lane])
         ]
         lines += table([("lane", "spans", "busy"), *rows])
         for row in self.waits_by_line()[:3]:
-            waits = f"{format_seconds(row.seconds)} in {counted(len(row.waits), 'wait')} of {row.cause}"
+            waits = f"{duration(row.seconds)} in {counted(len(row.waits), 'wait')} of {row.cause}"
             lines.append(f"  {waits}, at {row.origin}" if str(row.origin) else f"  {waits}")
         return "\n".join([*lines, *[f"  {note}" for note in self.notes]])
 
@@ -188,7 +180,7 @@ def compare(before: Timeline, after: Timeline) -> str:
     """How the second stands to the first, such as "1.8 times as fast, modelled on a T4"."""
     how = " against ".join(dict.fromkeys([after.provenance, before.provenance]))
     if not (before.seconds and after.seconds):
-        return f"{format_seconds(after.seconds)} against {format_seconds(before.seconds)}, {how}"
+        return f"{duration(after.seconds)} against {duration(before.seconds)}, {how}"
     ratio = max(before.seconds / after.seconds, after.seconds / before.seconds)
     if ratio < 1.005:
         return f"as fast, {how}"

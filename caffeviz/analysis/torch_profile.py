@@ -7,7 +7,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ _ROLES = {
     "user_annotation": "annotation",
     "cuda_sync": "sync",
 }
+_AUTOGRAD = "autograd::engine::evaluate_function: "
 _SLOW_CALL = 100e-6  # A call to CUDA that neither launches nor waits is shown from this length up.
 _FOLDERS = re.compile(r"""(?<![\w.)\]])(?:[A-Za-z]:|~)?[\\/]+(?:[^\\/:"'<>|,()]+[\\/]+)+""")
 
@@ -43,7 +44,7 @@ def timeline_of_profile(document: dict[str, Any]) -> Timeline:
         if "correlation" in event.args:
             launched[event.args["correlation"]].append(index)
     operators = _Nesting(events["operator"])
-    annotations = _Nesting(events["annotation"])
+    layer_of = _layer_finder(events["annotation"], operators.top)
     endings = _Endings(work, events["sync"])
 
     host: list[Span] = []
@@ -55,7 +56,7 @@ def timeline_of_profile(document: dict[str, Any]) -> Timeline:
         if not (own or is_sync or call.end - call.start >= _SLOW_CALL):
             continue
         shown.append(call)
-        origin = Origin(code=operators.outermost(call), layer=annotations.innermost(call))
+        origin = Origin(code=operators.outermost(call).removeprefix(_AUTOGRAD), layer=layer_of(call))
         launch = None
         if is_sync:
             waits.append(Wait(*call[:3], "synchronize", origin, call.thread, on=endings.awaited(call)))
@@ -67,8 +68,8 @@ def timeline_of_profile(document: dict[str, Any]) -> Timeline:
         for index in own:
             work[index] = work[index]._replace(origin=origin, launch=launch)
     for piece in _outside(operators.top, shown):
-        origin = Origin(layer=annotations.innermost(piece))
-        host.append(Span("host", *piece[:3], "work", origin, piece.thread))
+        name, origin = piece.name.removeprefix(_AUTOGRAD), Origin(layer=layer_of(piece))
+        host.append(Span("host", piece.start, piece.end, name, "work", origin, piece.thread))
 
     used = {event.args.get("device") for event in events["device"]}
     cards = [_plain(card["name"]) for card in document.get("deviceProperties", []) if card.get("id") in used]
@@ -101,7 +102,7 @@ def _events_by_role(records: list[dict[str, Any]]) -> dict[str, list[_Event]]:
 
 @lru_cache(4096)
 def _plain(name: str) -> str:
-    return _FOLDERS.sub("", name[:2000]).removeprefix("autograd::engine::evaluate_function: ")
+    return _FOLDERS.sub("", name[:2000])
 
 
 @lru_cache(4096)
@@ -160,6 +161,21 @@ class _Nesting:
 
     def innermost(self, inner: _Event) -> str:
         return self._around(inner)[-1]
+
+
+def _layer_finder(annotations: list[_Event], operators: list[_Event]) -> Callable[[_Event], str]:
+    """An event's layer is its innermost annotation. autograd's threads work for the one that called backward."""
+    nesting = _Nesting(annotations)
+    helpers = {operator.thread for operator in operators if operator.name.startswith(_AUTOGRAD)}
+    callers = {annotation.thread for annotation in annotations} - helpers
+
+    def layer_of(event: _Event) -> str:
+        name = nesting.innermost(event)
+        if not name and event.thread in helpers and len(callers) == 1:
+            return nesting.innermost(event._replace(thread=min(callers)))
+        return name
+
+    return layer_of
 
 
 class _Endings:

@@ -68,5 +68,10 @@ def find_card(card: str | Card) -> Card:
     raise ValueError(f"no model of the card {card!r}; choose from {', '.join(CARDS)}, or pass a Card")
 
 
+def short_name(card: Card) -> str:
+    """Its key in ``CARDS``, or the name of a card of the user's own."""
+    return next((short for short, known in CARDS.items() if known == card), card.name)
+
+
 def _plain(name: str) -> str:
     return name.replace(" ", "").casefold()

@@ -147,3 +147,17 @@ def test_real_busy_times_equal_the_sums_of_their_events(name, reference):
     work = [(index, span) for index, span in enumerate(line.spans) if span.lane != "host"]
     assert len(work) == len(device)
     assert all(span.launch is not None or index in held for index, span in work)
+
+
+def test_autograd_works_under_the_annotation_of_the_thread_that_called_it(tmp_path):
+    records = [
+        event("user_annotation", "backward", 0, 100),
+        event("cpu_op", "autograd::engine::evaluate_function: MmBackward0", 10, 20, tid=2),
+        event("cpu_op", "aten::pin_memory", 40, 20, tid=3),
+    ]
+    (tmp_path / "threads.json").write_text(json.dumps({"traceEvents": records}))
+    spans = read_timeline(tmp_path / "threads.json").spans
+    assert [(s.name, s.origin.layer) for s in spans] == [
+        ("MmBackward0", "backward"),
+        ("aten::pin_memory", ""),
+    ]

@@ -1,0 +1,142 @@
+// The chart with its tools and its readout. The timeline view and the player both show it.
+
+import { button, fill, h, onKeys, select } from "../shared/dom.js";
+import { formatSeconds } from "../shared/format.js";
+
+import { Chart } from "./chart.js";
+import { Items } from "./items.js";
+
+/**
+ * @typedef {import("./chart.js").Choice & {sentence?: string}} Choice
+ *
+ * @typedef {object} Options
+ * @property {(which: number, event: number) => void} [onpick] the reader chose something of a trace's event
+ * @property {(card: string) => void} [oncard] the reader chose a card, and it is shown
+ * @property {(card: string) => Promise<any>} [ask] gives the payload of a card that the first one lacks
+ */
+
+const HINT =
+  "Hatching is where the host waits. Point at anything for its line and what happens there. " +
+  "Double-click or Ctrl + wheel zooms; drag to pan.";
+const EMPTY = "Nothing was computed or copied, so no time passed.";
+
+/** @param {any} payload from `timeline_payload` @param {Options} [options] */
+export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
+  const byCard = { ...payload.byCard };
+  let [card, wanted] = [payload.card, payload.card];
+  /** @type {(Choice | null)[]} what is picked in each timeline */
+  let picked = [];
+  /** @type {Choice | null} */
+  let latest = null;
+
+  const chart = new Chart({ onpoint: describe, onpick: pick });
+  const headline = h("span.tl-headline.cv-grow");
+  const [where, sentence] = [h("div.tl-where"), h("div.tl-sentence")];
+  const offered = payload.cards.filter((/** @type {string} */ name) => ask || name in byCard);
+  const cards = select("Card", offered, card, showCard);
+  cards.hidden = offered.length < 2;
+  const zoom = h(
+    "span.cv-segmented",
+    button("−", () => chart.zoom(0.5), { "aria-label": "Zoom out" }),
+    button("+", () => chart.zoom(2), { "aria-label": "Zoom in" }),
+    button("All", () => chart.fit(), { "aria-label": "Show all" }),
+  );
+  const element = h(
+    "div.cv-stack.tl-panel",
+    { tabindex: -1 },
+    h("div.cv-row.tl-tools", headline, cards, zoom),
+    chart.element,
+    h("div.cv-panel.tl-readout", { role: "status" }, where, sentence),
+  );
+  const zoomIn = () => chart.zoom(2);
+  const keys = { "+": zoomIn, "=": zoomIn, "-": () => chart.zoom(0.5), 0: () => chart.fit() };
+  onKeys(element, keys);
+
+  /** Frame what is picked and pointed at, and put one of them into words. @param {Choice | null} [pointed] */
+  function describe(pointed = null) {
+    chart.choices = [pointed, latest, ...picked.filter((each) => each !== latest)].filter((each) => !!each);
+    chart.redraw();
+    const choice = pointed ?? latest;
+    element.classList.toggle("tl-hinting", !choice);
+    if (!choice) {
+      const notes = new Set(chart.timelines.flatMap(({ data }) => data.notes));
+      fill(where);
+      return fill(
+        sentence,
+        chart.timelines.some(({ data }) => data.seconds) ? [...notes, HINT].join(" ") : EMPTY,
+      );
+    }
+    const [items, item] = [chart.timelines[choice.which], choice.items[0]];
+    const { where: line, layer } = items.kind(item);
+    fill(
+      where,
+      layer && h("span.cv-badge", layer),
+      h("span.cv-mono.tl-code", line),
+      h("span.cv-muted", `at ${formatSeconds(items.start[item])}`),
+    );
+    fill(sentence, choice.sentence ?? items.sentence(item));
+  }
+
+  /** @param {Choice | null} choice */
+  function pick(choice) {
+    [picked, latest] = [[], choice];
+    if (choice) chart.reveal(choice);
+    describe();
+    const event = choice ? chart.timelines[choice.which].event(choice.items[0]) : -1;
+    if (choice && event >= 0) onpick?.(choice.which, event);
+  }
+
+  /** Light what a range of events caused. @param {number} which @param {number} first @param {number} last */
+  function mark(which, first, last) {
+    const timeline = chart.timelines[which];
+    const isIn = (/** @type {number} */ item) =>
+      timeline.event(item) >= first && timeline.event(item) <= last;
+    const items = first < 0 ? [] : timeline.where(isIn);
+    const length = (/** @type {number} */ item) => timeline.end[item] - timeline.start[item];
+    items.sort((a, b) => length(b) - length(a));
+    // The readout tells of the first: the longest, unless the reader has just picked another of them.
+    const own = latest?.which === which && picked[which] !== latest ? items.indexOf(latest.items[0]) : -1;
+    if (own > 0) items.unshift(...items.splice(own, 1));
+    latest = picked[which] = items.length ? { which, items } : null;
+    if (latest) chart.reveal(latest);
+    describe();
+  }
+
+  function draw() {
+    const shown = byCard[card];
+    const events = picked.map((choice) =>
+      choice?.items.map((item) => chart.timelines[choice.which].event(item)),
+    );
+    [picked, latest] = [[], null];
+    chart.show(
+      shown.timelines.map((/** @type {any} */ data) => new Items(data)),
+      payload.titles,
+    );
+    fill(headline, shown.headline);
+    chart.canvas.setAttribute("aria-label", `Timeline: ${shown.headline}`);
+    describe();
+    events.forEach((marked, which) => {
+      marked?.sort((a, b) => a - b);
+      if (marked) mark(which, marked[0], marked[marked.length - 1]);
+    });
+  }
+
+  /** @param {string} name */
+  async function showCard(name) {
+    wanted = name;
+    try {
+      if (!(name in byCard)) Object.assign(byCard, (await ask?.(name))?.byCard);
+    } catch (error) {
+      cards.set(card);
+      return fill(sentence, /** @type {Error} */ (error).message);
+    }
+    if (name !== wanted || name === card) return;
+    card = name;
+    cards.set(card);
+    draw();
+    oncard?.(card);
+  }
+
+  draw();
+  return { element, chart, keys, pick, mark, showCard, picked: () => latest };
+}

@@ -1,0 +1,155 @@
+"""What panel.js draws: one or two timelines as columns of numbers, with their sentences and tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caffeviz.analysis.timeline import Span, Timeline, Wait, compare, covered
+from caffeviz.profiling.cards import CARDS
+from caffeviz.text import duration
+from caffeviz.views.timeline import sentences
+from caffeviz.views.timeline.rows import rows_of, style_of
+
+# Up to so many spans every card's model travels along, so that switching needs no kernel.
+SPANS_WITH_ALL_CARDS = 2_000
+SPANS_WITH_ALL_CARDS_SAVED = 25_000
+LINES_LISTED = 20
+LAYERS_LISTED = 400
+
+
+def own_card(timelines: Sequence[Timeline]) -> str:
+    """What the card switch calls the timelines as they were given."""
+    names = [line.card if line.source == "modelled" else "measured" for line in timelines]
+    return " and ".join(dict.fromkeys(names))
+
+
+def card_choices(timelines: Sequence[Timeline]) -> list[str]:
+    """Only a trace's timeline can be modelled on another card."""
+    choices = list(CARDS) if all(line.on_card for line in timelines) else []
+    return choices if own_card(timelines) in choices else [own_card(timelines), *choices]
+
+
+def on_card(timelines: Sequence[Timeline], card: str) -> list[Timeline]:
+    if card == own_card(timelines):
+        return list(timelines)
+    return [line.on_card(card) if line.on_card else line for line in timelines]
+
+
+def headline(timelines: Sequence[Timeline], titles: Sequence[str]) -> str:
+    if len(timelines) == 2:
+        return f"{titles[1]} is {compare(*timelines)}"
+    (line,) = timelines
+    return f"{duration(line.seconds)}, {line.provenance} · device busy {line.share(line.busy())}"
+
+
+def timeline_payload(
+    timelines: Sequence[Timeline], titles: Sequence[str], card: str | None = None, saved: bool = False
+) -> dict[str, Any]:
+    """The timelines on ``card`` (by default as they are), and on the other cards too if they are short."""
+    choices, card = card_choices(timelines), card or own_card(timelines)
+    most = SPANS_WITH_ALL_CARDS_SAVED if saved else SPANS_WITH_ALL_CARDS
+    by_card = {}
+    for name in choices if sum(len(line.spans) for line in timelines) <= most else [card]:
+        lines = on_card(timelines, name)
+        by_card[name] = {"headline": headline(lines, titles), "timelines": [_pack(line) for line in lines]}
+    return {"titles": list(titles), "cards": choices, "card": card, "byCard": by_card}
+
+
+def _pack(timeline: Timeline) -> dict[str, Any]:
+    """Items are the spans, then the waits, then the layers' bands. A missing index is -1."""
+    spans, waits = timeline.spans, timeline.waits
+    items: list[Span | Wait] = [*spans, *waits]
+    kinds, kind_of = _kinds(spans, waits)
+    starts, ends = [item.start for item in items], [item.end for item in items]
+    rows = []
+    for row in rows_of(timeline):
+        if row.bands:
+            numbers: dict[tuple[str, str], int] = {}
+            for band in row.bands:
+                if band[2:] not in numbers:
+                    numbers[band.name, band.pass_name] = len(kinds)
+                    layer = f"{band.name} {band.pass_name}".strip()
+                    sentence = sentences.about_layer(layer, row.lane == "host")
+                    style = "backward" if band.pass_name == "backward" else "layer"
+                    kinds.append(_kind(style, band.name, sentence, "", layer))
+                kind_of.append(numbers[band.name, band.pass_name])
+            rows.append({"lane": "layers", "items": np.arange(len(starts), len(kind_of), dtype=np.int32)})
+            starts += [band.start for band in row.bands]
+            ends += [band.end for band in row.bands]
+        indices = np.array(row.items, np.int32)
+        rows.append({"lane": row.lane, "title": row.title, "share": row.share, "items": indices})
+
+    position = {id(wait): index for index, wait in enumerate(waits, len(spans))}
+    return {
+        "seconds": timeline.seconds,
+        "summary": headline([timeline], []),
+        "notes": list(timeline.notes),
+        "rows": rows,
+        "kinds": kinds,
+        "kind": np.array(kind_of, np.int32),
+        "start": np.array(starts, np.float64),
+        "end": np.array(ends, np.float64),
+        "event": _indices([item.event for item in items]),
+        "launch": _indices([span.launch for span in spans]),
+        "awaited": _indices([span.behind for span in spans] + [wait.on for wait in waits]),
+        "waits": [
+            {
+                "where": str(row.origin),
+                "cause": row.cause,
+                "seconds": row.seconds,
+                "items": _indices([position[id(wait)] for wait in row.waits]),
+            }
+            for row in timeline.waits_by_line()[:LINES_LISTED]
+        ],
+        "layers": _layers(timeline),
+    }
+
+
+def _indices(values: Sequence[int | None]) -> np.ndarray:
+    return np.array([-1 if value is None else value for value in values], np.int32)
+
+
+def _kind(style: str, label: str, sentence: str, where: str, layer: str) -> dict[str, str]:
+    return {"style": style, "label": label, "sentence": sentence, "where": where, "layer": layer}
+
+
+def _kinds(spans: list[Span], waits: list[Wait]) -> tuple[list[dict[str, str]], list[int]]:
+    """Items that differ only in their times share a kind, which holds their words. Also each item's kind."""
+    launched = {span.launch: span for span in spans}
+    kinds: list[dict[str, str]] = []
+    numbers: dict[tuple[Any, ...], int] = {}
+    kind_of = []
+
+    def add(key: tuple[Any, ...], item: Span | Wait, style: str, label: str, sentence: str) -> None:
+        numbers[key] = len(kinds)
+        layer = f"{item.origin.layer} {item.origin.pass_name}".strip()
+        kinds.append(_kind(style, label, sentence, str(item.origin), layer))
+
+    for index, span in enumerate(spans):
+        work = launched.get(index)
+        key: tuple[Any, ...] = (span.lane, span[3:9], work.name if work else None)
+        if key not in numbers:
+            sentence = sentences.about_launch(work) if work else sentences.about_work(span)
+            add(key, span, style_of(span), span.name, sentence)
+        kind_of.append(numbers[key])
+    for wait in waits:
+        awaited = None if wait.on is None else spans[wait.on]
+        key = (wait[2:5], awaited.name if awaited else None)
+        if key not in numbers:
+            add(key, wait, "wait", wait.cause, sentences.about_wait(wait, awaited))
+        kind_of.append(numbers[key])
+    return kinds, kind_of
+
+
+def _layers(timeline: Timeline) -> list[dict[str, Any]]:
+    """Each layer and pass with its time on the host and on the device, the dearest first."""
+    rows: list[dict[str, Any]] = [
+        {
+            "layer": " ".join(key).strip(),
+            "host": covered(span for span in spans if span.lane == "host"),
+            "device": covered(span for span in spans if span.lane != "host"),
+        }
+        for key, spans in timeline.layers().items()
+    ]
+    return sorted(rows, key=lambda row: -max(row["host"], row["device"]))[:LAYERS_LISTED]

@@ -1,0 +1,76 @@
+"""Arranging a timeline's spans, waits and layers in rows, for the widget and for the picture."""
+
+from collections import defaultdict
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from caffeviz.analysis.timeline import LANES, Lane, Span, Timeline, Wait
+
+MAX_ROWS_A_LANE = 4
+
+
+class Band(NamedTuple):
+    """A stretch of one lane in which the same layer and pass are at work."""
+
+    start: float
+    end: float
+    name: str
+    pass_name: str
+
+
+class Row(NamedTuple):
+    lane: Lane
+    title: str
+    share: str  # Of the time: how long an engine is busy, or the host waits.
+    items: list[int]  # Indices into the timeline's spans followed by its waits, in order of time.
+    bands: list[Band]
+
+
+def style_of(item: Span | Wait) -> str:
+    """Which of the views' looks it gets: "host", "launch", "device", "copy", "pageable" or "wait"."""
+    if isinstance(item, Wait):
+        return "wait"
+    if item.lane == "host":
+        return "launch" if item.kind == "launch" else "host"
+    if item.lane == "compute":
+        return "device"
+    return "pageable" if item.kind == "pageable copy" else "copy"
+
+
+def rows_of(timeline: Timeline) -> list[Row]:
+    """A row for each lane. A real card may run two things at once; then each stream or thread gets a row."""
+    items: list[Span | Wait] = [*timeline.spans, *timeline.waits]
+    starts = [item.start for item in items]
+    streams = [span.stream for span in timeline.spans] + [wait.thread for wait in timeline.waits]
+    lanes = [span.lane for span in timeline.spans] + ["host"] * len(timeline.waits)
+    members: dict[str, list[int]] = defaultdict(list)
+    for index in sorted(range(len(items)), key=starts.__getitem__):
+        members[lanes[index]].append(index)
+
+    rows = []
+    for lane, title in LANES.items():
+        own = members[lane]
+        if lane == "host":
+            share = f"waits {timeline.share(timeline.waited)}"
+        else:
+            share = f"busy {timeline.share(timeline.busy(lane))}" if own else "idle"
+        groups = [own]
+        if any(streams[a] != streams[b] and starts[b] < items[a].end for a, b in pairwise(own)):
+            order = dict.fromkeys(streams[index] for index in own)
+            place = {stream: min(rank, MAX_ROWS_A_LANE - 1) for rank, stream in enumerate(order)}
+            groups = [[] for _ in set(place.values())]
+            for index in own:
+                groups[place[streams[index]]].append(index)
+        for number, group in enumerate(groups):
+            bands = _bands([items[index] for index in group]) if lane in ("host", "compute") else []
+            rows.append(Row(lane, "" if number else title, "" if number else share, group, bands))
+    return rows
+
+
+def _bands(items: list[Span | Wait]) -> list[Band]:
+    bands = []
+    for (layer, pass_name), group in groupby(items, lambda item: item.origin[3:]):
+        if layer:
+            run = list(group)
+            bands.append(Band(run[0].start, max(item.end for item in run), str(layer), str(pass_name)))
+    return bands

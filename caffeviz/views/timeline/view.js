@@ -1,0 +1,75 @@
+// The timeline view: the panel, its tables, and the arrow keys.
+
+import { fill, h, segmented } from "../shared/dom.js";
+
+import { timelinePanel } from "./panel.js";
+import { layersTable, waitsTable } from "./tables.js";
+
+/** @param {import("../shared/host.js").Context} context */
+export function render({ el, payload, state, request, live, heading, keys }) {
+  const panel = timelinePanel(payload, {
+    ask: live ? (card) => request("card", { card }) : undefined,
+    oncard(card) {
+      state.set("card", card);
+      drawTables();
+    },
+  });
+  const { chart } = panel;
+  const tables = h("div.tl-tables");
+  let listed = waitsTable; // Two timelines have room for one kind of table at a time.
+  const kinds = [
+    [waitsTable, "Waits"],
+    [layersTable, "Layers"],
+  ];
+  const chooser = segmented("Tables", kinds, listed, (kind) => {
+    listed = kind;
+    drawTables();
+  });
+
+  function drawTables() {
+    const { timelines } = chart;
+    const hasLayers = timelines.some(({ data }) => data.layers.length);
+    const isPair = timelines.length > 1;
+    const shown = isPair ? [listed] : hasLayers ? [waitsTable, layersTable] : [waitsTable];
+    const of = (/** @type {any} */ items, /** @type {number} */ which) =>
+      shown.map((table) => table(items, which, isPair ? payload.titles[which] : "", panel.pick));
+    fill(tables, timelines.map(of));
+    chooser.hidden = !(isPair && hasLayers);
+    tables.hidden = timelines.every(({ data }) => !data.seconds);
+  }
+
+  /** Pick the next item along the row, or the nearest in another. @param {number} along @param {number} down */
+  function move(along, down) {
+    const rows = chart.timelines
+      .flatMap((items, which) => items.rows.map((row, number) => ({ items, which, number, row })))
+      .filter(({ row }) => row.items.length);
+    const now = panel.picked();
+    if (!now) return rows.length && panel.pick({ which: rows[0].which, items: [rows[0].row.items[0]] });
+    const [item] = now.items;
+    const at = rows.findIndex(
+      ({ items, which, number }) => which === now.which && number === items.rowOf[item],
+    );
+    const { items, which, number, row } = rows[at + down] ?? rows[at];
+    const next = down
+      ? items.nearest(number, rows[at].items.start[item], Number.POSITIVE_INFINITY)
+      : (row.items[row.items.indexOf(item) + along] ?? item);
+    panel.pick({ which, items: [next] });
+  }
+
+  heading("Timeline");
+  panel.element.querySelector(".tl-headline").after(chooser);
+  el.classList.add("tl-root");
+  el.classList.toggle("tl-pair", chart.timelines.length > 1);
+  el.append(panel.element, tables);
+  drawTables();
+  keys({
+    ...panel.keys,
+    ArrowLeft: () => move(-1, 0),
+    ArrowRight: () => move(1, 0),
+    ArrowUp: () => move(0, -1),
+    ArrowDown: () => move(0, 1),
+    Enter: () => panel.picked() && chart.zoomTo(panel.picked()),
+  });
+  state.on("card", panel.showCard);
+  panel.showCard(state.get("card"));
+}
