@@ -179,6 +179,10 @@ class DB:
             while batch := cursor.take_arrays(size, is_color):
                 yield batch[0].astype(np.float32), batch[1].astype(np.float32)
 
+    def revision(self) -> object:
+        """A value that changes with each commit. None once this database is closed, replaced or removed."""
+        return self._environment and self._environment.revision()
+
     def __enter__(self) -> Self:
         return self
 

@@ -188,6 +188,14 @@ class Environment:
             except lmdb.MapResizedError:
                 self._resize(0)  # Another process grew the map: adopt its size.
 
+    def revision(self) -> tuple[int, ...] | None:
+        """Something that changes when the records do. None if the folder no longer holds this file."""
+        with self.lock:
+            if self._lmdb is None or _identity(self.folder) != self._file:
+                return None
+            status = os.fstat(self._reader.fileno())
+            return status.st_ino, status.st_mtime_ns, self._lmdb.info()["last_txnid"]
+
     def require_intact(self, transaction: Any) -> None:
         """A writer spares only the pages of readers that have signed the lock file."""
         if not self._locking and self._lmdb.info()["last_txnid"] != transaction.id():

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import threading
 import weakref
 from collections import Counter
@@ -24,6 +25,7 @@ from caffeviz.proto import Datum
 from caffeviz.views.gallery import catalogue
 from caffeviz.views.record.source import RecordSource
 from caffeviz.views.wire import pack
+from tests.db.helpers import in_a_process
 from tests.views import databases
 
 WRITTEN = Path(__file__).parents[1] / "data" / "written"
@@ -109,6 +111,43 @@ def test_finding_by_key_prefix_and_position(thousand):
     }.items():
         with pytest.raises(LookupError, match=cause):
             view.answer_find(text)
+
+
+def test_finding_by_file_name(tmp_path):
+    names = ["dogs/bobcat.jpg", "cats/Cat.JPG", "dogs\\001.jpg", "cats/001.jpg", "cats/1001.jpg", "猫.png"]
+    keys = [f"{i:08d}_{name}" for i, name in enumerate(names)]
+    view = show(databases.write_db(tmp_path / "db", dict.fromkeys(keys, b"").items()))
+    texts = ["cat.jpg", "bob", " cats/001.jpg ", "dogs/001.jpg", "1001", "猫"]
+    assert [view.answer_find(text) for text in texts] == [1, 0, 3, 2, 4, 5]
+    assert [view.answer_find("001.jpg", after) for after in (-1, 2, 3)] == [2, 3, 2]
+    with pytest.raises(LookupError, match="file name"):
+        view.answer_find("cow.jpg")
+
+
+def test_what_is_saved_holds_no_absolute_path(tmp_path):
+    keys = ["00000000_/home/private/a.jpg", "00000001_C:\\private\\b.jpg", "00000002_cats/c.jpg"]
+    path = databases.write_db(tmp_path / "db", ((key, array_to_datum(np.ones((1, 2, 2)))) for key in keys))
+    view = show(path, selection=0)
+    view.save(tmp_path / "page.html")
+    view.save(tmp_path / "page.svg")
+    saved = (
+        pack(view.saved_payload())
+        + (tmp_path / "page.html").read_bytes()
+        + (tmp_path / "page.svg").read_bytes()
+    )
+    assert b"private" not in saved and tmp_path.name.encode() not in saved
+    assert [card["key"][9:] for card in view.saved_payload()["held"]] == ["…/a.jpg", "…/b.jpg", "cats/c.jpg"]
+    assert view.answer_record(0)["key"] == keys[0] == view.selected_key.decode()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot replace an open database")
+def test_it_follows_a_database_that_another_process_replaces_while_it_is_open(tmp_path):
+    script = "from tests.views import databases; databases.numbered(sys.argv[1], 50, labels=1)"
+    with open_db(databases.numbered(tmp_path / "db", 50)) as db:
+        view = show(db)
+        assert in_a_process(script, tmp_path / "db") == 0
+        assert view.answer_record(1)["census"]["version"] == 2
+        assert {card["label"] for card in view.answer_page(None, 1)["cards"]} == {0}
 
 
 def test_choices_are_readable_and_checked(thousand):
@@ -215,7 +254,7 @@ def test_damaged_bytes_are_described_and_never_raise(data):
     at = data.draw(st.integers(0, 12) | st.just(len(raw)))
     raw[at : at + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=4))
     source = RecordSource(bytes(raw), b"key", {})
-    assert pack(source.payload()) and source.scene().labels
+    assert pack(source.payload()) and source.drawing(small=True).items
     assert bool(source.content.problem) != bool(source.planes)
 
 

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 
 from caffeviz.db import DB, open_db
-from caffeviz.db.folder import DATA
 from caffeviz.proto import Datum, wire
 from caffeviz.views.record.content import find_datum
 
@@ -58,7 +57,7 @@ class _Sorter:
 class Catalogue:
     """What has been learnt of a database. Use its methods inside ``reading``.
 
-    It does not hold the database open. Once the reader's own DB is closed, each look opens the folder anew.
+    It does not hold the database open. Once the reader's own DB is closed or replaced, each look opens the folder anew.
     """
 
     def __init__(self, db: DB) -> None:
@@ -66,7 +65,7 @@ class Catalogue:
             raise ValueError("the database was never opened; use open_db(path)")
         self.path, self._theirs = db.path, weakref.ref(db)
         self._lock = threading.RLock()  # The browser's requests may come on another thread.
-        self._stamp: object = None
+        self._revision: object = None
         self.version = 0  # Goes up whenever the database is found to have changed.
         self._forget(0)
 
@@ -79,11 +78,11 @@ class Catalogue:
         self.formats: Counter[tuple] = Counter()  # By (encoded, holds bytes, channels, height, width).
 
     def _usable(self) -> DB | None:
-        """The reader's DB, unless it is closed, or a running cell might close it under this thread."""
+        """The reader's DB, unless it is closed or replaced, or a running cell might close it under this thread."""
         db = self._theirs()
-        if db is None or db.mode is None or db.path != self.path:
+        if db is None or db.path != self.path or db.revision() is None:
             return None
-        # Until its first commit, the folder of a new database may still hold the old one.
+        # Until it is closed, the folder of a new database may still hold the old one.
         return db if db.mode == "new" or threading.current_thread() is threading.main_thread() else None
 
     @contextmanager
@@ -93,11 +92,9 @@ class Catalogue:
             db = open_db(self.path) if theirs is None else theirs
             self._db = weakref.proxy(db)
             try:
-                file = self.path / DATA
-                stamp = len(db), file.exists() and (file.stat().st_ino, file.stat().st_mtime_ns)
-                if stamp != self._stamp:
-                    self._forget(stamp[0])
-                    self._stamp, self.version = stamp, self.version + 1
+                if (revision := db.revision()) != self._revision:
+                    self._forget(len(db))
+                    self._revision, self.version = revision, self.version + 1
                 yield
             finally:
                 if db is not theirs:
@@ -123,6 +120,9 @@ class Catalogue:
         self._marks += takewhile(key.__ge__, self._more_marks())
         mark = bisect_right(self._marks, key) - 1
         return mark * _STRIDE + sum(1 for _ in takewhile(key.__gt__, self._db.keys(self._marks[mark])))
+
+    def keys(self) -> Iterator[bytes]:
+        return self._db.keys()
 
     def records(self, indices: Iterable[int]) -> Iterator[tuple[int, bytes, bytes]]:
         """The position, key and value of each."""

@@ -4,14 +4,14 @@ import { mountRecord, picture } from "../record/record.js";
 import { button, fill, h, onKeys, select } from "../shared/dom.js";
 import { formatCount, plural } from "../shared/format.js";
 import { describeCensus, histogram } from "./histogram.js";
-import { kernelShelf, savedShelf } from "./shelf.js";
+import { kernelRecords, savedRecords } from "./records.js";
 
 const SLICES_UNASKED = 4; // The labels of a large database are counted only on request.
 
 /** @param {import("../shared/host.js").Context} context */
 export function render({ el, payload, state, request, live, heading, announce, keys }) {
   const { perPage } = payload;
-  const shelf = live ? kernelShelf(request) : savedShelf(payload);
+  const records = live ? kernelRecords(request) : savedRecords(payload);
   let { census, first: shown } = payload;
   let [turn, slices, isLoading, isStale] = [0, 0, false, false];
 
@@ -49,7 +49,7 @@ export function render({ el, payload, state, request, live, heading, announce, k
   });
   const find = async () => {
     try {
-      const index = await shelf.find(finder.value);
+      const index = await records.find(finder.value, state.get("selection") ?? -1);
       warn("");
       state.set("label", null);
       state.set("page", Math.floor(index / perPage));
@@ -158,7 +158,7 @@ export function render({ el, payload, state, request, live, heading, announce, k
       isStale = false;
       const [label, page] = [state.get("label"), state.get("page")];
       try {
-        const answer = await shelf.page(label, page);
+        const answer = await records.page(label, page);
         isStale ||= Boolean(answer.pending);
         if (!isStale) {
           if (shown.label !== label || shown.page !== page) warn(answer.notice);
@@ -187,8 +187,9 @@ export function render({ el, payload, state, request, live, heading, announce, k
       detail.hidden = true;
       return;
     }
-    const record = known ?? (await shelf.record(index).catch((error) => error));
+    const record = known ?? (await records.record(index).catch((error) => error));
     if (mine !== turn) return;
+    if (!known && record.census) takeCensus(record.census);
     const body = h("div.cv-stack");
     const title = h("b.cv-grow", `Record #${formatCount(index)}`);
     fill(

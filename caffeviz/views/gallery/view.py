@@ -4,24 +4,21 @@ import operator
 import re
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import traitlets
 
 from caffeviz.db import DB
+from caffeviz.text import clip, printable, shape_text
 from caffeviz.views.base import View
-from caffeviz.views.blob import picture
-from caffeviz.views.blob.scene import Scene
+from caffeviz.views.drawing import Drawing
 from caffeviz.views.gallery.catalogue import NO_DATUM, NO_LABEL, Catalogue
-from caffeviz.views.gallery.picture import scene_of
+from caffeviz.views.gallery.drawing import page_drawing
+from caffeviz.views.gallery.keys import find_name, without_absolute_path
 from caffeviz.views.record.content import find_datum, read
 from caffeviz.views.record.source import Classes, RecordSource, class_names, label_text
 from caffeviz.views.record.thumbnail import encode, thumbnail
 from caffeviz.views.wire import pack
-from caffeviz.views.words import clip, printable, shape_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_PER_PAGE = 200
 MOST_BARS = 1000  # With more labels than this, the histogram has the commonest.
@@ -134,8 +131,9 @@ class GalleryView(View):
         content = read(value)
         image, notes = (None, []) if content.array is None else thumbnail(content, 128)
         label = NO_DATUM if content.datum is None else NO_LABEL if content.label is None else content.label
-        card = {"index": index, "key": printable(key), "label": label, "caption": self._name(label)}
-        return card | {"about": content.about, "notes": notes, "image": image and encode(image)}, image
+        card = {"index": index, "key": printable(without_absolute_path(key)), "label": label}
+        card |= {"caption": self._name(label), "about": content.about, "notes": notes}
+        return card | {"image": image and encode(image)}, image
 
     def _page(self, label: int | None, page: int, wait: bool) -> tuple[dict[str, Any], list[Any]]:
         """A page, or the last if there are fewer, and its images. Without ``wait`` it may be ``pending``."""
@@ -186,33 +184,37 @@ class GalleryView(View):
             return self._census()
 
     def answer_record(self, index: int) -> dict[str, Any]:
-        return self._record(index).payload()
+        return self._record(index).payload() | {"census": self._census()}
 
     def answer_planes(self, index: int, args: dict[str, Any]) -> dict[str, Any]:
         return self._record(index).answer(**args)
 
-    def answer_find(self, text: str) -> int:
-        """The position of the record with this key, else the position that it spells, else of a key it begins."""
+    def answer_find(self, text: str, after: int = -1) -> int:
+        """The position of the record with this key, position, start of a key or file name, tried in that order.
+
+        Of several files, it is the next past position ``after``.
+        """
         catalogue, key = self._catalogue, text.encode("utf-8", "replace")[:511]
-        number = re.fullmatch(
-            r"#?(0|[1-9][0-9,]{0,20})", text.strip()
-        )  # Padded digits are a key, as Caffe's are.
+        # Padded digits are a key, as Caffe's are.
+        number = re.fullmatch(r"#?(0|[1-9][0-9,]{0,20})", text.strip())
         position = int(number[1].replace(",", "")) if number else None
         with catalogue.reading():
             index = catalogue.index_of(key)
             found = catalogue.key_at(index) if index < catalogue.total else b""
-        if found != key and position is not None and position < catalogue.total:
-            return position
-        if found and found.startswith(key):
-            return index
+            if found != key and position is not None and position < catalogue.total:
+                return position
+            if found and found.startswith(key):
+                return index
+            if (named := find_name(catalogue.keys(), key.strip(), after)) is not None:
+                return named
         beyond = "" if position is None else f", and there is no record {position:,}"
-        raise LookupError(f"No key starts with {text!r}{beyond}.")
+        raise LookupError(f"No key starts with {text!r} or has it in its file name{beyond}.")
 
     # Text, picture and saved page.
 
     def _showing(self, page: dict[str, Any]) -> str:
         total, first = self._catalogue.total, page["page"] * self._per_page
-        title = f"{self.payload['name']}: {total:,} record{'s' * (total != 1)}"
+        title = f"{self.payload['name']}: {total:,} {'record' if total == 1 else 'records'}"
         span = f"{first:,} to {first + len(page['cards']) - 1:,}" if page["cards"] else "none"
         among = "" if self.label is None else f" of those with label {self._name(self.label)}"
         return f"{title}, showing {span}{among}" if total else title
@@ -227,7 +229,7 @@ class GalleryView(View):
             return f"{self.payload['name']}: {error}"
         lines = [self._showing(page)]
         for card in page["cards"][:_LISTED]:
-            label = f", label {card['caption']}" * (card["label"] < NO_LABEL)
+            label = f", label {card['caption']}" if card["label"] < NO_LABEL else ""
             lines.append(f"  {clip(card['key'], 60)}: {card['about']}{label}")
         if (rest := len(page["cards"]) - _LISTED) > 0:
             lines.append(f"  and {rest} more on this page")
@@ -240,37 +242,34 @@ class GalleryView(View):
         catalogue = self._catalogue
         formats: Counter[str] = Counter()
         for (encoded, holds_bytes, *shape), count in catalogue.formats.items():
-            formats["encoded" if encoded else f"{'raw' if holds_bytes else 'float'} {shape_text(shape)}"] += (
-                count
-            )
+            kind = "raw" if holds_bytes else "float"
+            formats["encoded" if encoded else f"{kind} {shape_text(shape)}"] += count
         formats += Counter({"no Datum": catalogue.counts[NO_DATUM]})
         labels = {self._name(label): n for label, n in sorted(catalogue.counts.items()) if label != NO_DATUM}
-        part = f" in the first {catalogue.counted:,} records" * (catalogue.counted < catalogue.total)
+        part = f" in the first {catalogue.counted:,} records" if catalogue.counted < catalogue.total else ""
         lines = []
         for noun, counts in {"formats": dict(formats.most_common()), "labels": labels}.items():
             listed = [f"{name} ({count:,})" for name, count in list(counts.items())[:20]]
-            more = f", and {len(counts) - 20:,} more" * (len(counts) > 20)
-            lines += [f"{noun}{part}: {', '.join(listed)}{more}"] * bool(listed)
+            if len(counts) > 20:
+                listed.append(f"and {len(counts) - 20:,} more")
+            if listed:
+                lines.append(f"{noun}{part}: {', '.join(listed)}")
         return lines
 
-    def _scene(self) -> Scene:
+    def drawing(self, small: bool) -> Drawing:
         page, images = self._page(self.label, self.page, wait=True)
         captions = [card["caption"] if card["image"] else card["about"] for card in page["cards"]]
         notes = dict.fromkeys(note for card in page["cards"] for note in card["notes"])
         tiles = list(zip(images, captions, strict=True))
-        return scene_of(self._showing(page), tiles, clip("; ".join(notes), 120), self._bars())
-
-    def draw(self, figure: "Figure") -> None:
-        picture.draw(self._scene(), figure)
-
-    def picture(self) -> bytes:
-        return picture.picture(self._scene())
+        return page_drawing(self._showing(page), tiles, "; ".join(notes), self._bars())
 
     def saved_payload(self) -> Any:
         """The page on screen and as many of the first records as fit."""
         catalogue = self._catalogue
         first = self._page(self.label, self.page, wait=True)[0]
-        shown = [self.selection] * (self.selection is not None) + [card["index"] for card in first["cards"]]
+        shown = [card["index"] for card in first["cards"]]
+        if self.selection is not None:
+            shown.insert(0, self.selection)
         cards: dict[int, Any] = {}
         opened: dict[int, Any] = {}
         room, unread = SAVED_BYTES, 4 * SAVED_BYTES
@@ -283,7 +282,8 @@ class GalleryView(View):
                     break
                 cards[index], unread = self._card(index, key, value)[0], unread - len(value)
                 if not is_extra or (room > 0 and len(opened) < SAVED_RECORDS):
-                    opened[index] = RecordSource(value, key, self._names).payload(SAVED_BYTES // len(shown))
+                    record = RecordSource(value, without_absolute_path(key), self._names)
+                    opened[index] = record.payload(SAVED_BYTES // len(shown))
                     room -= len(pack(opened[index]))
             # Where each record stands among those of its label, or -1 if it is past those counted.
             ranks = catalogue.ranks(cards)

@@ -1,20 +1,18 @@
 """The Python side of the record view, for its own widget and for the gallery."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from caffeviz.proto import Datum, wire
+from caffeviz.text import printable
 from caffeviz.views.blob import BlobSource
-from caffeviz.views.blob.scene import Label, Patch, Scene, scene_of
 from caffeviz.views.blob.source import BUDGET
 from caffeviz.views.blob.text import summary
+from caffeviz.views.drawing import Drawing, Label, fitted
 from caffeviz.views.record.content import Content, read
-from caffeviz.views.record.thumbnail import encode, thumbnail
-from caffeviz.views.words import printable
+from caffeviz.views.record.thumbnail import encode, in_square, thumbnail
 
 _MOST_FIELDS = 24
 _DUMPED = 128  # Bytes shown of a value that is no Datum.
@@ -34,14 +32,6 @@ def class_names(classes: Classes) -> dict[int, str]:
 
 def label_text(label: int | None, names: dict[int, str]) -> str:
     return "no label" if label is None else f"{label} {names[label]}" if label in names else str(label)
-
-
-def fitted(image: Image.Image, x: int, y: int, size: int) -> Patch:
-    """The image in the middle of a square."""
-    scale = size / max(image.size)
-    width, height = (max(1, round(side * scale)) for side in image.size)
-    left, top = x + (size - width) // 2, y + (size - height) // 2
-    return Patch(left, top, width, height, np.asarray(image.convert("RGB")))
 
 
 def _fields(content: Content) -> Iterator[dict[str, Any]]:
@@ -70,7 +60,7 @@ def _fields(content: Content) -> Iterator[dict[str, Any]]:
             "value": value,
             "size": end,
             "head": head,
-            "hex": rest + " …" * (end > start + 4),
+            "hex": f"{rest} …" if end > start + 4 else rest,
         }
         at += end
 
@@ -103,7 +93,7 @@ class RecordSource:
     def _explanation(self) -> str:
         content = self.content
         assert content.array is not None
-        order = " Caffe's colour order is blue, green, red." * (len(content.array) == 3)
+        order = " Caffe's colour order is blue, green, red." if len(content.array) == 3 else ""
         if content.datum.encoded:
             return f"The {content.kind} file is decoded on reading, and gives the shape.{order}"
         field = "data" if content.kind == "raw" else "float_data"
@@ -122,9 +112,11 @@ class RecordSource:
             start = content.stored[:_DUMPED]
             payload["dump"] = {"count": len(start), "hex": start.hex(" "), "text": printable(start)}
         if self.planes:
-            image, notes = thumbnail(content, 256)
-            payload |= {"image": encode(image), "notes": notes, "explanation": self._explanation()}
+            with suppress(ModuleNotFoundError):  # Python in a browser has no Pillow.
+                image, notes = thumbnail(content, 256)
+                payload |= {"image": encode(image), "notes": notes}
             payload |= {"planes": self.planes.payload(budget), "settings": self._settings}
+            payload["explanation"] = self._explanation()
         return payload
 
     def answer(self, **args: Any) -> dict[str, Any]:
@@ -141,16 +133,14 @@ class RecordSource:
         lines.append(f"values: {summary(self.planes.stats[0])}" if self.planes else content.problem)
         return "\n".join(lines + self._remarks())
 
-    def scene(self) -> Scene:
+    def drawing(self, small: bool) -> Drawing:
         """The picture and the fields, above the planes."""
         lines = self.text().splitlines()
-        top = max(132 * bool(self.planes), 16 * len(lines)) + 12
-        below = (
-            scene_of(self.planes, self.planes.settings | self._settings, small=True) if self.planes else None
+        drawing, left = Drawing(640, 16 * len(lines) + 12), 148 if self.planes else 8
+        drawing.add(
+            *(Label(left, 16 + 16 * i, fitted(line, 632 - left, 12), 12) for i, line in enumerate(lines))
         )
-        scene = Scene(max(560, below.width if below else 0), top + (below.height if below else 0), True)
-        scene.add(Label(140 * bool(below), 16 + 16 * i, line, size=12) for i, line in enumerate(lines))
-        if below:
-            scene.add([fitted(thumbnail(self.content, 128)[0], 0, 8, 128)])
-            scene.add([*below.patches, *below.labels], left=-8, top=top)
-        return scene
+        if self.planes:
+            drawing.add(in_square(thumbnail(self.content, 128)[0], 8, 8, 128))
+            drawing.paste(self.planes.drawing(small, **self._settings), 0, max(144, drawing.height))
+        return drawing

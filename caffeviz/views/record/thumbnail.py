@@ -2,13 +2,17 @@
 
 import io
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
 from caffeviz.views import palette
 from caffeviz.views.blob.panels import ODD
+from caffeviz.views.drawing import Pixels
 from caffeviz.views.record.content import Content
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 _MOST_TILES = 9
 _DARK = 32  # Bytes that all lie below this, such as a map of classes, would look black.
@@ -29,11 +33,14 @@ def _plane(array: np.ndarray) -> tuple[np.ndarray, str]:
     columns = math.ceil(math.sqrt(shown))
     tiles = np.pad(array[:shown], ((0, -shown % columns), (0, 0), (0, 0)), mode="minimum")
     mosaic = tiles.reshape(-1, columns, height, width).transpose(0, 2, 1, 3).reshape(-1, columns * width)
-    return mosaic, f"{shown}{f' of {channels:,}' * (shown < channels)} channels side by side"
+    some = f"{shown} of {channels:,}" if shown < channels else shown
+    return mosaic, f"{some} channels side by side"
 
 
-def thumbnail(content: Content, size: int) -> tuple[Image.Image, list[str]]:
+def thumbnail(content: Content, size: int) -> tuple["Image.Image", list[str]]:
     """A picture at most ``size`` pixels wide and high, and what was done to the values to make it."""
+    from PIL import Image
+
     array = content.array
     assert array is not None
     notes = []
@@ -45,11 +52,13 @@ def thumbnail(content: Content, size: int) -> tuple[Image.Image, list[str]]:
         odd = None
     if is_colour:
         image = Image.merge("RGB", [Image.fromarray(plane) for plane in array[2::-1]])
-        notes += ["alpha left out"] * (len(array) == 4)
+        if len(array) == 4:
+            notes.append("alpha left out")
     else:
         plane, how = _plane(array)
         image = Image.fromarray(plane)
-        notes += [how] * bool(how)
+        if how:
+            notes.append(how)
     if odd is not None:
         image = image.convert("RGB")
         image.paste(
@@ -69,7 +78,15 @@ def _stretched(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     return levels.round().astype(np.uint8), None if known is array else ~finite
 
 
-def encode(image: Image.Image) -> bytes:
+def in_square(image: "Image.Image", x: int, y: int, size: int) -> Pixels:
+    """The image in the middle of a square of a drawing."""
+    scale = size / max(image.size)
+    width, height = (max(1, round(side * scale)) for side in image.size)
+    left, top = x + (size - width) // 2, y + (size - height) // 2
+    return Pixels(left, top, width, height, np.asarray(image.convert("RGB")))
+
+
+def encode(image: "Image.Image") -> bytes:
     """The file that a browser shows: exact where it is small enough to be enlarged."""
     file = io.BytesIO()
     if image.width * image.height <= 64 * 64:

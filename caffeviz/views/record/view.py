@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from caffeviz.proto.arrays import require_message
 from caffeviz.views.base import View
-from caffeviz.views.blob import picture
 from caffeviz.views.blob.view import MOST_SAVED
+from caffeviz.views.drawing import Drawing
 from caffeviz.views.record.source import Classes, RecordSource, class_names
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class RecordView(View):
@@ -34,11 +31,8 @@ class RecordView(View):
     def text(self) -> str:
         return self._source.text()
 
-    def draw(self, figure: "Figure") -> None:
-        picture.draw(self._source.scene(), figure)
-
-    def picture(self) -> bytes:
-        return picture.picture(self._source.scene())
+    def drawing(self, small: bool) -> Drawing:
+        return self._source.drawing(small)
 
     def saved_payload(self) -> Any:
         return self._source.payload(MOST_SAVED)

@@ -3,21 +3,21 @@
 import { formatCount } from "../shared/format.js";
 
 /**
- * @typedef {object} Shelf
+ * @typedef {object} Records
  * @property {(label: number | null, page: number) => Promise<any>} page as `answer_page`
  * @property {(index: number) => Promise<any>} record
- * @property {(text: string) => Promise<number>} find
+ * @property {(text: string, after: number) => Promise<number>} find as `answer_find`
  */
 
-/** @param {import("../shared/host.js").Request} request @returns {Shelf} */
-export const kernelShelf = (request) => ({
+/** @param {import("../shared/host.js").Request} request @returns {Records} */
+export const kernelRecords = (request) => ({
   page: (label, page) => request("page", { label, page }),
   record: (index) => request("record", { index }),
-  find: (text) => request("find", { text }),
+  find: (text, after) => request("find", { text, after }),
 });
 
-/** @param {any} payload @returns {Shelf} */
-export function savedShelf({ held, opened, census, perPage }) {
+/** @param {any} payload @returns {Records} */
+export function savedRecords({ held, opened, census, perPage }) {
   const part = `This saved page holds ${formatCount(held.length)} of ${formatCount(census.total)} records`;
   const lacking = (/** @type {string} */ what) => {
     throw new Error(`${part}, and not ${what}. Open the notebook to see more.`);
@@ -39,14 +39,21 @@ export function savedShelf({ held, opened, census, perPage }) {
       };
     },
     record: async (index) => opened[index] ?? lacking("this one's fields and planes"),
-    async find(text) {
-      const tests = [
-        (/** @type {any} */ card) => card.key === text,
-        (/** @type {any} */ card) => String(card.index) === text.trim().replace(/^#|,/g, ""),
-        (/** @type {any} */ card) => card.key.startsWith(text),
-      ];
-      return (tests.map((test) => held.find(test)).find(Boolean) ?? lacking("one with that key or position"))
-        .index;
+    async find(text, after) {
+      const plain = (/** @type {string} */ name) => `/${name.toLowerCase().replaceAll("\\", "/")}`;
+      const whole = plain(text.trim());
+      const name = (/** @type {any} */ card) => plain(card.key.replace(/^\d+(_|$)/, ""));
+      /** @param {(card: any) => boolean} test */
+      const next = (test) =>
+        held.find((/** @type {any} */ card) => card.index > after && test(card)) ?? held.find(test);
+      const found =
+        held.find((/** @type {any} */ card) => card.key === text) ??
+        next((card) => String(card.index) === text.trim().replace(/^#|,/g, "")) ??
+        held.find((/** @type {any} */ card) => card.key.startsWith(text)) ??
+        next((card) => name(card).endsWith(whole)) ??
+        next((card) => name(card).includes(whole.slice(1)));
+      if (!found && held.length === census.total) throw new Error(`No key or file name has “${text}” in it.`);
+      return (found ?? lacking("one with that key, file name or position")).index;
     },
   };
 }
