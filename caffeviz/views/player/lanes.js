@@ -88,8 +88,8 @@ export function lanes(cursor) {
     fill(
       slot.middle,
       h("div.pl-name", lane.name),
-      h("div.pl-head", HEADS[lane.head] ?? ""),
       sharers.length ? h("small.pl-shares", `shares ${steps.rowName(sharers[0])}${more}`) : h("small", shape),
+      h("div.pl-head", HEADS[lane.head] ?? ""),
     );
     slot.cells.forEach((cell, side) => {
       const here = told ? touches.filter((touch) => touch.side === side) : [];

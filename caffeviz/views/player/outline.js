@@ -49,7 +49,7 @@ export function outline(cursor, manual) {
         "button.pl-go",
         { type: "button", onclick: manual(() => cursor.jump(fold.end, fold)) },
         h("b", fold.label),
-        ` ${plural(fold.end - fold.start + 1, "step")}`,
+        ` · ${plural(fold.end - fold.start + 1, "step")}`,
       ),
       known && traffic.copies > 0 && h("span.cv-badge", trafficText(traffic)),
     ];

@@ -45,7 +45,8 @@ export function pane(steps, trait, { state, announce, payload }, { revealed, mov
   const [track, list, problems] = [scrubber, outline, findings].map((part) => part(cursor, buttons.manual));
   const [code, states, memory, lines] = [source, diagram, lanes, branch].map((part) => part(cursor));
   const words = caption(cursor, announce);
-  const texts = h("div.pl-texts", code.element, list.element, lines.element, problems.element);
+  const hasRoom = payload.traces.length === 1 && route.rows.length <= 2; // Under the lanes.
+  const texts = h("div.pl-texts", code.element, list.element, !hasRoom && lines.element, problems.element);
   const element = h(
     "div.pl-pane",
     { tabindex: -1 },
@@ -54,19 +55,20 @@ export function pane(steps, trait, { state, announce, payload }, { revealed, mov
       h("div.pl-bar", buttons.element, h("div.pl-progress", track.element, buttons.place)),
       words.element,
       texts,
-      h("div.pl-memory", memory.element, states.element),
+      h("div.pl-memory", memory.element, hasRoom && lines.element, states.element),
     ),
   );
   const hasFolds = route.folds.items.length <= route.last;
   const layered = steps.data.sites.some((/** @type {any[]} */ site) => site[3]);
   element.classList.toggle("pl-layered", layered);
-  // What is shown unasked. All of a net's steps come from one line, so their list says more than the code.
-  const alone = payload.traces.length === 1;
-  const defaults = {
-    outline: layered || (hasFolds && alone),
-    diagram: alone && [1, 2].includes(route.rows.length),
-  };
-  const shows = (/** @type {string} */ name) => Boolean(state.get(name) ?? defaults[name]);
+  /** Whether a part is shown. Where the reader has not said, it is if it matters. @param {string} name */
+  function shows(name) {
+    const unasked = {
+      outline: layered || (hasFolds && payload.traces.length === 1), // All of a net's steps come from one line.
+      diagram: hasRoom && route.rows.length > 0 && !state.get("branch"),
+    };
+    return Boolean(state.get(name) ?? unasked[name]);
+  }
 
   function draw() {
     const optional = [list, lines, states].filter((part) => !part.element.hidden);
@@ -82,12 +84,10 @@ export function pane(steps, trait, { state, announce, payload }, { revealed, mov
     lines.element.hidden = !shows("branch");
     states.element.hidden = !shows("diagram");
     problems.element.classList.toggle("pl-all", shows("findings"));
-    const panels = ["outline", "branch", "findings"].filter(shows).length;
-    texts.style.setProperty(
-      "--lines",
-      panels || steps.data.roomy ? 14 : Math.min(14, code.longest + 4 * Math.sign(route.findings.length)),
-    );
-    texts.style.setProperty("--panels", panels + Math.sign(route.findings.length) / 2);
+    // What the texts need room for. A step's findings count as half a panel.
+    const open = [!list.element.hidden, !lines.element.hidden && !hasRoom, shows("findings")].filter(Boolean);
+    texts.style.setProperty("--panels", open.length + (route.findings.length ? 0.5 : 0));
+    texts.style.setProperty("--lines", steps.data.roomy ? 8 : code.longest);
     cursor.folding = state.get("fold");
     if (!cursor.folding) cursor.whole = undefined;
     if (cursor.predicting !== state.get("predict")) {

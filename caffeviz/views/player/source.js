@@ -91,7 +91,7 @@ export function branch(cursor) {
     });
     write(
       label,
-      `syncedmem.py${lines ? `: the head was ${HEADS[operation.old]}${cursor.asking ? "" : ", so the marked lines ran"}` : ""}`,
+      lines && !cursor.asking ? `syncedmem.py: what ran on ${HEADS[operation.old]}` : "syncedmem.py",
     );
     fill(
       listing,
