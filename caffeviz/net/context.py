@@ -29,10 +29,6 @@ class Context:
             blob.reshape(count)
         return blob
 
-    def scratch(self, side: Side, name: str) -> Array:
-        """A reserved blob's memory, flat, holding whatever its last user left there."""
-        return side.mutable_data(self.buffers[name])
-
     def ones(self, side: Side) -> Array:
         """The reserved ``bias_multiplier``: with these ones a gemm adds a bias, and a gemv sums a diff."""
         blob = self.buffers["bias_multiplier"]

@@ -1,11 +1,19 @@
-"""Caffe's fillers: the first values of a layer's parameters, written on the host."""
+"""Caffe's fillers: the first values of a layer's parameters, written on the host. Also the bits of random masks."""
 
 import math
 
 import numpy as np
 
 from caffeviz.blob import Blob
-from caffeviz.math import caffe_rng_bernoulli, caffe_rng_gaussian, caffe_rng_uniform, caffe_set
+from caffeviz.device import array_module
+from caffeviz.math import (
+    caffe_rng_bernoulli,
+    caffe_rng_gaussian,
+    caffe_rng_rand,
+    caffe_rng_uniform,
+    caffe_set,
+)
+from caffeviz.net.side import Array
 from caffeviz.proto import FillerParameter
 
 TYPES = ("constant", "uniform", "gaussian", "positive_unitball", "xavier", "msra", "bilinear")
@@ -51,6 +59,20 @@ def fill(blob: Blob, filler: FillerParameter) -> None:
             width = blob.shape[3]
             ramp = 1 - abs(np.arange(width) - (width - 1) / 2) / math.ceil(width / 2)
             data[...] = ramp[:, None] * ramp
+
+
+def random_bits(like: Array) -> Array:
+    """A random uint32 for each value, made where ``like`` lives by hashing a counter with two draws.
+
+    So no mask has to cross to the device, and one seed gives one mask in both modes.
+    """
+    bits = array_module(like).arange(like.size, dtype=np.uint32)
+    for multiplier in 0x85EBCA6B, 0xC2B2AE35:
+        bits += np.uint32(caffe_rng_rand())
+        bits *= np.uint32(multiplier)
+        bits ^= bits >> np.uint32(15)
+    bits *= np.uint32(0x9E3779B1)
+    return bits
 
 
 def _rows(shape: tuple[int, ...]) -> int:

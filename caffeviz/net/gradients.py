@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from caffeviz import set_random_seed
+from caffeviz.net.layers.data import FromFiles
+from caffeviz.net.layers.feeds import MemoryData
 from caffeviz.net.net import Net
 
 
@@ -17,10 +19,10 @@ def check_gradients(net: Net, skip: Iterable[str] = ("label",), samples: int = 2
     """
     if any(blob.dtype != np.float64 for blob in net.blobs.values()):
         raise ValueError("finite differences need double precision: build the net with dtype=np.float64")
-    if not all(layer.needs_backward for layer in net.layers) or any(
-        layer.type == "Data" for layer in net.layers
+    if not all(
+        layer.needs_backward and not isinstance(layer, FromFiles | MemoryData) for layer in net.layers
     ):
-        raise ValueError("the net must have force_backward: true, and Input layers rather than Data layers")
+        raise ValueError("the net must have force_backward: true, and Input layers rather than data layers")
     rng, skip = np.random.default_rng(0), set(skip)
     blobs = [net.blobs[name] for name in net.inputs] + [blob for blob, _ in net.learnable]
     values = [blob.cpu_data().copy() for blob in blobs]

@@ -1,20 +1,25 @@
 """The base class of all layers, and the registry that maps a prototxt's ``type`` to one."""
 
 import difflib
+import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from numpy.typing import DTypeLike
 
 from caffeviz.blob import Blob
+from caffeviz.io.upgrade import current_type
 from caffeviz.net.context import Context
 from caffeviz.net.fillers import check_filler, fill
-from caffeviz.net.side import Side, current_side
+from caffeviz.net.side import Array, Side, current_side
+from caffeviz.net.windows import Sizes
 from caffeviz.proto import FillerParameter, LayerParameter
 
 Blobs = Sequence[Blob]
 MANY = sys.maxsize
+BLOCK_VALUES = {"cpu": 1 << 16, "gpu": 1 << 24}
 
 
 class UnsupportedError(NotImplementedError, ValueError):
@@ -32,8 +37,7 @@ class Layer:
     top_count: ClassVar[tuple[int, int]] = (1, 1)
     in_place: ClassVar[bool] = False  # May a top be the same blob as its bottom?
     is_loss: ClassVar[bool] = False  # Does the first top have a loss weight of 1 by default?
-    no_gradient: ClassVar[tuple[int, ...]] = ()  # Bottoms that force_backward leaves alone.
-    reads: ClassVar[tuple[str, ...] | None] = None  # If given, any other *_param block is refused.
+    no_gradient: tuple[int, ...] = ()  # Bottoms that force_backward leaves alone.
 
     def __init__(self, param: LayerParameter, context: Context | None = None) -> None:
         self.param = param
@@ -80,12 +84,57 @@ class Layer:
         """A blob of the net's precision, named after this layer, for what backward needs from forward."""
         return Blob(tuple(shape), dtype=dtype or self.context.dtype, name=f"{self.name}.{name}")
 
+    def buffer(self, name: str, *shape: int) -> Array:
+        """Part of one of the net's scratch blobs, holding whatever its last user left there."""
+        count = math.prod(shape)
+        return self.side.mutable_data(self.context.reserve(name, count))[:count].reshape(shape)
+
+    def blocks(self, count: int, values_each: int = 1) -> Iterator[slice]:
+        """Cut ``count`` items into blocks: on the host to stay in the cache, on the device to bound memory."""
+        step = max(1, BLOCK_VALUES[self.side.name] // max(1, values_each))
+        return (slice(first, first + step) for first in range(0, count, step))
+
+    def refuse_gradient(self, propagate_down: Sequence[bool], what: str) -> None:
+        """Raise if the net wants a gradient for one of the bottoms in ``no_gradient``."""
+        if any(down for i, down in enumerate(propagate_down) if i in self.no_gradient):
+            raise ValueError(f"a gradient cannot flow into {what}; set propagate_down to false for it")
+
     def fill_params(self) -> None:
+        """Write the first values. Called once, and never for a drawing."""
         for blob, filler in self._fillers:
             fill(blob, filler)
 
     def __repr__(self) -> str:
         return f"<{self.type} layer {self.name!r}>"
+
+
+class KeepsInput(Layer):
+    """A layer whose backward pass needs its input. Working in place, it has to keep a copy."""
+
+    in_place = True
+
+    @cached_property
+    def _input(self) -> Blob:
+        return self.new_blob("input")
+
+    def keep_input(self, bottom: Blobs, top: Blobs) -> None:
+        if top[0] is bottom[0] and self.needs_backward:
+            self._input.copy_from(bottom[0], reshape=True)
+
+    def kept_input(self, bottom: Blobs, top: Blobs) -> Array:
+        return self.side.data(self._input if top[0] is bottom[0] else bottom[0])
+
+
+class ShapedByData(Layer):
+    """A layer whose tops' shapes hang on files, values or code that a drawing does not look at."""
+
+    def outline_tops(self, bottom: Sequence[Sizes | None], record: Sizes) -> Sequence[Sizes | None]:
+        """The first tops' shapes, supposing that one item of the data has the shape ``record``."""
+        return ()
+
+    def outline_problem(self) -> str:
+        """Why it cannot run, if its options alone show that."""
+        return ""
 
 
 LayerClass = TypeVar("LayerClass", bound=type[Layer])
@@ -111,14 +160,15 @@ def layer_types() -> list[str]:
     return sorted(_REGISTRY)
 
 
+def layer_class(type_name: str) -> type[Layer] | None:
+    return _REGISTRY.get(type_name)
+
+
 def create_layer(param: LayerParameter, context: Context) -> Layer:
-    """An instance of the registered class, once ``param`` is seen to ask only for what that class has."""
-    cls = _REGISTRY.get(param.type)
+    """An instance of the registered class, once ``param`` is seen to have the blobs that it takes."""
+    cls = layer_class(param.type)
     if cls is None:
         raise UnsupportedError(f"the layer type {param.type!r} is not supported{_hint(param.type)}")
-    for field, _ in param.ListFields():
-        if field.name.endswith("_param") and cls.reads is not None and field.name not in cls.reads:
-            raise UnsupportedError(f"{field.name} has no effect on a {param.type} layer; remove it")
     unnamed_loss = cls.is_loss and not param.top
     _check_count("bottom", len(param.bottom), *cls.bottom_count)
     _check_count("top", len(param.top) + unnamed_loss, *cls.top_count)
@@ -129,10 +179,10 @@ def create_layer(param: LayerParameter, context: Context) -> Layer:
 
 
 def _hint(type_name: str) -> str:
-    if type_name == "Python":
-        return " (a prototxt never imports code: register the class with caffeviz.net.register_layer)"
     close = difflib.get_close_matches(type_name.capitalize(), _REGISTRY, n=1, cutoff=0.9)
     close += [known for known in _REGISTRY if known.lower() == type_name.lower()]
+    if (current := current_type(type_name)) not in (None, type_name):  # Its spelling in an older format.
+        close.append(current)
     return f" (did you mean {close[-1]!r}?)" if close else ""
 
 

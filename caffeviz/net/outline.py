@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from caffeviz.blob import Blob
+from caffeviz.io.protos import unknown_binary_fields
+from caffeviz.io.text import SkippedField
 from caffeviz.net.context import Context
 from caffeviz.net.graph import filter_net, insert_splits
-from caffeviz.net.layer import create_layer
-from caffeviz.net.layers.data import Data
+from caffeviz.net.layer import Layer, ShapedByData, create_layer, layer_class
+from caffeviz.net.layers.losses import Loss
 from caffeviz.net.node import Node
+from caffeviz.net.windows import Sizes
 from caffeviz.proto import LayerParameter, NetParameter
 from caffeviz.trace import paused
 
@@ -17,6 +20,7 @@ Shape = tuple[int | None, ...] | None  # None is unknown: one axis, or the whole
 # Two unlike stand-ins for a database's records. An axis on which they disagree depends on the data.
 # Deep nets need the large pair, and large batches the small one.
 _RECORDS = [((4, 224, 224), (8, 320, 320)), ((4, 48, 48), (8, 64, 64))]
+_FLAT_RECORD = (12,)
 
 
 @dataclass(frozen=True)
@@ -44,15 +48,44 @@ def outline_layer(
 
 
 def outline(
-    param: NetParameter, phase: int | str | None = None, stages: Iterable[str] = (), level: int | None = None
+    param: NetParameter,
+    phase: int | str | None = None,
+    stages: Iterable[str] = (),
+    level: int | None = None,
+    skipped: Iterable[SkippedField] = (),
 ) -> list[LayerOutline]:
-    """The layers of one phase, Splits included. Opens no data, allocates nothing and emits no event."""
+    """The layers of one phase, Splits included. Opens no data, allocates nothing and emits no event.
+
+    ``skipped`` is what the reader left out of the file. A shape that may hang on any of it is unknown.
+    """
     layers = insert_splits(filter_net(param, phase, stages, level)).layer
+    doubted = _doubted(layers, skipped)
     with paused():
-        if not any(layer.type == "Data" for layer in layers):
-            return _infer(layers, ())
-        attempts = [_agreed(_infer(layers, a), _infer(layers, b)) for a, b in _RECORDS]
-    return min(attempts, key=lambda attempt: sum(None in layer.top_shapes for layer in attempt))
+        if not any(issubclass(layer_class(layer.type) or Layer, ShapedByData) for layer in layers):
+            return _infer(layers, doubted, ())
+        attempts = [_agreed(_infer(layers, doubted, a), _infer(layers, doubted, b)) for a, b in _RECORDS]
+        best = min(attempts, key=_unknown_tops)
+        if any(layer.type == "HDF5Data" for layer in layers):  # Its rows need not be images.
+            flat = _infer(layers, doubted, _FLAT_RECORD)
+            if _unknown_tops(flat) <= _unknown_tops(best):
+                return _agreed(best, flat)
+    return best
+
+
+def _doubted(layers: Sequence[LayerParameter], skipped: Iterable[SkippedField]) -> set[str]:
+    """The names of the layers that lost a field which may bear on a shape."""
+    names = {layer.name for layer in layers if unknown_binary_fields(layer)}
+    for field in skipped:
+        if field.layer is None:
+            if any(step.startswith("input") for step in field.path):  # The old way to write an Input layer.
+                names.update(layer.name for layer in layers if layer.type == "Input")
+        elif not any(step in ("engine", "param") or step.endswith("filler") for step in field.path):
+            names.add(field.layer)
+    return names
+
+
+def _unknown_tops(layers: list[LayerOutline]) -> int:
+    return sum(None in layer.top_shapes for layer in layers)
 
 
 def _agreed(first: list[LayerOutline], second: list[LayerOutline]) -> list[LayerOutline]:
@@ -68,33 +101,51 @@ def _agreed(first: list[LayerOutline], second: list[LayerOutline]) -> list[Layer
 
 
 def _common(a: Shape, b: Shape) -> Shape:
-    return None if a is None or b is None else tuple(x if x == y else None for x, y in zip(a, b, strict=True))
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
 
 
-def _infer(layers: Sequence[LayerParameter], record: tuple[int, ...]) -> list[LayerOutline]:
-    """Set each layer up on blobs that are never allocated."""
-    known: dict[str, Blob | None] = {}
+def _infer(layers: Sequence[LayerParameter], doubted: set[str], record: Sizes) -> list[LayerOutline]:
+    """Work the shapes out layer by layer, supposing that the data's items have the shape ``record``."""
+    known: dict[str, Sizes | None] = {}
     result = []
     for param in layers:
-        bottom = [known.get(name) for name in param.bottom]
-        # A layer that works in place keeps its blob's shape, whatever else it does.
-        top = [known.get(name) if name in param.bottom else None for name in param.top]
-        params, problem = [], ""
+        # Failing all else, a layer that works in place keeps its blob's shape.
+        tops = [known.get(name) if name in param.bottom else None for name in param.top]
+        params: Sequence[Shape] = []
+        problem = ""
         try:
             layer = create_layer(param, Context())
             for name in param.bottom:
                 if name not in known:
                     raise ValueError(f"no earlier layer produces its bottom {name!r}")
-            fresh = [Blob((0,), name="top") if blob is None else blob for blob in top]
-            if isinstance(layer, Data):
-                layer.shape_tops(fresh, record)
-                top[:] = fresh
-                layer.check_options()
-            elif all(blob is not None for blob in bottom):
-                Node(layer, [blob for blob in bottom if blob is not None], fresh or [Blob((0,), name="loss")])
-                top[:], params = fresh, [blob.shape for blob in layer.blobs]
+            if isinstance(layer, Loss) and tops and param.name not in doubted:
+                tops[0] = ()
+            bottoms = [known[name] for name in param.bottom]
+            if isinstance(layer, ShapedByData):
+                shapes, problem = layer.outline_tops(bottoms, record), layer.outline_problem()
+            else:
+                shapes, params = _set_up(layer, bottoms)
+            if param.name in doubted:
+                params = [None] * len(params)
+            if (
+                param.name not in doubted or layer.in_place
+            ):  # No option changes the shape of such a layer's top.
+                tops = [*shapes, *tops[len(shapes) :]][: len(tops)]
         except (ValueError, IndexError, OverflowError) as error:
             problem = str(error)
-        known.update(zip(param.top, top, strict=True))
-        result.append(outline_layer(param, [None if b is None else b.shape for b in top], params, problem))
+        known.update(zip(param.top, tops, strict=True))
+        result.append(outline_layer(param, tops, params, problem))
     return result
+
+
+def _set_up(layer: Layer, bottoms: Sequence[Sizes | None]) -> tuple[list[Sizes], list[Sizes]]:
+    """The shapes of the tops and of the parameters, from blobs that are never allocated; none if unknown."""
+    if None in bottoms or (layer.type == "Input" and not layer.param.input_param.shape):
+        return [], []
+    top = [Blob((0,), name="top") for _ in range(max(len(layer.param.top), layer.is_loss))]
+    Node(
+        layer, [Blob(shape, name=name) for shape, name in zip(bottoms, layer.param.bottom, strict=True)], top
+    )
+    return [blob.shape for blob in top], [blob.shape for blob in layer.blobs]

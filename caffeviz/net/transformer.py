@@ -12,8 +12,6 @@ from caffeviz.proto import TRAIN, BlobProto, TransformationParameter
 
 class Transformer:
     def __init__(self, options: TransformationParameter, phase: int, context: Context) -> None:
-        if options.force_color and options.force_gray:
-            raise ValueError("force_color and force_gray cannot both be set")
         if options.HasField("mean_file") and options.mean_value:
             raise ValueError("give either mean_file or mean_value, not both")
         self.options, self.phase = options, phase

@@ -1,5 +1,7 @@
 """The sliding windows that convolution and pooling share: im2col is a copy of this view."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,6 +35,21 @@ class Windows:
         return array_module(padded).lib.stride_tricks.as_strided(
             padded, padded.shape[:lead] + self.kernel + self.output, (*padded.strides[:lead], *strides)
         )
+
+    def add_up(self, values: Array, padded: Array) -> None:
+        """The reverse of copying ``view(padded)``: add ``values``, of that shape, to where they came from.
+
+        Windows may overlap, but their values at offsets less than a stride apart never do.
+        """
+        targets, add = self.view(padded), array_module(padded).add
+        blocks = []
+        for k, s, d, count in zip(self.kernel, self.stride, self.dilation, self.output, strict=True):
+            step = math.ceil(s / d) if count > 1 else k
+            blocks.append([slice(first, first + step) for first in range(0, k, step)])
+        for block in itertools.product(*blocks):
+            place = (..., *block, *(slice(None) for _ in self.output))
+            target = targets[place]
+            add(target, values[place], out=target)
 
 
 def per_axis(options: Any, field: str, axes: int, default: int | None = None, least: int = 1) -> Sizes:

@@ -35,10 +35,12 @@ def build(*parts, **options):
 
 
 def randomise(net, seed=0):
-    """Random inputs and parameters; an input named "label" gets zeros and ones."""
+    """Random inputs and parameters; an input named "label" gets zeros and ones, and "positive" no zero or less."""
     rng = np.random.default_rng(seed)
     for blob in [net.blobs[name] for name in net.inputs] + [blob for blob, _ in net.learnable]:
         blob.data = rng.integers(2, size=blob.shape) if blob.name == "label" else rng.normal(size=blob.shape)
+        if blob.name == "positive":
+            blob.data = abs(blob.data) + 0.1
     return net
 
 

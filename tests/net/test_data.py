@@ -128,3 +128,10 @@ def test_a_relative_path_is_sought_in_the_working_folder_then_beside_the_prototx
 def test_an_empty_database_is_refused(tmp_path):
     with pytest.raises(ValueError, match="empty"):
         build(data_layer(write_db(tmp_path / "db", [])))
+
+
+def test_options_that_caffe_ignores_are_ignored(source, caplog):
+    options = "rand_skip: 3 scale: 0.5 force_encoded_color: true"
+    net = build(data_layer(source, 5, "force_color: true force_gray: true", options))
+    assert_array_equal(net.forward()["data"], IMAGES)
+    assert "scale has no effect in data_param" in caplog.text

@@ -16,82 +16,34 @@ from caffeviz.net.fillers import fill
 from caffeviz.net.layer import _REGISTRY
 from caffeviz.net.layers import pooling
 from caffeviz.proto import FillerParameter
-from tests.net.helpers import build, dense, inputs, layer, randomise
+from tests.net.cases import FORCE, NETS, SMALL, UNFORCED, conv, deconv, one, pool
+from tests.net.helpers import build, inputs, layer, randomise
 
-FORCE = "force_backward: true "
-X = (2, 4, 5, 6)
-ONE, TWO, LABELLED = inputs(x=X), inputs(x=X, z=X), inputs(x=X, label=(2, 5, 6))
-
-
-def conv(options, bottoms="x", tops="y"):
-    return layer("Convolution", bottoms, tops, f"convolution_param {{ num_output: 4 {options} }}")
+FIXED_BATCH = ("parameter", "slice the batch")
+DIFFERENTIABLE = NETS | UNFORCED
 
 
-def pool(options, tops="y"):
-    return layer("Pooling", "x", tops, f"pooling_param {{ {options} }}")
-
-
-NETS = {
-    "conv": ONE + conv("kernel_size: 3 pad: 1 stride: 2 group: 2"),
-    "conv 1x1": ONE + conv("kernel_size: 1"),
-    "conv interleaved": inputs(x=(9, 2, 5, 5)) + conv("kernel_size: 2 dilation: 2 pad: 1"),
-    "conv 3-D": inputs(x=(2, 2, 3, 4, 3)) + conv("kernel_size: 2"),
-    "conv 1-D": ONE + conv("kernel_size: 2 axis: 2"),
-    "conv 0-D": ONE + conv("kernel_size: 1 axis: -1"),
-    "conv twice": TWO + conv("kernel_size: 2", "x z", "y w"),
-    "max": ONE + pool("kernel_size: 3 stride: 2 pad: 1"),
-    "average": ONE + pool("pool: AVE kernel_size: 3 stride: 2 pad: 1"),
-    "global": ONE + pool("pool: AVE global_pooling: true"),
-    "ip": ONE + dense("x", "y"),
-    "ip of one": inputs(x=(1, 5))
-    + layer("InnerProduct", options="inner_product_param { num_output: 2 transpose: true }"),
-    "relu": ONE + layer("ReLU"),
-    "leaky": ONE + layer("ReLU", "x", "x", "relu_param { negative_slope: 0.2 }"),
-    "prelu": ONE + layer("PReLU", "x", "x"),
-    "prelu shared": ONE + layer("PReLU", options="prelu_param { channel_shared: true }"),
-    "sigmoid": ONE + layer("Sigmoid"),
-    "tanh": ONE + layer("TanH", "x", "x"),
-    "lrn": ONE + layer("LRN", options="lrn_param { local_size: 9 k: 2 }"),
-    "lrn within": ONE + layer("LRN", options="lrn_param { local_size: 3 norm_region: WITHIN_CHANNEL }"),
-    "dropout": ONE + layer("Dropout", "x", "x"),
-    "batchnorm": ONE
-    + layer("BatchNorm", "x", "x")
-    + layer("Scale", "x", "x", "scale_param { bias_term: true }"),
-    "scalar scale": ONE + layer("Scale", options="scale_param { num_axes: 0 bias_term: true }"),
-    "scale by bottom": inputs(x=X, z=(2, 4))
-    + layer("Scale", "x z", options="scale_param { axis: 0 bias_term: true }"),
-    "sum": TWO + layer("Eltwise", "x z x", options="eltwise_param { coeff: [1, -2, 0.5] }"),
-    "product": TWO + layer("Eltwise", "x z x", options="eltwise_param { operation: PROD }"),
-    "quick product": TWO
-    + layer("Eltwise", "x z", options="eltwise_param { operation: PROD stable_prod_grad: false }"),
-    "maximum": inputs(x=X, z=X, w=X) + layer("Eltwise", "x z w", options="eltwise_param { operation: MAX }"),
-    "concat": TWO + layer("Concat", "x z", options="concat_param { axis: -1 }"),
-    "split": ONE + layer("Split", "x", "a b c"),
-    "flatten": ONE + layer("Flatten"),
-    "softmax": ONE + layer("Softmax", "x", "x"),
-    "softmax loss": LABELLED
-    + layer("SoftmaxWithLoss", "x label", "y", "loss_weight: 3 loss_param { ignore_label: 0 }"),
-    "euclidean": TWO + layer("EuclideanLoss", "x z"),
-    "loss read twice": TWO + layer("EuclideanLoss", "x z", "y", "loss_weight: 2") + layer("TanH", "y", "t"),
-    "shared": ONE + dense("x", "a", 3, 'param { name: "w" }') + dense("x", "b", 3, 'param { name: "w" }'),
-}
-
-
-@pytest.mark.parametrize("name", NETS)
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_gradient(name, mode):
-    net = randomise(build(FORCE, NETS[name], phase=TRAIN, dtype=np.float64))
-    assert check_gradients(net, samples=6) < 1e-4
+    net = randomise(build(FORCE, DIFFERENTIABLE[name], phase=TRAIN, dtype=np.float64))
+    assert check_gradients(net, skip=["label", "matrix"], samples=6) < 1e-4
 
 
 def test_every_layer_with_a_gradient_is_checked():
     built_in = [kind for kind in layer_types() if _REGISTRY[kind].__module__.startswith("caffeviz.net")]
-    unchecked = {kind for kind in built_in if not any(f'"{kind}"' in text for text in NETS.values())}
-    assert unchecked == {"Data", "Accuracy"}
+    unchecked = {
+        kind for kind in built_in if not any(f'"{kind}"' in text for text in DIFFERENTIABLE.values())
+    }
+    assert unchecked == {"Accuracy", "ArgMax", "Threshold", "Python"} | {
+        f"{source}Data" for source in ("", "Dummy", "HDF5", "Image", "Memory")
+    }
 
 
-@pytest.mark.parametrize("name", [name for name in NETS if name != "scale by bottom"])
+@pytest.mark.parametrize(
+    "name", [name for name in NETS if "by bottom" not in name and name not in FIXED_BATCH]
+)
 def test_an_empty_batch_runs(name):
-    net = build(FORCE, NETS[name])
+    net = build(FORCE, NETS[name], phase=TRAIN)
     for blob in map(net.blobs.get, net.inputs):
         blob.reshape((0, *blob.shape[1:]))
     assert all(values.size == 0 or np.isfinite(values) for values in net.forward().values())
@@ -234,3 +186,81 @@ def test_a_strided_kernel_may_overhang_a_small_input_as_in_caffe(images_per_gemm
     x, w = net.blobs["x"].cpu_data(), net.params["convolution"][0].cpu_data()
     assert_allclose(net.forward()["y"], np.einsum("nchw,fchw->nf", x, w[..., :2, :2]).reshape(8, 4, 1, 1))
     check_gradients(net)
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        layer("ReLU", options="dropout_param { dropout_ratio: 0.2 } convolution_param {}"),
+        one("Dropout", "dropout", "dropout_ratio: 1"),
+    ],
+)
+def test_an_option_with_no_effect_is_accepted(harmless):
+    assert list(build(inputs(x=(2,)), harmless).forward(x=[1, 2])["y"]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (deconv("kernel_size: 1 pad: 2"), "leaves nothing"),
+        (one("Crop", "crop", "offset: 1", "x x"), r"at the offset \[1\] does not fit"),
+        (one("Crop", "crop", "offset: [0, 0, 0]", "x x"), "one for each of the 2 cropped axes"),
+        (layer("Slice", "x", "a b"), "2 equal parts"),
+        (one("Slice", "slice", "slice_point: [2, 1]", "x", "a b c"), "must rise"),
+        (one("Slice", "slice", "slice_point: [1, 2]", "x", "a b"), "need 1 slice points"),
+        (one("Reshape", "reshape", "shape { dim: [5, -1] }"), "48 values"),
+        (one("Reshape", "reshape", "shape { dim: [-1, -1] }"), "one -1"),
+        (one("Reshape", "reshape", "shape { dim: [0, 0, 0, 0, 0] }"), "lacks"),
+        (one("Reshape", "reshape", "axis: 3 num_axes: 2"), "do not fit"),
+        (layer("Tile"), "tiles must be"),
+        (one("ArgMax", "argmax", "top_k: 4 axis: 1"), "between 1 and 3"),
+        (one("Log", "log", "base: 1"), "base 1"),
+        (one("Exp", "exp", "base: 0"), "must be positive"),
+        (layer("Clip"), "both min and max"),
+        (layer("SPP"), "pyramid_height"),
+        (layer("Filter", "x x"), "one value for each item"),
+        (layer("ContrastiveLoss", "x x x"), "2 pairs need as many labels"),
+        (layer("DummyData", "", "a"), "give one shape"),
+        (layer("MemoryData", "", "a b"), "must be positive"),
+    ],
+)
+def test_a_faulty_layer_names_its_fault(text, words):
+    with pytest.raises(ValueError, match=words):
+        build(SMALL, text)
+
+
+@pytest.mark.parametrize("name", ["embed", "batch reindex", "hinge", "multinomial", "infogain"])
+@pytest.mark.parametrize("index", [3, -1, np.nan])
+def test_an_index_out_of_range_is_refused_on_either_side(name, index, mode):
+    net = build(DIFFERENTIABLE[name])
+    net.layers[0].side.mutable_data(net.blobs["label"])[...] = index
+    with pytest.raises(ValueError, match=f" {index} is "):
+        net.forward()
+
+
+def test_filter_follows_its_selector_from_pass_to_pass(mode):
+    net, x = build(FORCE, inputs(x=(3, 2), keep=(3,)), layer("Filter", "x keep")), np.arange(6).reshape(3, 2)
+    for keep in np.array([[0, 1, 0], [0, 0, 0], [2, -1, 0.5]]):
+        y = net.forward(x=x, keep=keep)["y"]
+        assert_array_equal(y, x[keep != 0])
+        assert_array_equal(net.backward(y=y)["x"], x * (keep != 0)[:, None])
+
+
+def test_stochastic_pooling_picks_in_proportion_and_tests_with_the_mean_pick(mode):
+    text, x = (
+        inputs(x=(4000, 1, 1, 3)) + pool("pool: STOCHASTIC global_pooling: true"),
+        np.tile([1, 0, 3], (4000, 1)),
+    )
+    picks = build(text, phase=TRAIN).forward(x=x)["y"]
+    assert set(picks.flat) == {1, 3} and picks.mean() == pytest.approx(2.5, abs=0.05)
+    assert (build(text).forward(x=x)["y"] == 2.5).all()
+
+
+def test_clip_and_swish(mode):
+    x = np.array([-100.0, -0.25, 0, 2, 100])
+    net = build(
+        inputs(x=(5,)), one("Clip", "clip", "min: -1 max: 1"), one("Swish", "swish", "beta: 2", "x", "s")
+    )
+    out = net.forward(x=x)
+    assert_array_equal(out["y"], x.clip(-1, 1))
+    assert_allclose(out["s"], x / (1 + np.exp(-2 * x)), atol=1e-6)

@@ -1,7 +1,6 @@
 """Building, running, loading and saving a net."""
 
 import gc
-import sys
 import weakref
 
 import numpy as np
@@ -10,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import caffeviz
 from caffeviz import TEST, TRAIN, Net, record
-from caffeviz.net import Layer, check_gradients, filter_net, outline, register_layer
+from caffeviz.net import Layer, check_gradients, filter_net, register_layer
 from caffeviz.net import layer as registry
-from tests.net.helpers import build, data_layer, dense, inputs, layer, parse, randomise
+from tests.net.helpers import build, dense, inputs, layer, parse, randomise
 
 X = inputs(x=(2, 3, 4, 4))
 TWO_LAYERS = X + dense("x", "a") + dense("a", "b")
@@ -42,14 +41,10 @@ def test_rules(rules, kept):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (layer("ELU") + layer("Crop", "y", "z"), "'ELU' is not supported.*'Crop' is not supported"),
+        (layer("LSTM") + layer("Permute", "y", "z"), "'LSTM' is not supported.*'Permute' is not supported"),
         (layer("Relu"), "did you mean 'ReLU'"),
-        (layer("Pooling", options="pooling_param { pool: STOCHASTIC kernel_size: 2 }"), "STOCHASTIC"),
-        (layer("ReLU", options="dropout_param {}"), "dropout_param has no effect"),
+        (layer("INNER_PRODUCT"), "did you mean 'InnerProduct'"),
         (layer("Data", "", "d", "data_param { source: 'a' batch_size: 1 }"), "LEVELDB"),
-        (data_layer("a", options="rand_skip: 2"), "rand_skip"),
-        (data_layer("a", options="mirror: true"), "mirror.*transform_param"),
-        ("debug_info: true", "debug_info"),
     ],
 )
 def test_unsupported_is_refused_by_name_before_any_allocation(text, words):
@@ -88,14 +83,6 @@ def test_unsupported_is_refused_by_name_before_any_allocation(text, words):
 def test_a_faulty_net_names_its_fault(text, words):
     with pytest.raises(ValueError, match=words):
         build(X, text)
-
-
-def test_a_python_layer_imports_nothing(tmp_path, monkeypatch):
-    (tmp_path / "my_layers.py").write_text("class Mine: pass", encoding="utf-8")
-    monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(NotImplementedError, match=r"Python.*register_layer"):
-        build(X, layer("Python", options="python_param { module: 'my_layers' layer: 'Mine' }"))
-    assert "my_layers" not in sys.modules
 
 
 def test_a_students_layer_runs_on_both_sides_and_is_checked(mode, monkeypatch):
@@ -197,29 +184,6 @@ def test_a_dropped_net_is_freed_without_the_garbage_collector(mode):
         assert not any(ref() is not None for ref in watched)
     finally:
         gc.enable()
-
-
-def test_outline_needs_no_data_and_passes_over_what_cannot_run():
-    convolution = layer("Convolution", "data", "c", "convolution_param { num_output: 6 kernel_size: 3 }")
-    text = (
-        data_layer("nowhere", 8)
-        + convolution
-        + layer("ELU", "c", "c")
-        + dense("c", "ip")
-        + layer("Tile", "c", "t")
-    )
-    with record() as trace:
-        layers = outline(parse(text + layer("ReLU", "t", "r")))
-    assert not trace.events
-    assert [(entry.type, entry.top_shapes[0], bool(entry.problem)) for entry in layers] == [
-        ("Data", (8, None, None, None), False),
-        ("Convolution", (8, 6, None, None), False),
-        ("ELU", (8, 6, None, None), True),
-        ("Split", (8, 6, None, None), False),
-        ("InnerProduct", (8, 3), False),
-        ("Tile", None, True),
-        ("ReLU", None, False),
-    ]
 
 
 def test_repr():

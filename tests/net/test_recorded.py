@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from caffeviz import TEST, Net
+from caffeviz import TEST, TRAIN, Net
 from caffeviz.io import read_net_params_from_text_file
 from caffeviz.net import layer_types, outline
-from tests.net.helpers import DATA, write_db
+from tests.net.cases import FORWARD_ONLY, IN_CAFFE, RECORDED, assert_same_as_caffe, write_files
+from tests.net.helpers import DATA, build, write_db
 
 CASES = json.loads((DATA / "layers/index.json").read_text(encoding="utf-8"))
 
@@ -52,11 +53,31 @@ def test_layer_case(name, images, mode):
 
 
 @pytest.fixture(scope="module")
+def recorded():
+    with np.load(RECORDED) as file:
+        return dict(file)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    write_files(path := tmp_path_factory.mktemp("cases"))
+    return path
+
+
+@pytest.mark.parametrize("name", IN_CAFFE)
+def test_small_net(name, recorded, folder, mode):
+    arrays = {key.split("/")[1]: values for key, values in recorded.items() if key.startswith(name + "/")}
+    for images in (None, 1) if "conv" in name else (None,):
+        net = build(IN_CAFFE[name], phase=TRAIN, folder=folder, images_per_gemm=images)
+        assert_same_as_caffe(net, arrays, backward=name not in FORWARD_ONLY)
+
+
+@pytest.fixture(scope="module")
 def public(reference):
     return json.loads((reference / "public/expected.json").read_text(encoding="utf-8"))["nets"]
 
 
-@pytest.mark.parametrize("name", ["mnist/lenet", "v1/cifar10_full", "mtcnn/det1", "mtcnn/det2"])
+@pytest.mark.parametrize("name", ["mnist/lenet", "v1/cifar10_full", "mtcnn/det1", "mtcnn/det2", "wechat/sr"])
 def test_public_model_gives_caffes_outputs(name, reference, public, mode):
     entry, folder = public[f"{name}.prototxt"], reference / "public"
     net = Net(folder / f"{name}.prototxt", TEST, folder / entry["weights"])
@@ -87,6 +108,7 @@ def test_public_nets_build_as_in_caffe_or_are_refused_by_name(reference, public,
             for i, layer in enumerate(layer for layer in param.layer if layer.type == "Data"):
                 images = [np.zeros(entry["datum_shape"], np.uint8)]
                 layer.data_param.source = str(write_db(tmp_path / f"{index}{phase}{i}", images))
+                layer.data_param.backend = layer.data_param.LMDB
                 layer.transform_param.ClearField("mean_file")
             for (
                 layer

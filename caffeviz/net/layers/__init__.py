@@ -2,22 +2,36 @@
 
 from caffeviz.net.layers import (
     activations,
+    arithmetic,
+    classification,
     convolution,
     data,
+    feeds,
+    functions,
+    indexing,
     inner_product,
     losses,
     normalization,
     pooling,
+    python,
+    reshaping,
     routing,
 )
 
 __all__ = [
     "activations",
+    "arithmetic",
+    "classification",
     "convolution",
     "data",
+    "feeds",
+    "functions",
+    "indexing",
     "inner_product",
     "losses",
     "normalization",
     "pooling",
+    "python",
+    "reshaping",
     "routing",
 ]

@@ -1,11 +1,9 @@
 """Convolution as Caffe does it: im2col lays the windows out as columns, and one gemm applies all filters."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
-import numpy as np
-
-from caffeviz.device import array_module
 from caffeviz.net.layer import MANY, Blobs, Layer, register_layer
 from caffeviz.net.side import Array
 from caffeviz.net.windows import Sizes, Windows, per_axis
@@ -13,72 +11,148 @@ from caffeviz.net.windows import Sizes, Windows, per_axis
 # Unless told otherwise, a gemm takes as many images as keep its buffers within this many values.
 BUFFER_VALUES = 1 << 22
 
+T = TypeVar("T")
 
-@register_layer("Convolution")
-class Convolution(Layer):
-    """For each group: top (filters x columns) = weights (filters x window) . col (window x columns)."""
 
-    bottom_count = top_count = (1, MANY)
-    reads = ("convolution_param",)
+class Sliding(Layer):
+    """Reads convolution_param's geometry, and copies between images and their windows."""
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         options = self.param.convolution_param
-        if len(bottom) != len(top):
-            raise ValueError(f"it needs one top for each of its {len(bottom)} bottoms, not {len(top)}")
         self.axis = bottom[0].canonical_axis_index(options.axis)
         axes = bottom[0].num_axes - self.axis - 1
         self.kernel = per_axis(options, "kernel_size", axes)
         self.stride = per_axis(options, "stride", axes, default=1)
         self.pad = per_axis(options, "pad", axes, default=0, least=0)
         self.dilation = per_axis(options, "dilation", axes, default=1)
-        self.channels, self.filters, self.group = (
-            bottom[0].shape[self.axis],
-            options.num_output,
-            options.group,
-        )
-        if (
-            min(self.channels, self.filters, self.group) < 1
-            or math.gcd(self.channels, self.filters) % self.group
-        ):
-            raise ValueError(
-                f"num_output ({self.filters}) and the bottom's channels ({self.channels}) must be "
-                f"positive multiples of group ({self.group})"
-            )
-        self.add_param(
-            "weights", (self.filters, self.channels // self.group, *self.kernel), options.weight_filler
-        )
-        if options.bias_term:
-            self.add_param("bias", (self.filters,), options.bias_filler)
-        # One group's gemm has m filters and windows of k values.
-        self.m, self.k = self.filters // self.group, self.blobs[0].count(1)
-        self.pointwise = {*self.kernel, *self.stride} <= {1} and not any(self.pad)
+        self.interleaved = False  # Do the buffers have the images as their innermost axis?
 
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        shape = bottom[0].shape
+    def slide_over(self, shape: Sizes) -> None:
+        """Get ready for images of this shape."""
         size = shape[self.axis + 1 :]
-        if len(shape) != self.axis + 1 + len(self.kernel) or shape[self.axis] != self.channels:
-            raise ValueError(f"the bottom's shape {shape} does not fit the weights' {self.blobs[0].shape}")
-        if any(blob.shape != shape for blob in bottom):
-            raise ValueError(f"the bottoms must have one shape, not {[blob.shape for blob in bottom]}")
+        if len(shape) != self.axis + 1 + len(self.kernel):
+            raise ValueError(f"the bottom's shape {shape} does not fit the kernel {self.kernel}")
         geometry = zip(size, self.kernel, self.stride, self.pad, self.dilation, strict=True)
         # Caffe's division rounds towards zero, so a lone window may overhang by less than the stride.
         output = tuple(int((n + 2 * p - d * (k - 1) - 1) / s) + 1 for n, k, s, p, d in geometry)
         self.windows = Windows(size, self.kernel, self.stride, self.pad, self.dilation, output)
-        for blob in top:
-            blob.reshape((*shape[: self.axis], self.filters, *output))
+        self.num, self.channels = math.prod(shape[: self.axis]), shape[self.axis]
 
-        self.num, self.pixels = math.prod(shape[: self.axis]), math.prod(output)
+    def im2col(self, images: Array, columns: Array) -> None:
+        """Copy the windows of some images into an array of shape ``(images, channels, *kernel, *output)``."""
+        windows = self.windows
+        is_padded = windows.padded != windows.size
+        if self.interleaved or is_padded:
+            padded = self._padded(len(images), zeroed=is_padded)
+            padded[windows.interior] = images
+            images = padded
+        columns[...] = windows.view(images)
+
+    def col2im(self, columns: Array, images: Array) -> None:
+        """The reverse of im2col: each pixel gets the sum over all the windows that it lies in."""
+        padded = self._padded(len(images), zeroed=True)
+        self.windows.add_up(columns, padded)
+        images[...] = padded[self.windows.interior]
+
+    def by_image(self, matrix: Array, rows: Sizes, pixels: Sizes) -> Array:
+        """A view, of shape ``(images, *rows, *pixels)``, of a matrix whose columns span several images."""
+        shape = (*rows, *pixels, -1) if self.interleaved else (*rows, -1, *pixels)
+        axis = shape.index(-1)
+        return matrix.reshape(shape).transpose(axis, *range(axis), *range(axis + 1, len(shape)))
+
+    def as_images(self, array: Array) -> Array:
+        return array.reshape(self.num, self.channels, *self.windows.size)
+
+    def _padded(self, images: int, zeroed: bool) -> Array:
+        buffer = self.buffer("padded_buffer", images * self.channels * math.prod(self.windows.padded))
+        if zeroed:
+            buffer[...] = 0
+        return self.by_image(buffer, (self.channels,), self.windows.padded)
+
+
+@register_layer("Im2col")
+class Im2col(Sliding):
+    """The first half of a convolution, as a layer: the top has a channel for each value of a window."""
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        self.slide_over(bottom[0].shape)
+        rows = self.channels * math.prod(self.kernel)
+        top[0].reshape((*bottom[0].shape[: self.axis], rows, *self.windows.output))
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        images = self.as_images(self.side.data(bottom[0]))
+        columns = self._as_columns(self.side.mutable_data(top[0]))
+        for block in self.blocks(self.num, top[0].count(self.axis)):
+            self.im2col(images[block], columns[block])
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        if propagate_down[0]:
+            columns = self._as_columns(self.side.diff(top[0]))
+            images = self.as_images(self.side.mutable_diff(bottom[0]))
+            for block in self.blocks(self.num, top[0].count(self.axis)):
+                self.col2im(columns[block], images[block])
+
+    def _as_columns(self, array: Array) -> Array:
+        return array.reshape(self.num, self.channels, *self.kernel, *self.windows.output)
+
+
+@register_layer("Convolution")
+class Convolution(Sliding):
+    """For each group: maps (filters x columns) = weights (filters x window) . col (window x columns).
+
+    The bottom is the images, whose windows make ``col``, and the top is the maps.
+    """
+
+    bottom_count = top_count = (1, MANY)
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        options = self.param.convolution_param
+        if len(bottom) != len(top):
+            raise ValueError(f"it needs one top for each of its {len(bottom)} bottoms, not {len(top)}")
+        super().setup(bottom, top)
+        self.inputs, self.outputs, self.group = bottom[0].shape[self.axis], options.num_output, options.group
+        if min(self.inputs, self.outputs, self.group) < 1 or math.gcd(self.inputs, self.outputs) % self.group:
+            raise ValueError(
+                f"num_output ({self.outputs}) and the bottom's channels ({self.inputs}) must be "
+                f"positive multiples of group ({self.group})"
+            )
+        channels, self.filters = self.roles(self.inputs, self.outputs)
+        self.add_param("weights", (self.filters, channels // self.group, *self.kernel), options.weight_filler)
+        if options.bias_term:
+            self.add_param("bias", (self.outputs,), options.bias_filler)
+        # One group's gemm has m filters and windows of k values.
+        self.m, self.k = self.filters // self.group, self.blobs[0].count(1)
+        self.pointwise = {*self.kernel, *self.stride} <= {1} and not any(self.pad)
+
+    def roles(self, below: T, above: T) -> tuple[T, T]:
+        """Of two things that belong to the bottom and to the top: that of the images, and that of the maps."""
+        return below, above
+
+    def top_shape(self, shape: Sizes) -> Sizes:
+        self.slide_over(shape)
+        return (*shape[: self.axis], self.outputs, *self.windows.output)
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        shape = bottom[0].shape
+        if len(shape) != self.axis + 1 + len(self.kernel) or shape[self.axis] != self.inputs:
+            raise ValueError(f"the bottom's shape {shape} does not fit the weights' {self.blobs[0].shape}")
+        if any(blob.shape != shape for blob in bottom):
+            raise ValueError(f"the bottoms must have one shape, not {[blob.shape for blob in bottom]}")
+        for blob in top:
+            blob.reshape(self.top_shape(shape))
+
+        self.pixels = math.prod(self.windows.output)
         per_image = {
             "col_buffer": self.k * self.group * self.pixels,
             "top_buffer": self.filters * self.pixels,
             "padded_buffer": self.channels * math.prod(self.windows.padded),
-            "bias_multiplier": self.pixels,
+            "bias_multiplier": top[0].count(self.axis + 1),
         }
         self.images = (
             min(self.context.images_per_gemm or self._fastest(max(per_image.values())), self.num) or 1
         )
         # Copies run fastest along the innermost axis. Where rows are short, the images make a longer one.
-        self.interleaved = not self.pointwise and self.images >= 8 and output[-1] <= 16
+        self.interleaved = not self.pointwise and self.images >= 8 and self.windows.output[-1] <= 16
         for name, count in per_image.items():
             self.context.reserve(name, count * self.images)
 
@@ -90,113 +164,137 @@ class Convolution(Layer):
         return math.ceil(self.num / max(1, gemms))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        side, m, k = self.side, self.m, self.k
-        weights = self._groups(side.data(self.blobs[0]))
-        bias, ones = (side.data(self.blobs[1]), self.context.ones(side)) if self.blobs[1:] else (None, None)
+        side = self.side
+        weights, bias = side.data(self.blobs[0]), side.data(self.blobs[1]) if self.blobs[1:] else None
         for source, target in zip(bottom, top, strict=True):
-            inputs, outputs = self._inputs(side.data(source)), self._outputs(side.mutable_data(target))
-            for chunk, images, n in self._chunks():
-                col = self._im2col(inputs[chunk])
-                result = outputs[chunk] if images == 1 else self._buffer("top_buffer", self.filters * n)
-                results = self._groups(result)
-                for g in range(self.group):
-                    side.gemm(False, False, m, n, k, 1.0, weights[g], col[g], 0.0, results[g])
-                if bias is not None:
-                    side.gemm(False, False, self.filters, n, 1, 1.0, bias, ones, 1.0, result)
-                if images > 1:
-                    outputs[chunk] = self._by_image(result, (self.filters,), self.windows.output)
+            x, y = self.as_images(side.data(source)), self.as_maps(side.mutable_data(target))
+            for chunk in self.chunks():
+                self.filter(weights, self.col_of(x[chunk]), y[chunk], bias)
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        side, m, k = self.side, self.m, self.k
+        side = self.side
         learn_weights, learn_bias = [*self.param_propagate_down, False][:2]
         for source, target, down in zip(bottom, top, propagate_down, strict=True):
-            top_diff, dy = self._outputs(side.diff(target)), None
+            top_diff, dy = self.as_maps(side.diff(target)), None
             if learn_bias:
                 bias_diff, ones = side.mutable_diff(self.blobs[1]), self.context.ones(side)
-                for chunk, _, n in self._chunks():
-                    dy = self._as_matrix(top_diff[chunk])
-                    side.gemv(False, self.filters, n, 1.0, dy, ones, 1.0, bias_diff)
+                for chunk in self.chunks():
+                    dy = self.matrix_of(top_diff[chunk])
+                    side.gemv(False, self.filters, dy.size // self.filters, 1.0, dy, ones, 1.0, bias_diff)
             if learn_weights:
-                inputs, dw = self._inputs(side.data(source)), self._groups(side.mutable_diff(self.blobs[0]))
+                x, dw = self.as_images(side.data(source)), side.mutable_diff(self.blobs[0])
             if down:
-                weights, dx = self._groups(side.data(self.blobs[0])), self._inputs(side.mutable_diff(source))
-            for chunk, images, n in self._chunks():
-                if dy is None or images < self.num:  # A whole batch is still laid out from the bias.
-                    dy = self._as_matrix(top_diff[chunk])
+                weights, dx = side.data(self.blobs[0]), self.as_images(side.mutable_diff(source))
+            for chunk in self.chunks():
+                if dy is None or self.images < self.num:  # A whole batch is still laid out from the bias.
+                    dy = self.matrix_of(top_diff[chunk])
                 if learn_weights:
-                    col = self._im2col(inputs[chunk])
-                    for g in range(self.group):
-                        side.gemm(False, True, m, k, n, 1.0, dy[g], col[g], 1.0, dw[g])
+                    self.correlate(dy, self.col_of(x[chunk]), dw)
                 if down:
-                    direct = self.pointwise and images == 1
-                    col = self._groups(
-                        dx[chunk] if direct else self._buffer("col_buffer", self.group * k * n)
-                    )
-                    for g in range(self.group):
-                        side.gemm(True, False, k, n, m, 1.0, weights[g], dy[g], 0.0, col[g])
-                    if not direct:
-                        self._col2im(col, dx[chunk])
+                    self.spread(weights, dy, dx[chunk])
 
-    def _im2col(self, images: Array) -> Array:
-        """One matrix a group, with a row for each value of a window and a column for each window."""
+    # The three products. Each takes the images of one chunk, and makes one gemm a group.
+
+    def filter(self, weights: Array, col: Array, maps: Array, bias: Array | None = None) -> None:
+        """maps = weights . col + bias."""
+        side, n = self.side, len(maps) * self.pixels
+        result = maps if len(maps) == 1 else self.buffer("top_buffer", maps.size)
+        for w, x, y in self._groups(weights, col, result):
+            side.gemm(False, False, self.m, n, self.k, 1.0, w, x, 0.0, y)
+        if bias is not None:
+            side.gemm(False, False, self.filters, n, 1, 1.0, bias, self.context.ones(side), 1.0, result)
+        if len(maps) > 1:
+            maps[...] = self.by_image(result, (self.filters,), self.windows.output)
+
+    def spread(self, weights: Array, matrix: Array, images: Array) -> None:
+        """images = col2im(weights transposed . maps)."""
+        side, n = self.side, len(images) * self.pixels
+        direct = self.pointwise and len(images) == 1
+        col = images if direct else self.buffer("col_buffer", self.group * self.k * n)
+        for w, y, x in self._groups(weights, matrix, col):
+            side.gemm(True, False, self.k, n, self.m, 1.0, w, y, 0.0, x)
+        if not direct:
+            self.col2im(self.by_image(col, (self.channels, *self.kernel), self.windows.output), images)
+
+    def correlate(self, matrix: Array, col: Array, weight_diff: Array) -> None:
+        """weight_diff += maps . col transposed."""
+        side, n = self.side, matrix.size // self.filters
+        for y, x, dw in self._groups(matrix, col, weight_diff):
+            side.gemm(False, True, self.m, self.k, n, 1.0, y, x, 1.0, dw)
+
+    def col_of(self, images: Array) -> Array:
+        """A matrix with a row for each value of a window and a column for each window."""
         if self.pointwise and len(images) == 1:
-            return self._groups(images)
-        windows = self.windows
-        is_padded = windows.padded != windows.size
-        if self.interleaved or is_padded:
-            padded = self._padded(len(images), zeroed=is_padded)
-            padded[windows.interior] = images
-            images = padded
-        col = self._buffer("col_buffer", self.group * self.k * len(images) * self.pixels)
-        self._by_image(col, (self.channels, *self.kernel), windows.output)[...] = windows.view(images)
-        return self._groups(col)
+            return images
+        col = self.buffer("col_buffer", self.group * self.k * len(images) * self.pixels)
+        self.im2col(images, self.by_image(col, (self.channels, *self.kernel), self.windows.output))
+        return col
 
-    def _col2im(self, col: Array, images: Array) -> None:
-        """The reverse of im2col: each pixel gets the sum over all the windows that it lies in."""
-        add = array_module(col).add
-        padded = self._padded(len(images), zeroed=True)
-        targets = self.windows.view(padded)
-        sources = self._by_image(col, (self.channels, *self.kernel), self.windows.output)
-        for offset in np.ndindex(self.kernel):
-            place = (slice(None), slice(None), *offset)
-            target = targets[place]
-            add(target, sources[place], out=target)
-        images[...] = padded[self.windows.interior]
+    def matrix_of(self, maps: Array) -> Array:
+        """A matrix with a row for each filter and a column for each window."""
+        if len(maps) == 1:
+            return maps
+        matrix = self.buffer("top_buffer", maps.size)
+        self.by_image(matrix, (self.filters,), self.windows.output)[...] = maps
+        return matrix
 
-    def _as_matrix(self, outputs: Array) -> Array:
-        """Some images of a top as the gemms have them: one matrix a group, with a row for each filter."""
-        if len(outputs) == 1:
-            return self._groups(outputs)
-        matrix = self._buffer("top_buffer", outputs.size)
-        self._by_image(matrix, (self.filters,), self.windows.output)[...] = outputs
-        return self._groups(matrix)
+    def chunks(self) -> Iterator[slice]:
+        """The images that share a gemm."""
+        return (slice(first, first + self.images) for first in range(0, self.num, self.images))
 
-    def _by_image(self, matrix: Array, rows: Sizes, pixels: Sizes) -> Array:
-        """A view, of shape ``(images, *rows, *pixels)``, of a matrix whose columns span several images."""
-        shape = (*rows, *pixels, -1) if self.interleaved else (*rows, -1, *pixels)
-        axis = shape.index(-1)
-        return matrix.reshape(shape).transpose(axis, *range(axis), *range(axis + 1, len(shape)))
-
-    def _padded(self, images: int, zeroed: bool) -> Array:
-        buffer = self._buffer("padded_buffer", images * self.channels * math.prod(self.windows.padded))
-        if zeroed:
-            buffer[...] = 0
-        return self._by_image(buffer, (self.channels,), self.windows.padded)
-
-    def _chunks(self) -> Iterator[tuple[slice, int, int]]:
-        """For each gemm: which images it takes, how many, and how many columns they make."""
-        for first in range(0, self.num, self.images):
-            images = min(self.images, self.num - first)
-            yield slice(first, first + images), images, images * self.pixels
-
-    def _buffer(self, name: str, count: int) -> Array:
-        return self.context.scratch(self.side, name)[:count]
-
-    def _groups(self, array: Array) -> Array:
-        return array.reshape(self.group, -1)
-
-    def _inputs(self, array: Array) -> Array:
-        return array.reshape(self.num, self.channels, *self.windows.size)
-
-    def _outputs(self, array: Array) -> Array:
+    def as_maps(self, array: Array) -> Array:
         return array.reshape(self.num, self.filters, *self.windows.output)
+
+    def _groups(self, *matrices: Array) -> Iterable[tuple[Array, ...]]:
+        if self.group == 1:
+            return [matrices]
+        return zip(*(matrix.reshape(self.group, -1) for matrix in matrices), strict=True)
+
+
+@register_layer("Deconvolution")
+class Deconvolution(Convolution):
+    """A convolution run backwards: the bottom is the maps, and the top is the images."""
+
+    def roles(self, below: T, above: T) -> tuple[T, T]:
+        return above, below
+
+    def top_shape(self, shape: Sizes) -> Sizes:
+        geometry = zip(shape[self.axis + 1 :], self.kernel, self.stride, self.pad, self.dilation, strict=True)
+        size = tuple(s * (n - 1) + d * (k - 1) + 1 - 2 * p for n, k, s, p, d in geometry)
+        if min(size, default=1) < 1:
+            raise ValueError(f"pad {self.pad} leaves nothing of the output for a bottom of shape {shape}")
+        images = (*shape[: self.axis], self.outputs, *size)
+        self.slide_over(images)
+        return images
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        side, pixels = self.side, math.prod(self.windows.size)
+        weights, bias = side.data(self.blobs[0]), side.data(self.blobs[1]) if self.blobs[1:] else None
+        for source, target in zip(bottom, top, strict=True):
+            x, y = self.as_maps(side.data(source)), self.as_images(side.mutable_data(target))
+            for chunk in self.chunks():
+                self.spread(weights, self.matrix_of(x[chunk]), y[chunk])
+                for image in () if bias is None else y[chunk]:
+                    side.gemm(
+                        False, False, self.outputs, pixels, 1, 1.0, bias, self.context.ones(side), 1.0, image
+                    )
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        side, pixels = self.side, math.prod(self.windows.size)
+        learn_weights, learn_bias = [*self.param_propagate_down, False][:2]
+        for source, target, down in zip(bottom, top, propagate_down, strict=True):
+            dy = self.as_images(side.diff(target))
+            if learn_bias:
+                bias_diff, ones = side.mutable_diff(self.blobs[1]), self.context.ones(side)
+                for image in dy:
+                    side.gemv(False, self.outputs, pixels, 1.0, image, ones, 1.0, bias_diff)
+            if learn_weights:
+                x, dw = self.as_maps(side.data(source)), side.mutable_diff(self.blobs[0])
+            if down:
+                weights, dx = side.data(self.blobs[0]), self.as_maps(side.mutable_diff(source))
+            for chunk in self.chunks() if learn_weights or down else ():
+                col = self.col_of(dy[chunk])
+                if learn_weights:
+                    self.correlate(self.matrix_of(x[chunk]), col, dw)
+                if down:
+                    self.filter(weights, col, dx[chunk])

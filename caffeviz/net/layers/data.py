@@ -1,101 +1,115 @@
-"""Where data enters a net: Input, which the caller fills, and Data, which reads an LMDB."""
+"""Layers that read batches from files: Data from an LMDB, ImageData from images, HDF5Data from arrays."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from caffeviz.net.layer import MANY, Blobs, Layer, UnsupportedError, register_layer
+from caffeviz import io
+from caffeviz.io.images import check_size
+from caffeviz.io.protos import as_text, naming, read_file
+from caffeviz.math import caffe_rng_rand
+from caffeviz.net.layer import Blobs, ShapedByData, UnsupportedError, register_layer
+from caffeviz.net.layers.feeds import Feed, copy_rows
 from caffeviz.net.paths import locate
 from caffeviz.net.transformer import Transformer
+from caffeviz.net.windows import Sizes
+from caffeviz.proto import Datum
 
-_MOVED = {
-    "scale": "scale",
-    "mean_file": "mean_file",
-    "crop_size": "crop_size",
-    "mirror": "mirror",
-    "force_encoded_color": "force_color",
-}
+_MOVED = ("scale", "mean_file", "crop_size", "mirror")
+_log = logging.getLogger("caffeviz.net")
 
 
-@register_layer("Input")
-class Input(Layer):
-    bottom_count = (0, 0)
-    top_count = (1, MANY)
-    reads = ("input_param",)
+class FromFiles(Feed, ShapedByData):
+    block: str  # The name of its options in the prototxt.
 
-    def setup(self, bottom: Blobs, top: Blobs) -> None:
-        shapes = [tuple(shape.dim) for shape in self.param.input_param.shape]
-        if len(shapes) not in (0, 1, len(top)):
-            raise ValueError(f"give one shape, or one for each of the {len(top)} tops, not {len(shapes)}")
-        for blob, shape in zip(top, shapes * len(top), strict=False):
-            blob.reshape(shape)
-
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        """The tops keep whatever shape the caller gives them."""
-
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        """The caller has filled the tops."""
-
-
-@register_layer("Data")
-class Data(Layer):
-    """Reads the records in order, and starts again after the last. It works on the host in both modes."""
-
-    bottom_count = (0, 0)
-    top_count = (1, 2)
-    reads = ("data_param", "transform_param")
-
-    def check_options(self) -> None:
-        options = self.param.data_param
-        if options.backend != options.LMDB:
-            raise UnsupportedError("backend: LEVELDB (the default) is not supported; only backend: LMDB is")
-        if options.rand_skip:
-            raise UnsupportedError("rand_skip is not supported, and Caffe's Data layer ignores it; remove it")
-        for field, _ in options.ListFields():
-            if field.name in _MOVED:
-                raise UnsupportedError(
-                    f"{field.name} has no effect in data_param; set {_MOVED[field.name]} in transform_param"
-                )
-        if not options.batch_size:
+    @property
+    def batch_size(self) -> int:
+        if not (size := getattr(self.param, self.block).batch_size):
             raise ValueError("batch_size must be at least 1")
+        return size
+
+    def source(self) -> Path:
+        return locate(getattr(self.param, self.block).source, self.context.folder, "source")
+
+
+class FromImages(FromFiles):
+    """Reads labelled images, starts again after the last, and transforms them on the host."""
+
+    top_count = (1, 2)
+
+    def open(self) -> Sizes:
+        """Get ready to read, and return the shape of the first image."""
+        raise NotImplementedError
+
+    def read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The next images and their labels: ``count`` of them, or as many as fit in one array."""
+        raise NotImplementedError
+
+    def outline_tops(self, bottom: Sequence[Sizes | None], record: Sizes) -> Sequence[Sizes]:
+        size, crop = self.batch_size, self.param.transform_param.crop_size
+        return [(size, record[0], crop, crop) if crop else (size, *record), (size,)]
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        from caffeviz.db import open_db  # A net without this layer needs no lmdb.
-
-        self.check_options()
+        for field, _ in getattr(self.param, self.block).ListFields():
+            if field.name in _MOVED:
+                _log.warning(
+                    f"layer {self.name!r}: as in Caffe, {field.name} has no effect in {self.block}; "
+                    "it belongs in transform_param"
+                )
         self.transformer = Transformer(self.param.transform_param, self.phase, self.context)
-        self._db = open_db(locate(self.param.data_param.source, self.context.folder, "source"))
-        self._cursor, self._singly = self._db.new_cursor(), False
-        record = self._read(1)[0].shape[1:]
-        self._cursor.seek_to_first()
+        record = self.open()
         self.transformer.check(record)
-        self.shape_tops(top, record)
-
-    def shape_tops(self, top: Blobs, record: Sequence[int]) -> None:
-        size, crop = self.param.data_param.batch_size, self.param.transform_param.crop_size
-        shapes = [(size, record[0], crop, crop) if crop else (size, *record), (size,)]
-        for blob, shape in zip(top, shapes, strict=False):
-            if blob.shape != shape:
-                blob.reshape(shape)
-
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        """The records decide the shape."""
+        self._shape(top, record)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        done, size = 0, self.param.data_param.batch_size
+        self.load_batch(top)
+
+    def load_batch(self, blobs: Blobs) -> None:
+        """Fill the host's side of a blob for the images, and perhaps of one for the labels."""
+        done, size = 0, self.batch_size
         while done < size:
-            images, labels = self._read(size - done)
+            images, labels = self.read(size - done)
             if not done:
-                self.shape_tops(top, images.shape[1:])
-                outputs = [blob.mutable_cpu_data() for blob in top]
+                self._shape(blobs, images.shape[1:])
+                outputs = [blob.mutable_cpu_data() for blob in blobs]
             part = slice(done, done + len(images))
             self.transformer.apply(images, outputs[0][part])
-            if len(top) > 1:
+            if len(blobs) > 1:
                 outputs[1][part] = labels
             done = part.stop
 
-    def _read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The next images and their labels: ``count`` of them, or as many as fit in one array."""
+    def _shape(self, blobs: Blobs, record: Sizes) -> None:
+        for blob, shape in zip(blobs, self.outline_tops((), record), strict=False):
+            if blob.shape != shape:
+                blob.reshape(shape)
+
+
+@register_layer("Data")
+class Data(FromImages):
+    block = "data_param"
+
+    def outline_problem(self) -> str:
+        if self.param.data_param.backend != self.param.data_param.LMDB:
+            return "backend: LEVELDB (the default) is not supported; only backend: LMDB is"
+        return ""
+
+    def open(self) -> Sizes:
+        from caffeviz.db import open_db  # A net without this layer needs no lmdb.
+
+        if problem := self.outline_problem():
+            raise UnsupportedError(problem)
+        self._db = open_db(self.source())
+        self._cursor, self._singly = self._db.new_cursor(), False
+        record = self.read(1)[0].shape[1:]
+        self._cursor.seek_to_first()
+        options = self.param.transform_param
+        if options.force_color and options.force_gray and Datum.FromString(self._cursor.value()).encoded:
+            raise ValueError("force_color and force_gray cannot both be set")
+        return record
+
+    def read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         cursor = self._cursor
         if not cursor.valid():
             cursor.seek_to_first()
@@ -109,6 +123,127 @@ class Data(Layer):
                 raise
             self._singly = True  # A crop allows images of several sizes. Any other fault will come up again.
             cursor.seek(first)
-            return self._read(count)
+            return self.read(count)
         assert group
         return group
+
+
+def _rounds(count: int, shuffler: "np.random.Generator | None") -> Iterator[int]:
+    """The numbers below ``count``, again and again: in order, or shuffled anew each time."""
+    while True:
+        yield from shuffler.permutation(count) if shuffler else range(count)
+
+
+def _shuffler(shuffle: bool) -> "np.random.Generator | None":
+    return np.random.default_rng(caffe_rng_rand()) if shuffle else None
+
+
+@register_layer("ImageData")
+class ImageData(FromImages):
+    """Reads the image files that a list names, each with its label."""
+
+    block = "image_data_param"
+
+    def outline_tops(self, bottom: Sequence[Sizes | None], record: Sizes) -> Sequence[Sizes]:
+        options = self.param.image_data_param
+        check_size(options.new_height, options.new_width)
+        size = (options.new_height, options.new_width) if options.new_height else record[1:]
+        return super().outline_tops(bottom, (3 if options.is_color else 1, *size))
+
+    def open(self) -> Sizes:
+        from caffeviz.db.imagelist import ImageList
+
+        options = self.param.image_data_param
+        check_size(options.new_height, options.new_width)
+        with ImageList(self.source()) as listed:
+            self._entries = list(listed.entries())
+        if not self._entries:
+            raise ValueError(f"{options.source} lists no images")
+        self._order = _rounds(len(self._entries), _shuffler(options.shuffle))
+        skip = caffe_rng_rand() % options.rand_skip % len(self._entries) if options.rand_skip else 0
+        for _ in range(skip + 1):
+            self._next = next(self._order)
+        return self._image().shape
+
+    def read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        image, label = self._image(), self._entries[self._next].label
+        self._next = next(self._order)
+        return image[None], np.array([label])
+
+    def _image(self) -> np.ndarray:
+        options, entry = self.param.image_data_param, self._entries[self._next]
+        name = options.root_folder + entry.name.decode("utf-8", "surrogateescape")
+        path = locate(name, self.context.folder, f"{options.source}, line {entry.line}: the image")
+        image = io.read_image_to_cvmat(path, options.new_height, options.new_width, options.is_color)
+        return np.atleast_3d(image).transpose(2, 0, 1)
+
+
+@register_layer("HDF5Data")
+class HDF5Data(FromFiles):
+    """Reads rows from the files that a list names. Each top is the dataset of its name."""
+
+    block = "hdf5_data_param"
+    _rows: np.ndarray  # Those of the present file that are still to come.
+
+    def outline_tops(self, bottom: Sequence[Sizes | None], record: Sizes) -> Sequence[Sizes]:
+        return [(self.batch_size, *record)]
+
+    def setup(self, bottom: Blobs, top: Blobs) -> None:
+        if self.param.HasField("transform_param"):
+            raise ValueError("it does not transform its data; remove transform_param")
+        source, folder = self.source(), self.context.folder
+        with naming(source):
+            names = as_text(read_file(source)).split()
+            if not names:
+                raise ValueError("it lists no HDF5 files")
+        self._paths = [
+            locate(name, folder if folder and (folder / name).exists() else source.parent, "the HDF5 file")
+            for name in names
+        ]
+        self._shuffler = _shuffler(self.param.hdf5_data_param.shuffle)
+        self._files = _rounds(len(names), self._shuffler)
+        self._path: Path | None = None
+        self._arrays: list[np.ndarray] = []
+        self._next_file()
+        for blob, array in zip(top, self._arrays, strict=True):
+            blob.reshape(self.batch_size, *array.shape[1:])
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        pieces, wanted = [], self.batch_size
+        while wanted:
+            if not len(self._rows):
+                self._next_file()
+            rows, self._rows = self._rows[:wanted], self._rows[wanted:]
+            chosen = rows if self._shuffler else slice(rows[0], rows[-1] + 1)
+            pieces.append([array[chosen] for array in self._arrays])
+            wanted -= len(rows)
+        copy_rows(
+            self, pieces[0] if len(pieces) == 1 else [*map(np.concatenate, zip(*pieces, strict=True))], top
+        )
+
+    def _next_file(self) -> None:
+        path = self._paths[next(self._files)]
+        if path != self._path:
+            self._arrays, self._path = self._load(path), path
+        count = len(self._arrays[0])
+        self._rows = self._shuffler.permutation(count) if self._shuffler else np.arange(count)
+
+    def _load(self, path: Path) -> list[np.ndarray]:
+        import h5py
+
+        with h5py.File(path, "r") as file:
+            datasets = [file.get(name) for name in self.param.top]
+            for name, dataset in zip(self.param.top, datasets, strict=True):
+                if not getattr(dataset, "shape", None) or dataset.dtype.kind not in "biuf":
+                    raise ValueError(
+                        f"{path} has no array of numbers named {name!r}; it holds {list(file)[:20]}"
+                    )
+            shapes = [dataset.shape for dataset in datasets]
+            if len({shape[0] for shape in shapes}) > 1 or not shapes[0][0]:
+                raise ValueError(f"the datasets in {path} must have one number of rows, above 0: {shapes}")
+            if any(array.shape[1:] != shape[1:] for array, shape in zip(self._arrays, shapes, strict=False)):
+                before = [array.shape for array in self._arrays]
+                raise ValueError(
+                    f"the datasets in {path} have shapes {shapes}, but the last file's had {before}"
+                )
+            return [np.asarray(dataset, self.context.dtype) for dataset in datasets]

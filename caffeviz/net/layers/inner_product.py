@@ -9,8 +9,6 @@ from caffeviz.net.layer import Blobs, Layer, register_layer
 class InnerProduct(Layer):
     """top (m x n) = bottom (m x k) . weights (n x k) transposed, plus a bias for each of the n outputs."""
 
-    reads = ("inner_product_param",)
-
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         options = self.param.inner_product_param
         self.transpose = options.transpose

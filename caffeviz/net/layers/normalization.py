@@ -1,19 +1,17 @@
-"""Layers that rescale values: LRN, BatchNorm and the Scale that follows it."""
+"""Layers that rescale values by their neighbours or by statistics: LRN, BatchNorm and MVN."""
 
 import math
 from collections.abc import Sequence
 
 from caffeviz.device import array_module
-from caffeviz.net.layer import Blobs, Layer, register_layer
+from caffeviz.net.layer import Blobs, KeepsInput, Layer, register_layer
 from caffeviz.net.side import Array
 from caffeviz.proto import TEST, FillerParameter
 
 
 @register_layer("LRN")
-class LRN(Layer):
+class LRN(KeepsInput):
     """top = bottom / (k + alpha * mean of the neighbours' squares) ** beta."""
-
-    reads = ("lrn_param",)
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         options = self.param.lrn_param
@@ -32,8 +30,11 @@ class LRN(Layer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         side = self.side
+        self.keep_input(bottom, top)
         x, y, scale = side.data(bottom[0]), side.mutable_data(top[0]), side.mutable_data(self.scale)
         xp = array_module(x)
+        if top[0] is bottom[0]:
+            x = x.copy()
         self._sum_neighbours(xp.square(x, out=y), out=scale)
         scale *= self.alpha
         scale += self.k
@@ -43,7 +44,7 @@ class LRN(Layer):
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
             side = self.side
-            x, scale, dx = side.data(bottom[0]), side.data(self.scale), side.mutable_diff(bottom[0])
+            x, scale, dx = self.kept_input(bottom, top), side.data(self.scale), side.mutable_diff(bottom[0])
             direct = self._factor(scale)
             direct *= side.diff(top[0])
             self._sum_neighbours(direct * x / scale, out=dx)
@@ -76,7 +77,6 @@ class BatchNorm(Layer):
     """Gives each channel mean 0 and variance 1. Its blobs are decaying sums of both, and of the weights."""
 
     in_place = True
-    reads = ("batch_norm_param",)
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         options = self.param.batch_norm_param
@@ -128,11 +128,15 @@ class BatchNorm(Layer):
             dy = side.diff(top[0]).reshape(self.by_channel)
             dx, xp = side.mutable_diff(bottom[0]).reshape(dy.shape), array_module(dy)
             if not self.stored:
-                x_norm = side.data(self.x_norm).reshape(dy.shape)
-                through_statistics = x_norm * _channel_means(dy, x_norm)
-                through_statistics += _channel_means(dy)
-                dy = xp.subtract(dy, through_statistics, out=dx)
+                dy = _through_statistics(dy, side.data(self.x_norm).reshape(dy.shape), dx)
             xp.multiply(dy, side.data(self.inverse_std), out=dx)
+
+
+def _through_statistics(dy: Array, x_norm: Array, out: Array) -> Array:
+    """The gradient, less what it loses because each value also moves the mean and the variance."""
+    lost = x_norm * _channel_means(dy, x_norm)
+    lost += _channel_means(dy)
+    return array_module(dy).subtract(dy, lost, out=out)
 
 
 def channel_sums(*factors: Array) -> Array:
@@ -145,61 +149,40 @@ def _channel_means(*factors: Array) -> Array:
     return channel_sums(*factors).reshape(-1, 1) / max(1, outer * inner)
 
 
-@register_layer("Scale")
-class Scale(Layer):
-    """Multiplies some axes of the bottom by a learnt blob, or by a second bottom, and can add a bias."""
+@register_layer("MVN")
+class MVN(Layer):
+    """Gives each channel of each image, or each whole image, mean 0 and perhaps variance 1."""
 
-    bottom_count = (1, 2)
     in_place = True
-    reads = ("scale_param",)
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
-        options = self.param.scale_param
-        if len(bottom) == 2:
-            self.factor = bottom[1]
-        else:
-            axis = bottom[0].canonical_axis_index(options.axis)
-            if not -1 <= options.num_axes <= bottom[0].num_axes - axis:
-                raise ValueError(
-                    f"num_axes {options.num_axes} from axis {axis} does not fit {bottom[0].shape}"
-                )
-            shape = bottom[0].shape[axis : None if options.num_axes == -1 else axis + options.num_axes]
-            filler = options.filler if options.HasField("filler") else FillerParameter(value=1)
-            self.factor = self.add_param("scale", shape, filler)
-        self.bias = (
-            self.add_param("bias", self.factor.shape, options.bias_filler) if options.bias_term else None
-        )
-        self.input = self.new_blob("input") if top[0] is bottom[0] else bottom[0]
+        self.inverse_std = self.new_blob("inverse_std")
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        shape = bottom[0].shape
-        axis = bottom[0].canonical_axis_index(self.param.scale_param.axis) if self.factor.shape else 0
-        end = axis + self.factor.num_axes
-        for blob in self.factor, *self.blobs:
-            if shape[axis:end] != blob.shape:
-                raise ValueError(
-                    f"{blob.name} has shape {blob.shape}, which does not fit {shape} at axis {axis}"
-                )
-        self.by_factor = (math.prod(shape[:axis]), self.factor.count(), math.prod(shape[end:]))
-        super().reshape(bottom, [top[0], self.input])
+        if bottom[0].num_axes > 4:
+            raise ValueError(f"the bottom must have at most 4 axes, not shape {bottom[0].shape}")
+        shape = (*bottom[0].shape, 1, 1, 1, 1)[:4]
+        axis = 1 if self.param.mvn_param.across_channels else 2
+        self.by_group = (1, math.prod(shape[:axis]), math.prod(shape[axis:]))
+        self.inverse_std.reshape(self.by_group[1], 1)
+        top[0].reshape(shape)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        side = self.side
-        x, y = side.data(bottom[0]).reshape(self.by_factor), side.mutable_data(top[0]).reshape(self.by_factor)
-        if self.input is not bottom[0] and self.needs_backward:
-            side.copy(x.size, x, side.mutable_data(self.input))
-        array_module(x).multiply(x, side.data(self.factor).reshape(-1, 1), out=y)
-        if self.bias is not None:
-            y += side.data(self.bias).reshape(-1, 1)
+        side, options = self.side, self.param.mvn_param
+        x = side.data(bottom[0]).reshape(self.by_group)
+        y, xp = side.mutable_data(top[0]).reshape(x.shape), array_module(x)
+        xp.subtract(x, _channel_means(x), out=y)
+        if options.normalize_variance:
+            std = xp.sqrt(_channel_means(y, y)) + options.eps
+            y *= xp.reciprocal(std, out=side.mutable_data(self.inverse_std))
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        side, learnt = self.side, len(bottom) == 1
-        dy = side.diff(top[0]).reshape(self.by_factor)
-        if self.bias is not None and self.param_propagate_down[-1]:
-            side.axpy(self.bias.count(), 1.0, channel_sums(dy), side.mutable_diff(self.bias))
-        if self.param_propagate_down[0] if learnt else propagate_down[1]:
-            gradient = channel_sums(dy, side.data(self.input).reshape(dy.shape))
-            side.axpby(gradient.size, 1.0, gradient, float(learnt), side.mutable_diff(self.factor))
         if propagate_down[0]:
-            factor, dx = side.data(self.factor).reshape(-1, 1), side.mutable_diff(bottom[0]).reshape(dy.shape)
-            array_module(dy).multiply(dy, factor, out=dx)
+            side = self.side
+            dy = side.diff(top[0]).reshape(self.by_group)
+            dx = side.mutable_diff(bottom[0]).reshape(dy.shape)
+            if self.param.mvn_param.normalize_variance:
+                _through_statistics(dy, side.data(top[0]).reshape(dy.shape), dx)
+                dx *= side.data(self.inverse_std)
+            else:
+                array_module(dy).subtract(dy, _channel_means(dy), out=dx)

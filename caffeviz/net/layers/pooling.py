@@ -1,4 +1,4 @@
-"""Max and average pooling."""
+"""Pooling: over sliding windows, or over the bins of a pyramid."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from caffeviz.device import array_module
-from caffeviz.net.layer import Blobs, Layer, UnsupportedError, register_layer
+from caffeviz.net.fillers import random_bits
+from caffeviz.net.layer import Blobs, Layer, register_layer
+from caffeviz.net.layers.routing import parts
 from caffeviz.net.side import Array
 from caffeviz.net.windows import Windows, per_axis
+from caffeviz.proto import TEST, LayerParameter
 
 # Planes are pooled a few at a time: on the host to stay in the cache, on the device only to bound memory.
 BUFFER_VALUES = {"cpu": 1 << 20, "gpu": 1 << 24}
@@ -19,13 +22,10 @@ class Pooling(Layer):
     """Like im2col, it first copies the windows into columns. Each column then gives one value."""
 
     top_count = (1, 2)
-    reads = ("pooling_param",)
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         options = self.param.pooling_param
-        if options.pool == options.STOCHASTIC:
-            raise UnsupportedError("pool: STOCHASTIC is not supported")
-        self.is_max = options.pool == options.MAX
+        self.is_max, self.is_average = options.pool == options.MAX, options.pool == options.AVE
         if len(top) > 1 and not self.is_max:
             raise ValueError("only MAX pooling has a second top, the mask")
         if options.HasField("pad_h") != options.HasField("pad_w"):
@@ -36,6 +36,8 @@ class Pooling(Layer):
             any(per_axis(options, "kernel_size", 2, default=0)) or any(self.pad) or self.stride != (1, 1)
         ):
             raise ValueError("global_pooling takes no kernel_size, pad or stride")
+        if any(self.pad) and options.pool == options.STOCHASTIC:
+            raise ValueError("STOCHASTIC pooling takes no pad")
         self.max_idx = self.new_blob("max_idx", dtype=np.int32)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
@@ -62,21 +64,23 @@ class Pooling(Layer):
         side, windows = self.side, self.windows
         inputs, outputs = self._planes(side.data(bottom[0])), self._planes(side.mutable_data(top[0]))
         xp = array_module(inputs)
-        remember = self.is_max and (self.needs_backward or len(top) > 1)
+        remember = not self.is_average and (self.needs_backward or len(top) > 1)
         max_idx = self._planes(side.mutable_data(self.max_idx)) if remember else None
         for chunk in self._chunks():
             planes, result = inputs[chunk], outputs[chunk]
             if windows.padded != windows.size:
-                padded = self._buffer("padded_buffer", (len(planes), *windows.padded))
+                padded = self.buffer("padded_buffer", len(planes), *windows.padded)
                 padded[...] = -float(np.finfo(planes.dtype).max) if self.is_max else 0
                 padded[windows.interior] = planes
                 planes = padded
-            col = self._buffer("col_buffer", (self.area, *result.shape))
+            col = self.buffer("col_buffer", self.area, *result.shape)
             col.reshape(windows.kernel + result.shape)[...] = windows.view(planes).transpose(1, 2, 0, 3, 4)
             if self.is_max:
                 col.max(axis=0, out=result)
-            else:
+            elif self.is_average:
                 xp.divide(col.sum(axis=0), self._pool_sizes(result), out=result)
+            else:
+                self._draw(col, result)
             if max_idx is not None:
                 self._locate_maxima(col, result, max_idx[chunk])
         if max_idx is not None and len(top) > 1:
@@ -86,6 +90,20 @@ class Pooling(Layer):
                 max_idx % windows.padded[1] - self.pad[1],
             )
             self._planes(side.mutable_data(top[1]))[...] = row * windows.size[1] + column
+
+    def _draw(self, col: Array, result: Array) -> None:
+        """Pick each value with a chance in proportion to its size; in testing, take the mean of such picks.
+
+        Afterwards the pick is the first value of its column to equal the result.
+        """
+        xp, sums = array_module(col), col.cumsum(axis=0)
+        if self.phase == TEST:
+            result[...] = xp.where(sums[-1] > 0, (col * col).sum(axis=0) / sums[-1], 0)
+        else:
+            chance = random_bits(result).reshape(result.shape) / 2**32
+            picks = (sums >= chance * sums[-1]).argmax(axis=0)[None]
+            result[...] = xp.take_along_axis(col, picks, axis=0)[0]
+            col[...] = xp.where(xp.arange(len(col)).reshape(-1, 1, 1, 1) == picks, col, np.nan)
 
     def _locate_maxima(self, col: Array, maxima: Array, max_idx: Array) -> None:
         """Note where in its padded plane each window's first maximum lies."""
@@ -100,25 +118,24 @@ class Pooling(Layer):
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if not propagate_down[0]:
             return
+        if not (self.is_max or self.is_average) and self.phase == TEST:
+            raise ValueError("STOCHASTIC pooling has a gradient only in the TRAIN phase")
         side, windows = self.side, self.windows
         top_diff, bottom_diff = self._planes(side.diff(top[0])), self._planes(side.mutable_diff(bottom[0]))
-        max_idx = self._planes(side.data(self.max_idx)) if self.is_max else None
+        max_idx = None if self.is_average else self._planes(side.data(self.max_idx))
         xp, is_padded = array_module(top_diff), windows.padded != windows.size
         for chunk in self._chunks():
             gradient = top_diff[chunk]
             shape = (len(gradient), *windows.padded)
-            planes = self._buffer("padded_buffer", shape) if is_padded else bottom_diff[chunk]
+            planes = self.buffer("padded_buffer", *shape) if is_padded else bottom_diff[chunk]
             planes[...] = 0
             if max_idx is not None:
                 starts = xp.arange(0, planes.size, math.prod(windows.padded)).reshape(-1, 1, 1)
                 xp.add.at(planes.reshape(-1), (max_idx[chunk] + starts).reshape(-1), gradient.reshape(-1))
             else:
-                share, targets = gradient / self._pool_sizes(gradient), windows.view(planes)
-                if windows.output == (1, 1):
-                    targets[...] = share[:, None, None]
-                else:  # Windows may overlap, but their values at one offset never do.
-                    for i, j in np.ndindex(windows.kernel):
-                        xp.add(targets[:, i, j], share, out=targets[:, i, j])
+                share = gradient / self._pool_sizes(gradient)
+                shares = xp.broadcast_to(share[:, None, None], (len(share), *windows.kernel, *windows.output))
+                windows.add_up(shares, planes)
             if is_padded:
                 bottom_diff[chunk] = planes[windows.interior]
 
@@ -135,9 +152,51 @@ class Pooling(Layer):
         step = max(1, BUFFER_VALUES[self.side.name] // self.per_plane)
         return (slice(first, first + step) for first in range(0, self.planes, step))
 
-    def _buffer(self, name: str, shape: tuple[int, ...]) -> Array:
-        self.context.reserve(name, math.prod(shape))
-        return self.context.scratch(self.side, name)[: math.prod(shape)].reshape(shape)
-
     def _planes(self, array: Array) -> Array:
         return array.reshape(self.planes, *array.shape[2:])
+
+
+@register_layer("SPP")
+class SPP(Layer):
+    """Spatial pyramid pooling: 1, 2 x 2, 4 x 4 ... bins, whatever the bottom's size, joined into one row."""
+
+    def reshape(self, bottom: Blobs, top: Blobs) -> None:
+        options, shape = self.param.spp_param, bottom[0].shape
+        if len(shape) != 4 or not 1 <= options.pyramid_height <= 16:
+            raise ValueError(
+                f"it needs 4 axes and a pyramid_height from 1 to 16, not {shape} and {options.pyramid_height}"
+            )
+        self.levels, self.pooled = [], []
+        for level in range(options.pyramid_height):
+            geometry, bins = {"pool": options.pool}, 2**level
+            for axis, size in zip("hw", shape[2:], strict=True):
+                geometry[f"kernel_{axis}"] = geometry[f"stride_{axis}"] = math.ceil(size / bins)
+                geometry[f"pad_{axis}"] = math.ceil(-size % bins / 2)
+            param = LayerParameter(name=f"{self.name}.{level}", phase=self.phase, pooling_param=geometry)
+            pooling, pooled = Pooling(param, self.context), self.new_blob(str(level))
+            pooling.setup(bottom, [pooled])
+            pooling.reshape(bottom, [pooled])
+            self.levels.append(pooling)
+            self.pooled.append(pooled)
+        row = (shape[0], sum(blob.count(1) for blob in self.pooled))
+        top[0].reshape(row if len(self.levels) > 1 else pooled.shape)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        side = self.side
+        for pooling, (blob, part) in zip(
+            self.levels, parts(side.mutable_data(top[0]), self.pooled, 1), strict=True
+        ):
+            pooling.needs_backward = self.needs_backward
+            pooling.forward(bottom, [blob])
+            part[...] = side.data(blob).reshape(part.shape)
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        if propagate_down[0]:
+            side, total = self.side, 0
+            for pooling, (blob, part) in zip(
+                self.levels, parts(side.diff(top[0]), self.pooled, 1), strict=True
+            ):
+                side.mutable_diff(blob).reshape(part.shape)[...] = part
+                pooling.backward([blob], propagate_down, bottom)
+                total = total + side.diff(bottom[0])
+            side.mutable_diff(bottom[0])[...] = total

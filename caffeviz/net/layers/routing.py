@@ -1,14 +1,14 @@
-"""Layers that branch, join and reshape blobs. Split and Flatten share memory and copy nothing."""
+"""Layers that branch, cut, join and end blobs."""
 
 import math
 from collections.abc import Iterator, Sequence
-
-import numpy as np
+from itertools import compress, pairwise
+from typing import Any
 
 from caffeviz.blob import Blob
-from caffeviz.device import array_module
-from caffeviz.net.layer import MANY, Blobs, Layer, UnsupportedError, register_layer
+from caffeviz.net.layer import MANY, Blobs, Layer, register_layer
 from caffeviz.net.side import Array
+from caffeviz.net.windows import Sizes
 
 
 def share_data(blob: Blob, source: Blob) -> None:
@@ -16,12 +16,15 @@ def share_data(blob: Blob, source: Blob) -> None:
         blob.share_data(source)
 
 
+def resized(shape: Sizes, axis: int, size: int) -> Sizes:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
 @register_layer("Split")
 class Split(Layer):
     """The tops share the bottom's data. Each has a diff of its own, and backward adds those up."""
 
     top_count = (1, MANY)
-    reads = ()
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         for blob in top:
@@ -39,113 +42,92 @@ class Split(Layer):
                 side.axpy(total.size, 1.0, diff, total)
 
 
-@register_layer("Flatten")
-class Flatten(Layer):
-    reads = ("flatten_param",)
+def _axis(blob: Blob, options: Any, old_name: str) -> int:
+    """The ``axis`` of Concat or Slice, which also goes by an older name."""
+    if options.HasField("axis") and options.HasField(old_name):
+        raise ValueError(f"give either axis or {old_name}, not both")
+    return blob.canonical_axis_index(getattr(options, old_name if options.HasField(old_name) else "axis"))
 
-    def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        options, shape = self.param.flatten_param, bottom[0].shape
-        first, last = map(bottom[0].canonical_axis_index, (options.axis, options.end_axis))
-        top[0].reshape((*shape[:first], bottom[0].count(first, last + 1), *shape[last + 1 :]))
 
-    def forward(self, bottom: Blobs, top: Blobs) -> None:
-        share_data(top[0], bottom[0])
-
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        if propagate_down[0] and bottom[0].diff_memory is not top[0].diff_memory:
-            bottom[0].share_diff(top[0])
+def parts(whole: Array, blobs: Blobs, axis: int) -> Iterator[tuple[Blob, Array]]:
+    """Each blob with its part, as a matrix, of an array in which they lie side by side along ``axis``."""
+    whole, start = whole.reshape(blobs[0].count(0, axis), math.prod(whole.shape[axis:])), 0
+    for blob in blobs:
+        end = start + blob.count(axis)
+        yield blob, whole[:, start:end]
+        start = end
 
 
 @register_layer("Concat")
 class Concat(Layer):
     bottom_count = (1, MANY)
-    reads = ("concat_param",)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        options, shapes = self.param.concat_param, [blob.shape for blob in bottom]
-        if options.HasField("axis") and options.HasField("concat_dim"):
-            raise ValueError("give either axis or concat_dim, not both")
-        axis = bottom[0].canonical_axis_index(
-            options.concat_dim if options.HasField("concat_dim") else options.axis
-        )
+        shapes = [blob.shape for blob in bottom]
+        self.axis = axis = _axis(bottom[0], self.param.concat_param, "concat_dim")
         if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
             raise ValueError(f"the bottoms' shapes {shapes} may differ only in axis {axis}")
-        top[0].reshape((*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :]))
-        self.rows, self.widths = math.prod(shapes[0][:axis]), [math.prod(shape[axis:]) for shape in shapes]
+        top[0].reshape(resized(shapes[0], axis, sum(shape[axis] for shape in shapes)))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        for blob, part in zip(bottom, self._parts(self.side.mutable_data(top[0])), strict=True):
-            part[...] = self.side.data(blob).reshape(part.shape)
+        side = self.side
+        for blob, part in parts(side.mutable_data(top[0]), bottom, self.axis):
+            part[...] = side.data(blob).reshape(part.shape)
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        for blob, down, part in zip(bottom, propagate_down, self._parts(self.side.diff(top[0])), strict=True):
+        side = self.side
+        for (blob, part), down in zip(
+            parts(side.diff(top[0]), bottom, self.axis), propagate_down, strict=True
+        ):
             if down:
-                self.side.mutable_diff(blob).reshape(part.shape)[...] = part
-
-    def _parts(self, whole: Array) -> Iterator[Array]:
-        whole, start = whole.reshape(self.rows, sum(self.widths)), 0
-        for width in self.widths:
-            yield whole[:, start : start + width]
-            start += width
+                side.mutable_diff(blob).reshape(part.shape)[...] = part
 
 
-@register_layer("Eltwise")
-class Eltwise(Layer):
-    """The weighted sum, the product or the maximum of bottoms of one shape."""
+@register_layer("Slice")
+class Slice(Layer):
+    """Concat backwards: cuts the bottom at each slice_point, or else into equal parts."""
 
-    bottom_count = (2, MANY)
-    reads = ("eltwise_param",)
-
-    def setup(self, bottom: Blobs, top: Blobs) -> None:
-        options = self.param.eltwise_param
-        self.operation = options.EltwiseOp.Name(options.operation)
-        if options.coeff and self.operation != "SUM":
-            raise UnsupportedError(f"coeff is an option of SUM, not of {self.operation}")
-        self.coeffs = list(options.coeff) or [1.0] * len(bottom)
-        if len(self.coeffs) != len(bottom):
-            raise ValueError(f"it has {len(bottom)} bottoms but {len(self.coeffs)} values of coeff")
-        self.max_idx = self.new_blob("max_idx", dtype=np.int32)
+    top_count = (1, MANY)
 
     def reshape(self, bottom: Blobs, top: Blobs) -> None:
-        if len({blob.shape for blob in bottom}) > 1:
-            raise ValueError(f"the bottoms must have one shape, not {[blob.shape for blob in bottom]}")
-        super().reshape(bottom, [top[0], self.max_idx])
+        self.axis = _axis(bottom[0], self.param.slice_param, "slice_dim")
+        shape, points = bottom[0].shape, list(self.param.slice_param.slice_point)
+        length = shape[self.axis]
+        if points:
+            sizes = [end - start for start, end in pairwise([0, *points, length])]
+            if len(sizes) != len(top):
+                raise ValueError(f"{len(top)} tops need {len(top) - 1} slice points, not {points}")
+            if min(sizes[:-1]) < 1 or sizes[-1] < 0:
+                raise ValueError(f"the slice points {points} must rise, within axis {self.axis} of {shape}")
+        elif length % len(top):
+            raise ValueError(f"axis {self.axis} of {shape} cannot be cut into {len(top)} equal parts")
+        else:
+            sizes = [length // len(top)] * len(top)
+        for blob, size in zip(top, sizes, strict=True):
+            blob.reshape(resized(shape, self.axis, size))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         side = self.side
-        inputs, y = [side.data(blob) for blob in bottom], side.mutable_data(top[0])
-        if self.operation == "SUM":
-            side.scale(y.size, self.coeffs[0], inputs[0], y)
-            for coeff, x in zip(self.coeffs[1:], inputs[1:], strict=True):
-                side.axpy(y.size, coeff, x, y)
-        elif self.operation == "PROD":
-            self._product(inputs, y)
-        else:
-            xp, max_idx = array_module(y), side.mutable_data(self.max_idx)
-            # Caffe gives a tie between the first two to the second, and any other tie to the earlier.
-            max_idx[...] = inputs[1] >= inputs[0]
-            xp.maximum(inputs[0], inputs[1], out=y)
-            for i, x in enumerate(inputs[2:], 2):
-                xp.maximum(max_idx, (x > y) * np.int32(i), out=max_idx)
-                xp.maximum(y, x, out=y)
+        for blob, part in parts(side.data(bottom[0]), top, self.axis):
+            side.mutable_data(blob).reshape(part.shape)[...] = part
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        side = self.side
-        dy = side.diff(top[0])
-        for i, blob in enumerate(bottom):
-            if not propagate_down[i]:
-                continue
-            dx = side.mutable_diff(blob)
-            if self.operation == "SUM":
-                side.scale(dy.size, self.coeffs[i], dy, dx)
-            elif self.operation == "MAX":
-                array_module(dy).multiply(dy, side.data(self.max_idx) == i, out=dx)
-            elif self.param.eltwise_param.stable_prod_grad:
-                self._product([*(side.data(other) for j, other in enumerate(bottom) if j != i), dy], dx)
-            else:
-                side.div(dy.size, side.data(top[0]), side.data(blob), dx)
-                side.mul(dy.size, dx, dy, dx)
+        if propagate_down[0]:
+            side = self.side
+            for blob, part in parts(side.mutable_diff(bottom[0]), top, self.axis):
+                part[...] = side.diff(blob).reshape(part.shape)
 
-    def _product(self, factors: Sequence[Array], out: Array) -> None:
-        for i, factor in enumerate(factors[1:]):
-            self.side.mul(out.size, out if i else factors[0], factor, out)
+
+@register_layer("Silence")
+class Silence(Layer):
+    """Reads blobs that would otherwise be outputs of the net."""
+
+    bottom_count = (1, MANY)
+    top_count = (0, 0)
+
+    def forward(self, bottom: Blobs, top: Blobs) -> None:
+        """There is nothing to compute."""
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        for blob in compress(bottom, propagate_down):
+            self.side.set(blob.count(), 0.0, self.side.mutable_diff(blob))
