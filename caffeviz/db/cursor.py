@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from caffeviz.db.environment import Environment
-from caffeviz.io.batch import Record, cut_raw, records_to_arrays
+from caffeviz.io.batch import Arrays, Record, cut_raw, cut_raw_at, in_batches, records_to_arrays
 
 MAX_KEY_BYTES = 511
 
@@ -77,8 +77,11 @@ class Cursor:
         if index < 0:
             raise IndexError(f"a record's position counts from 0, got {index}")
         self.seek_to_first()
-        while index and self.valid():
-            index -= self._read(self._key, len, min(index, 256))
+        self._skip(index)
+
+    def _skip(self, count: int) -> None:
+        while count and self.valid():
+            count -= self._read(self._key, len, min(count, 256))
 
     def take(self, count: int) -> list[Record]:
         """Up to ``count`` (key, value) records, starting with this one. The cursor moves past them."""
@@ -88,13 +91,47 @@ class Cursor:
         """``take``, without copying the values."""
         return self._read(self._key, lambda records: [key.tobytes() for key, _ in records], count, True) or []
 
-    def take_arrays(self, count: int, is_color: bool | None = None) -> tuple[np.ndarray, np.ndarray] | None:
+    def take_arrays(self, count: int, is_color: bool | None = None) -> Arrays | None:
         """``take``, as the images and labels of ``records_to_arrays``; None when no record remains."""
         first = self._key if count else None
         raw = self._read(first, cut_raw, count)
         if raw or first is None:
             return raw
         return records_to_arrays(self._read(first, _copies, count, keys=True), is_color)
+
+    def raw_batches(self, size: int) -> Iterator[Arrays]:
+        """The quick start of a pass: ``take_arrays(size)`` from the first record, while they are small, raw and alike.
+
+        Once it ends, the cursor stands at the first record that it did not give.
+        """
+        with self._environment.lock:
+            self.seek_to_first()
+            total, done = self._transaction.stat()["entries"], 0
+        for batch in in_batches(self._raw_blocks(), size):
+            self._require_open()
+            if len(batch[1]) == size or done + len(batch[1]) == total:
+                done += len(batch[1])
+                yield batch
+        if done and done == total:
+            self._key = None
+        else:
+            self._skip(done)
+
+    def _raw_blocks(self) -> Iterator[Arrays]:
+        # Once glibc has freed a block this large, it keeps the smaller ones below, whose page faults it would
+        # otherwise take anew for each group: a third of the time of a pass.
+        np.empty(2**22, np.uint8)
+        group, shape = 0, None
+        while True:
+            with self._environment.lock, self._environment.translating():
+                if self._transaction is None or self._transaction.id() != self._first_id:
+                    return
+                block = self._tree.values_in(group, cut_raw_at)
+                self._environment.require_intact(self._transaction)
+            if block is None or shape not in (None, block[0].shape[1:]):
+                return
+            yield block
+            group, shape = group + 1, block[0].shape[1:]
 
     def close(self) -> None:
         """Let go of the database. Dropping the cursor, or closing its DB, does the same."""

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakSet, finalize
@@ -176,8 +177,9 @@ class DB:
 
     def _batches(self, size: int, is_color: bool | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         with self.new_cursor() as cursor, naming(self.path):
-            while batch := cursor.take_arrays(size, is_color):
-                yield batch[0].astype(np.float32), batch[1].astype(np.float32)
+            rest = iter(lambda: cursor.take_arrays(size, is_color), None)
+            for images, labels in chain(cursor.raw_batches(size), rest):
+                yield images.astype(np.float32), labels.astype(np.float32)
 
     def revision(self) -> object:
         """A value that changes with each commit. None once this database is closed, replaced or removed."""

@@ -17,7 +17,11 @@ import numpy as np
 
 _BRANCH, _LEAF = 1, 2  # A page's flags.
 _BIG, _NAMED = 1, 2  # A leaf node's flags: its value lies on pages of its own, or is another tree.
-_HEADER, _NODE = 16, 8  # Bytes before a page's list of nodes, and before a node's key.
+# Before a page's list of nodes: its number, padding, its flags, and where its free space begins and ends.
+_PAGE_HEAD = np.dtype("u8, u2, u2, u2, u2")
+_NODE_HEAD = np.dtype("u4, u2, u2")  # Before a key: the child or the value's size, flags, and the key's size.
+_OFFSET, _PAGE_NUMBER = np.dtype([("offset", "u2")]), np.dtype([("number", "u8")])
+_HEADER, _NODE = _PAGE_HEAD.itemsize, _NODE_HEAD.itemsize
 _TREE_HEADER = 48  # The size of the value that stands for another tree.
 # A header page: the format's version; flags, depth and root of the tree of free pages, then of the tree of
 # records; the last page; the transaction that wrote it.
@@ -62,6 +66,20 @@ class Tree:
         """Raise ValueError unless every page is sound."""
         self.check(b"", 2**63)
 
+    def values_in(self, group: int, copy: Callable[[np.ndarray, np.ndarray, np.ndarray], Any]) -> Any:
+        """Check a group, and hand ``copy`` the file's bytes with the start and size of each value in them.
+
+        That spares a pass over small records a call into LMDB for each. None past the last group, and where values
+        are large enough to lie on pages of their own.
+        """
+
+        def read(raw: np.ndarray, top: int) -> Any:
+            nodes, key_sizes, sizes, flags = self._leaves(raw, top)
+            self._counts[group] = len(nodes)
+            return None if flags.any() else copy(raw, nodes + _NODE + key_sizes, sizes)
+
+        return self._with_map(read, self._groups[group]) if group < len(self._groups) else None
+
     def _with_map(self, work: Callable[[np.ndarray, int], Any], page: int) -> Any:
         """Call ``work`` with the file's bytes. Windows cannot replace a mapped file, so no error may keep the map."""
         try:
@@ -86,26 +104,31 @@ class Tree:
 
     def _records_in(self, group: int) -> int:
         if group not in self._counts:
-            self._counts[group] = self._with_map(self._check_group, self._groups[group])
+            self._counts[group] = len(self._with_map(self._leaves, self._groups[group])[0])
         return self._counts[group]
 
-    def _check_group(self, raw: np.ndarray, top: int) -> int:
+    def _leaves(self, raw: np.ndarray, top: int) -> tuple[np.ndarray, ...]:
         pages = np.array([top])
         if self._depth > 1:
             pages = self._nodes(raw, pages, _BRANCH)[2]
-        return len(self._nodes(raw, pages, _LEAF)[0])
+        return self._nodes(raw, pages, _LEAF)
 
     def _nodes(self, raw: np.ndarray, pages: np.ndarray, kind: int) -> tuple[np.ndarray, ...]:
-        """Check pages. For each node: its offset, its key's size, its child or value's size, its place in the page."""
+        """Check pages. For each node: its offset and its key's size.
+
+        Then, in a branch, its child and its place in the page; in a leaf, its value's size and its flags.
+        """
         size = self._page_size
 
-        def read(dtype: str, offsets: np.ndarray) -> np.ndarray:
-            view = np.ndarray(len(raw) - np.dtype(dtype).itemsize + 1, dtype, raw, strides=(1,))
-            return view[offsets].astype(np.int64)
+        def read(layout: np.dtype, offsets: np.ndarray) -> list[np.ndarray]:
+            """Each field of the structures at these offsets, which are visited once: that is most of the cost."""
+            everywhere = np.ndarray(len(raw) - layout.itemsize + 1, f"V{layout.itemsize}", raw, strides=(1,))
+            found = everywhere[offsets].view(layout)
+            return [found[name].astype(np.int64) for name in layout.names or ()]
 
         _require((pages >= 2) & (pages < self._page_count))
         starts = pages * size
-        number, (flags, lower, upper) = read("u8", starts), (read("u2", starts + at) for at in (10, 12, 14))
+        number, _, flags, lower, upper = read(_PAGE_HEAD, starts)
         counts = (lower - _HEADER) // 2
         fewest = self._fewest_children if kind == _BRANCH else 1
         _require(
@@ -118,22 +141,24 @@ class Tree:
 
         places = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
         starts = np.repeat(starts, counts)
-        offsets = read("u2", starts + _HEADER + 2 * places)
+        (offsets,) = read(_OFFSET, starts + _HEADER + 2 * places)
         _require((offsets >= np.repeat(upper, counts)) & (offsets <= size - _NODE))
         nodes = starts + offsets
-        numbers, flags, key_sizes = read("u4", nodes), read("u2", nodes + 4), read("u2", nodes + 6)
+        numbers, flags, key_sizes = read(_NODE_HEAD, nodes)
         if kind == _BRANCH:
             _require(offsets + _NODE + key_sizes <= size)
             return nodes, key_sizes, numbers | flags << 32, places
         big = flags == _BIG
         _require((flags <= _NAMED) & (offsets + _NODE + key_sizes + np.where(big, 8, numbers) <= size))
-        first = read("u8", (nodes + _NODE + key_sizes)[big])
+        if not flags.any():
+            return nodes, key_sizes, numbers, flags
+        (first,) = read(_PAGE_NUMBER, (nodes + _NODE + key_sizes)[big])
         _require((first >= 2) & (first < self._page_count - (numbers[big] + _HEADER - 1) // size))
         if (named := flags == _NAMED).any():
             _require(numbers[named] == _TREE_HEADER)
             keys = zip(nodes[named] + _NODE, key_sizes[named], strict=True)
             raise NamedDatabases([raw[start : start + length].tobytes() for start, length in keys])
-        return nodes, key_sizes, numbers, places
+        return nodes, key_sizes, numbers, flags
 
 
 def is_version_1(data: Path) -> bool:

@@ -1,10 +1,11 @@
 """Caffe's two dataset tools: images into a database, and the mean image of a database."""
 
+import math
 import os
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from caffeviz.atomic import check_writable
+from caffeviz.db.cursor import Cursor
 from caffeviz.db.database import building, open_db, require_lmdb
 from caffeviz.db.folder import DATA
 from caffeviz.db.imagelist import NOT_UTF8, Entry, ImageList
@@ -170,6 +172,16 @@ def _shuffler(seed: int | None) -> "np.random.Generator":
     return np.random.default_rng(seed)
 
 
+def _images(cursor: Cursor, shape: tuple[int, ...], is_color: bool | None) -> Iterator[np.ndarray]:
+    """All images, which must have the shape of the first, at most 256 at a time."""
+    size = min(256, 2**22 // math.prod(shape) + 1)
+    for batch, _ in cursor.raw_batches(size):
+        yield batch
+    while cursor.valid() and (key := cursor.key()) and (arrays := cursor.take_arrays(size, is_color)):
+        require_shape(key, arrays[0].shape[1:], shape)
+        yield arrays[0]
+
+
 def compute_image_mean(
     input_db: StrPath,
     output_file: StrPath | None = None,
@@ -187,10 +199,8 @@ def compute_image_mean(
             raise ValueError(f"cannot write the mean to {output_file}: that is the database itself")
         with naming(db.path), _bar(len(db), progress) as bar:
             total = np.zeros(read_record((cursor.key(), cursor.value()), is_color)[1].shape)
-            count, size = 0, min(256, 2**22 // total.size + 1)
-            while cursor.valid() and (key := cursor.key()) and (arrays := cursor.take_arrays(size, is_color)):
-                batch = arrays[0]
-                require_shape(key, batch.shape[1:], total.shape)
+            count = 0
+            for batch in _images(cursor, total.shape, is_color):
                 # Sums are exact: 256 bytes add up within 16 bits, and the total is kept in double.
                 total += batch.sum(axis=0, dtype=np.uint16 if batch.dtype == np.uint8 else np.float64)
                 count += len(batch)
