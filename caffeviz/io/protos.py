@@ -15,7 +15,8 @@ from caffeviz.proto.arrays import check_blob_proto, unknown_numbers
 from caffeviz.proto.wire import MAX_MESSAGE_BYTES
 
 StrPath = str | os.PathLike[str]
-NO_HDF5 = "HDF5 is not supported; have Caffe use snapshot_format: BINARYPROTO"
+HDF5_SIGNATURE = b"\x89HDF"
+NO_HDF5 = "HDF5 is not supported by this reader; Net and a solver's restore take such snapshots"
 
 
 class naming:
@@ -115,7 +116,7 @@ def _garbled_names(message: Any) -> bool:
 
 
 def _diagnosis(content: bytes, expected: str) -> str:
-    if content.startswith(b"\x89HDF"):
+    if content.startswith(HDF5_SIGNATURE):
         return NO_HDF5
     for name in ("Datum", "BlobProto", "SolverState", "BlobProtoVector", "NetParameter"):
         try:

@@ -142,10 +142,10 @@ def _move_transformations(net: Any) -> None:
 
 
 def _upgrade_v1_layer(old: Any, new: Any) -> None:
-    if old.type != old.NONE:
-        new.type = V1_TYPES[V1LayerParameter.LayerType.Name(old.type)]
-    elif old.layer.type:  # A fork's type, for which only V0's string has room.
+    if old.type == old.NONE and old.layer.type:  # A fork's type, for which only V0's string has room.
         new.type = old.layer.type
+    elif old.HasField("type"):
+        new.type = V1_TYPES[V1LayerParameter.LayerType.Name(old.type)]
     for field, value in old.ListFields():
         if field.name in V1_PARAM_LISTS:
             for i, item in enumerate(value):

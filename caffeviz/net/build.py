@@ -11,8 +11,6 @@ UNNAMED_LOSS = "(automatic)"
 
 def create_layers(param: NetParameter, context: Context) -> list[Layer]:
     """An instance for each layer. One error lists every type that is missing, not only the first."""
-    if param.debug_info:
-        raise UnsupportedError("debug_info is not supported; record() and show(net) tell more")
     layers = []
     missing: dict[str, str] = {}
     for layer in param.layer:

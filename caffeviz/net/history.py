@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+TOTAL_LOSS = "total loss"  # The test output that test_compute_loss adds.
+
 Outputs = dict[str, float | np.ndarray]
 Listener = Callable[["History", bool], object]
 
@@ -30,12 +32,18 @@ class Subscription:
 
 @dataclass(repr=False)
 class History:
-    """One entry an iteration in each of the first three lists; the loss is the one before the update."""
+    """One entry an iteration in each of the first three lists; the loss is the one before the update.
+
+    ``kinds`` says which outputs, by test net and name, are a "loss" or an "accuracy".
+    """
 
     iterations: list[int] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
     learning_rates: list[float] = field(default_factory=list)
     tests: list[TestResult] = field(default_factory=list)
+    name: str = field(default="", compare=False)  # The net's.
+    max_iter: int = field(default=0, compare=False)
+    kinds: dict[tuple[int, str], str] = field(default_factory=dict, compare=False)
     _listeners: dict[object, Listener] = field(default_factory=dict, compare=False)
 
     def subscribe(self, listener: Listener) -> Subscription:

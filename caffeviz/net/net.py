@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from caffeviz import io
 from caffeviz.blob import Blob
+from caffeviz.io import hdf5
 from caffeviz.io.protos import StrPath
 from caffeviz.net.build import connect, create_layers
 from caffeviz.net.context import Context
 from caffeviz.net.graph import filter_net, insert_splits
 from caffeviz.net.inputs import fitted
 from caffeviz.net.layer import Layer
+from caffeviz.net.log import debug_backward, debug_forward, debug_params, is_logging
 from caffeviz.net.node import Node, blaming, plan_backward, require_gradients, run_backward, run_forward
 from caffeviz.net.outline import LayerOutline, outline_layer
 from caffeviz.net.paths import absolute, drop_folders, folder_of
@@ -58,6 +60,7 @@ class Net:
         param = insert_splits(filter_net(prototxt, phase, stages, level))
         self.name: str = param.name
         self.phase: int = param.state.phase
+        self.debug_info: bool = param.debug_info  # Log each blob's mean magnitude in each pass.
         if not param.layer:
             raise ValueError(f"the net has no layers in phase {('TRAIN', 'TEST')[self.phase]}")
 
@@ -96,8 +99,8 @@ class Net:
             raise ValueError(f"forward got {sorted(inputs)}, but the net's inputs are {self.inputs}")
         for blob, values in self._checked(inputs):
             blob.data = values
-        self.loss = run_forward(nodes)
-        return {name: self.blobs[name].cpu_data().copy() for name in names}
+        self._run_forward(nodes)
+        return {name: self._data_of(self.blobs[name]) for name in names}
 
     def backward(
         self, diffs: Iterable[str] = (), start: str | None = None, end: str | None = None, **tops: ArrayLike
@@ -114,14 +117,26 @@ class Net:
         require_gradients(self._nodes, nodes, waiting, [self.blobs[n] for n in wanted])
         for blob, values in given:
             blob.diff = values
-        run_backward(nodes)
-        return {name: self.blobs[name].cpu_diff().copy() for name in names}
+        self._run_backward(nodes)
+        return {name: self._diff_of(self.blobs[name]) for name in names}
+
+    def forward_loss(self) -> float:
+        """A forward pass that fetches nothing but the loss, which it returns."""
+        self._run_forward(self._nodes)
+        return self.loss
 
     def forward_backward(self) -> float:
         """One pass each way that fetches nothing but the loss, which it returns."""
-        self.loss = run_forward(self._nodes)
-        run_backward(self._nodes)
+        self._run_forward(self._nodes)
+        self._run_backward(self._nodes)
+        if self.debug_info and is_logging():
+            debug_params(blob for blob, _ in self.learnable)
         return self.loss
+
+    def name_forward_pass(self, name: str) -> None:
+        """Choose what a trace calls this net's forward pass. A solver's test nets have "test"."""
+        for node in self._nodes:
+            node.pass_name = name
 
     def reshape(self) -> None:
         """Carry a change of the inputs' shapes through the net now. ``forward`` does so by itself."""
@@ -157,6 +172,10 @@ class Net:
         drop_folders(model)
         io.write_proto_to_binary_file(model, absolute(path))
 
+    def save_hdf5(self, path: StrPath, write_diff: bool = False) -> None:
+        """Write the weights in Caffe's HDF5 format."""
+        hdf5.write_weights(self.to_proto(write_diff), absolute(path))
+
     def outline(self) -> list[LayerOutline]:
         """The layers in order, with their present shapes."""
         return [
@@ -168,6 +187,18 @@ class Net:
         count = sum(blob.count() for blob, _ in self.learnable)
         phase = ("TRAIN", "TEST")[self.phase]
         return f"<Net {self.name!r}, {phase}: {len(self.layers)} layers, {count:,} parameters>"
+
+    def _run_forward(self, nodes: list[Node]) -> None:
+        self.loss = run_forward(nodes, debug_forward if self.debug_info and is_logging() else None)
+
+    def _run_backward(self, nodes: list[Node]) -> None:
+        run_backward(nodes, debug_backward if self.debug_info and is_logging() else None)
+
+    def _data_of(self, blob: Blob) -> np.ndarray:
+        return blob.cpu_data().copy()
+
+    def _diff_of(self, blob: Blob) -> np.ndarray:
+        return blob.cpu_diff().copy()
 
     def _span(self, first: str | None, last: str | None) -> list[Node]:
         def index(name: str) -> int:

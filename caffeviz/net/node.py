@@ -1,6 +1,6 @@
 """A layer together with its place in a net: its blobs, its loss weights and where its gradient goes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -106,15 +106,22 @@ def _arithmetic() -> Iterator[None]:
         yield
 
 
-def run_forward(nodes: Sequence[Node]) -> float:
+def run_forward(nodes: Sequence[Node], after_each: Callable[[Node], None] | None = None) -> float:
+    loss = 0.0
     with _arithmetic():
-        return sum([node.forward() for node in nodes])
+        for node in nodes:
+            loss += node.forward()
+            if after_each:
+                after_each(node)
+    return loss
 
 
-def run_backward(nodes: Sequence[Node]) -> None:
+def run_backward(nodes: Sequence[Node], after_each: Callable[[Node], None] | None = None) -> None:
     with _arithmetic():
         for node in reversed(nodes):
             node.backward()
+            if after_each:
+                after_each(node)
 
 
 def plan_backward(nodes: Sequence[Node], force: bool) -> None:

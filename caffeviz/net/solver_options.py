@@ -7,20 +7,23 @@ from pathlib import Path
 from caffeviz import io
 from caffeviz.net.layer import UnsupportedError
 from caffeviz.net.paths import folder_of, locate
+from caffeviz.net.updates import RULES
 from caffeviz.proto import TEST, TRAIN, NetParameter, NetState, SolverParameter
 
 POLICIES = ("fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid")
+_DECAY_RATES = {"RMSProp": ["rms_decay"], "Adam": ["momentum", "momentum2"]}
 _TRAIN_FIELDS = ("net", "net_param", "train_net", "train_net_param")
 
 
 def check_options(param: SolverParameter) -> None:
-    """Refuse, by name, whatever SGDSolver would not carry out."""
-    if param.type != "SGD":
-        raise UnsupportedError(f"the solver type {param.type!r} is not supported; only SGD is")
-    if param.debug_info:
-        raise UnsupportedError("debug_info is not supported; record() and show(net) tell more")
-    if param.snapshot_format != param.BINARYPROTO:
-        raise UnsupportedError("snapshot_format: HDF5 is not supported; only BINARYPROTO is")
+    """Refuse, by name, what Caffe aborts on or turns into NaN."""
+    if param.type not in RULES:
+        raise UnsupportedError(f"the solver's type must be one of {', '.join(RULES)}, not {param.type!r}")
+    if param.momentum and param.type in ("AdaGrad", "RMSProp"):
+        raise ValueError(f"momentum cannot be used with {param.type}; remove it")
+    for field in _DECAY_RATES.get(param.type, ()):
+        if not 0 <= getattr(param, field) < 1:
+            raise ValueError(f"{param.type} needs {field} from 0 to below 1, not {getattr(param, field):g}")
     if param.weight_decay and param.regularization_type not in ("L1", "L2"):
         raise ValueError(f"regularization_type must be L1 or L2, not {param.regularization_type!r}")
     if param.lr_policy not in POLICIES:

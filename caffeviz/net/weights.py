@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from caffeviz import io
 from caffeviz.blob import Blob
+from caffeviz.io import hdf5
 from caffeviz.io.protos import StrPath
 from caffeviz.net.layer import Layer
 from caffeviz.net.node import Node, blaming
@@ -55,16 +56,32 @@ def _share(blob: Blob, spec: ParamSpec, layer_name: str, owner: Learnable) -> No
 
 def load_weights(nets: Sequence[Sequence[Layer]], weights: StrPath | NetParameter) -> None:
     """Fill the layers of one or more nets from a caffemodel, which must fit some. A failure changes nothing."""
-    if isinstance(weights, NetParameter):
-        model, origin = io.upgrade_net(copy.deepcopy(weights)) if weights.layers else weights, "the weights"
+    origin = "the weights" if isinstance(weights, NetParameter) else str(weights)
+    if not isinstance(weights, NetParameter) and hdf5.is_hdf5(weights):
+        stored = hdf5.read_weights(weights)
+        pairs = [pair for layers in nets for layer in layers for pair in _match_hdf5(layer, stored, origin)]
+        theirs = [name for name, blobs in stored.items() if blobs]
     else:
-        model, origin = io.read_net_params_from_binary_file(weights), str(weights)
-    pairs = [pair for layers in nets for pair in match_layers(layers, model.layer, origin)]
-    if not pairs and (ours := [layer.name for layer in nets[0] if layer.blobs]):
+        if isinstance(weights, NetParameter):
+            model = io.upgrade_net(copy.deepcopy(weights)) if weights.layers else weights
+        else:
+            model = io.read_net_params_from_binary_file(weights)
+        pairs = [pair for layers in nets for pair in match_layers(layers, model.layer, origin)]
         theirs = [layer.name for layer in model.layer if layer.blobs]
+    if not pairs and (ours := [layer.name for layer in nets[0] if layer.blobs]):
         raise ValueError(f"no layer name matches: the net has {few(ours)}, and {origin} has {few(theirs)}")
     for blob, proto in pairs:
         blob.from_proto(proto, reshape=False)
+
+
+def _match_hdf5(layer: Layer, stored: dict[str, dict[int, BlobProto]], origin: str) -> list[tuple[Blob, Any]]:
+    """A named parameter may be missing from a layer, as the file has it with the first layer that shares it."""
+    if layer.name not in stored:
+        return []
+    sources, named = stored[layer.name], {i for i, spec in enumerate(layer.param.param) if spec.name}
+    blobs = [blob for i, blob in enumerate(layer.blobs) if i in sources or i not in named]
+    with blaming(layer.param):
+        return match_blobs(blobs, list(sources.values()), origin)
 
 
 def few(names: list[str]) -> str:

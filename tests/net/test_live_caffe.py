@@ -50,6 +50,6 @@ def test_caffe_resumes_our_lenet_from_our_snapshot(tmp_path, monkeypatch):
         "-snapshot",
         state,
     ]
-    log = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stderr
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=True).stderr
     losses = [float(loss) for loss in re.findall(r"iters\), loss = (\S+)", log)]
     assert_allclose(resumed.history.losses, losses, rtol=1e-4)

@@ -78,9 +78,10 @@ def test_rates_match_caffes():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (FIXED + 'type: "Adam"', "Adam"),
-        (FIXED + "solver_type: NESTEROV", "Nesterov"),
-        (FIXED + "snapshot_format: HDF5", "HDF5"),
+        (FIXED + 'type: "ADAM"', "one of SGD, .*Adam, not 'ADAM'"),
+        (FIXED + "solver_type: ADAGRAD", "momentum cannot be used with AdaGrad"),
+        (FIXED + 'type: "Adam" momentum2: 1', "momentum2"),
+        ('lr_policy: "fixed" type: "RMSProp" rms_decay: 1', "rms_decay"),
         (FIXED + "test_iter: 1", "test_interval"),
         (FIXED + "net: 'other'", "exactly one of"),
         ('lr_policy: "cosine"', "cosine"),

@@ -1,0 +1,144 @@
+"""``caffeviz train`` and ``caffeviz test``: the commands of Caffe's own tool, with its flags and log lines."""
+
+import argparse
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from caffeviz.net import SGDSolver
+
+_EFFECTS = ("stop", "snapshot", "none")
+
+
+class _StopRequested(Exception):
+    pass
+
+
+def register(commands: Any) -> None:
+    train = command(commands, "train", "train or fine-tune a net, as `caffe train` does")
+    flag(train, "solver", required=True, metavar="FILE", help="the solver's prototxt")
+    start = train.add_mutually_exclusive_group()
+    flag(start, "snapshot", metavar="FILE", help="a solverstate to resume from")
+    flag(start, "weights", metavar="FILES", help="caffemodels to start from, separated by commas")
+    flag(train, "sigint_effect", choices=_EFFECTS, default="stop", help="of Ctrl-C (default: stop)")
+    flag(train, "sighup_effect", choices=_EFFECTS, default="snapshot", help="of SIGHUP (default: snapshot)")
+    train.set_defaults(run=_train)
+
+    test = command(commands, "test", "score a trained net, as `caffe test` does")
+    flag(test, "model", required=True, metavar="FILE", help="the net's prototxt")
+    flag(test, "weights", required=True, metavar="FILE", help="its caffemodel")
+    flag(test, "iterations", type=int, default=50, metavar="N", help="batches to run (default: 50)")
+    test.set_defaults(run=_test)
+
+
+def command(commands: Any, name: str, about: str) -> Any:
+    """A subcommand with the flags that all of Caffe's share."""
+    parser = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+    flag(parser, "gpu", metavar="ID", help="run in GPU mode, on CUDA or else the simulated device")
+    flag(parser, "level", type=int, metavar="N", help="the net's level")
+    flag(parser, "stage", default="", metavar="NAMES", help="the net's stages, separated by commas")
+    parser.add_argument("--python-layers", action="store_true", help="let Python layers import their code")
+    return parser
+
+
+def flag(parser: Any, name: str, **options: Any) -> None:
+    """Caffe's flags take one dash or two."""
+    parser.add_argument(f"--{name}", f"-{name}", **options)
+
+
+def prepare(args: argparse.Namespace, gpu: str | None) -> list[str]:
+    """Choose the mode, and return the stages."""
+    from caffeviz import current_device, pycaffe
+    from caffeviz.net.log import log
+
+    if args.python_layers:
+        pycaffe.install(python_layers=True)
+    if not gpu:
+        pycaffe.set_mode_cpu()
+        log.info("Use CPU.")
+    elif gpu == "all" or gpu.isdecimal():
+        pycaffe.set_device(0 if gpu == "all" else int(gpu))
+        pycaffe.set_mode_gpu()
+        log.info("Using GPUs %s (the %s device)", gpu, current_device().name)
+    else:
+        raise ValueError(f"-gpu takes the number of one device, not {gpu!r}; iter_size gives a larger batch")
+    return [stage for stage in args.stage.split(",") if stage]
+
+
+def _train(args: argparse.Namespace) -> None:
+    from caffeviz import io
+    from caffeviz.net import SGDSolver
+    from caffeviz.net.log import log, logging_to_stderr
+
+    param = io.read_solver_params_from_text_file(args.solver)
+    wants_gpu = param.HasField("solver_mode") and param.solver_mode == param.GPU
+    with logging_to_stderr():
+        stages = prepare(args, args.gpu or (str(param.device_id) if wants_gpu else None))
+        param.train_state.stage.extend(stages)
+        if args.level is not None:
+            param.train_state.level = args.level
+        if args.snapshot or args.weights:
+            param.weights[:] = [args.weights] if args.weights else []
+        log.info("Initializing solver from parameters:\n%s", io.format_proto(param, max_values=100).rstrip())
+        solver = SGDSolver(param, file=args.solver)
+        try:
+            with _obeying(solver, SIGINT=args.sigint_effect, SIGHUP=args.sighup_effect):
+                log.info("Starting Optimization")
+                solver.solve(args.snapshot or None, progress=False)
+        except _StopRequested:
+            if param.snapshot_after_train:
+                solver.snapshot()
+            log.info("Optimization stopped early.")
+
+
+@contextmanager
+def _obeying(solver: "SGDSolver", **effects: str) -> Iterator[None]:
+    """Carry out each signal's effect after the iteration or test in which it came."""
+    requests: list[str] = []
+
+    def note(number: int, _frame: object) -> None:
+        effect = effects[signal.Signals(number).name]
+        if effect == "stop" and effect in requests:  # A second Ctrl-C does not wait.
+            raise KeyboardInterrupt
+        requests.append(effect)
+
+    def obey(_history: object, done: bool) -> None:
+        while requests and not done:
+            request = requests.pop(0)
+            if request == "snapshot":
+                solver.snapshot()
+            elif request == "stop":
+                raise _StopRequested
+
+    numbers = [getattr(signal, name) for name in effects if hasattr(signal, name)]  # Windows has no SIGHUP.
+    before = {number: signal.signal(number, note) for number in numbers}
+    solver.history.subscribe(obey)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _test(args: argparse.Namespace) -> None:
+    from caffeviz.net import TEST, Net
+    from caffeviz.net.log import log, logging_to_stderr, scores
+    from caffeviz.net.solver import evaluate
+
+    if args.iterations < 1:
+        raise ValueError(f"-iterations must be at least 1, not {args.iterations}")
+
+    def log_batch(batch: int, outputs: Any) -> None:
+        for score in scores(outputs, {}):
+            log.info("Batch %d, %s", batch, score)
+
+    with logging_to_stderr():
+        stages = prepare(args, args.gpu)
+        net = Net(args.model, TEST, args.weights, stages=stages, level=args.level)
+        log.info("Running for %d iterations.", args.iterations)
+        outputs, loss = evaluate(net, args.iterations, log_batch)
+        log.info("Loss: %g", loss)
+        for score in scores(outputs, net.blob_loss_weights):
+            log.info("%s", score)
