@@ -1,0 +1,54 @@
+"""pycaffe's solver classes. As in pycaffe, the class decides the update rule, and ``get_solver`` asks the file."""
+
+import warnings
+
+import caffeviz
+from caffeviz.io import read_solver_params_from_text_file
+from caffeviz.io.protos import StrPath
+from caffeviz.pycaffe.net import Net
+
+
+class _Solver(caffeviz.SGDSolver):
+    net_class = Net
+    type: str | None = None
+
+    def __init__(self, filename: StrPath) -> None:
+        param = read_solver_params_from_text_file(filename)
+        if self.type and param.HasField("type") and param.type != self.type:
+            warnings.warn(
+                f"{filename} asks for {param.type}, but {self.type}Solver runs {self.type}, as it does in "
+                "pycaffe; get_solver follows the file",
+                stacklevel=2,
+            )
+        param.type = self.type = self.type or param.type
+        super().__init__(param, file=filename)
+
+
+class SGDSolver(_Solver):
+    type = "SGD"
+
+
+class NesterovSolver(_Solver):
+    type = "Nesterov"
+
+
+class AdaGradSolver(_Solver):
+    type = "AdaGrad"
+
+
+class RMSPropSolver(_Solver):
+    type = "RMSProp"
+
+
+class AdaDeltaSolver(_Solver):
+    type = "AdaDelta"
+
+
+class AdamSolver(_Solver):
+    type = "Adam"
+
+
+def get_solver(filename: StrPath) -> caffeviz.SGDSolver:
+    """A solver of the class that the file's ``type`` names."""
+    classes = {cls.type: cls for cls in _Solver.__subclasses__()}
+    return classes.get(read_solver_params_from_text_file(filename).type, _Solver)(filename)
