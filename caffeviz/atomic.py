@@ -17,20 +17,24 @@ IN_USE = "another program, such as another notebook's kernel, has it open; close
 
 is_draft = re.compile(r"\.caffeviz-[0-9a-f-]+\.tmp").fullmatch
 _CLAIM = "claim"  # A file that a draft's maker holds. The system lets go of it when that process dies.
+_TAKEN = BlockingIOError, FileExistsError, FileNotFoundError
 _next_sweep = Path(), 0.0
 
 
 def _claim(draft: Path) -> BinaryIO:
-    """Take hold of a draft. BlockingIOError, or on Windows PermissionError, if another has hold of it."""
+    """Take hold of a draft. One of ``_TAKEN`` is raised if another has hold of it, or has removed it."""
+    path = draft / _CLAIM
     if sys.platform == "win32":
-        (draft / _CLAIM).unlink(missing_ok=True)  # Windows refuses this while the file is open.
-        return (draft / _CLAIM).open("xb")
+        with suppress(OSError):
+            path.unlink()  # Windows refuses this while the file is open.
+        return path.open("xb")
     import fcntl
 
-    claim = (draft / _CLAIM).open("ab")
+    claim = path.open("ab")
     try:
         fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        os.stat(draft / _CLAIM)  # The previous holder may have removed the draft.
+        if not os.path.samestat(os.fstat(claim.fileno()), path.stat()):
+            raise FileNotFoundError(path)
     except OSError:
         claim.close()
         raise
@@ -41,7 +45,11 @@ def _remove(draft: Path, claim: BinaryIO | None) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     if claim:
         claim.close()
-        shutil.rmtree(draft, ignore_errors=True)  # Windows and NFS keep a file until it is closed.
+        # Windows and NFS keep a file until it is closed. The draft may be another's by now, so nothing is forced.
+        with suppress(OSError):
+            if sys.platform == "win32":
+                (draft / _CLAIM).unlink()
+            draft.rmdir()
 
 
 def sweep(folder: Path) -> None:
@@ -73,7 +81,7 @@ class Draft:
             draft.mkdir()
             try:
                 claim = _claim(draft)
-            except (BlockingIOError, FileExistsError, FileNotFoundError):
+            except _TAKEN:
                 continue  # Another process swept it before it was claimed.
             except OSError:
                 break  # This disk has no locks, so nobody sweeps it either.

@@ -38,6 +38,22 @@ def test_saves_at_once_spare_each_others_drafts(tmp_path):
     assert sorted(int(path.read_bytes()) for path in tmp_path.iterdir()) == list(range(300))
 
 
+@pytest.mark.skipif(os.name == "nt", reason="an open file cannot be removed")
+def test_a_draft_that_its_maker_claims_in_the_middle_of_a_sweep_stays(tmp_path, monkeypatch):
+    draft, rmtree, claims = tmp_path / ".caffeviz-0123456789ab.tmp", shutil.rmtree, []
+
+    def overtaken(path, **options):
+        monkeypatch.setattr(shutil, "rmtree", rmtree)
+        (draft / "claim").unlink()
+        claims.append(atomic._claim(draft))
+
+    draft.mkdir()
+    monkeypatch.setattr(shutil, "rmtree", overtaken)
+    atomic.sweep(tmp_path)
+    with claims[0]:
+        assert (draft / "claim").exists()
+
+
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
 def test_a_replaced_file_keeps_its_permissions(tmp_path):
     (tmp_path / "private").touch(0o600)
