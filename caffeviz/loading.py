@@ -10,7 +10,7 @@ import numpy as np
 from caffeviz import proto
 from caffeviz.db import open_db
 from caffeviz.db.folder import HDF5_DATA, HDF5_SUFFIXES
-from caffeviz.io import protos
+from caffeviz.io import hdf5, protos
 from caffeviz.io.datum import unwrapped
 from caffeviz.io.protos import StrPath
 from caffeviz.io.text import SkippedField, leading_names, parse_text
@@ -33,9 +33,10 @@ def load(path: StrPath, message_type: Any = None, *, skip_unknown: bool = False)
     a folder                    an open DB
     .binaryproto, .npy          a Blob
     .prototxt                   a NetParameter or SolverParameter, whichever it is
-    .caffemodel, .solverstate   a NetParameter, a SolverState
+    .caffemodel, .solverstate   a NetParameter, a SolverState; also with .h5 added
     .datum                      a Datum
     .json, .json.gz             a Trace, a gemm profile, or torch.profiler's Timeline
+    a training log              a History
     ==========================  ======================================================
 
     Given a ``message_type``, the result is that message, from a text or binary file of any name. Old formats
@@ -66,10 +67,13 @@ def _load(name: StrPath, message_type: Any, skip_unknown: bool) -> tuple[Any, li
     elif suffix == ".npy":
         return _load_npy(path), []
     elif suffix in HDF5_SUFFIXES:
-        is_snapshot = Path(path.stem).suffix.lower() in BINARY_TYPES
-        raise ValueError(f"{path}: {protos.NO_HDF5 if is_snapshot else HDF5_DATA}")
+        if Path(path.stem).suffix.lower() not in BINARY_TYPES:
+            raise ValueError(f"{path}: {HDF5_DATA}")
+        return hdf5.read_snapshot(path), []
+    elif (history := _load_log(path, suffix)) is not None:
+        return history, []
     elif suffix not in (*TEXT_SUFFIXES, *BINARY_TYPES):
-        known = ", ".join([*BINARY_TYPES, ".prototxt", ".npy", ".json"])
+        known = ", ".join([*BINARY_TYPES, ".prototxt", ".npy", ".json", ".log"])
         raise ValueError(
             f"{path}: the name does not end in {known}; say what it holds: load(path, message_type)"
         )
@@ -123,6 +127,15 @@ def _blob(message: Any, name: str) -> Any:
     blob = Blob(dtype="float64" if message.double_data else "float32", name=name)
     blob.from_proto(message)
     return blob
+
+
+def _load_log(path: Path, suffix: str) -> Any:
+    """Logs go by any name, such as log.txt, nohup.out or caffe.INFO. None if this is no log."""
+    if suffix != ".txt" and suffix in (*TEXT_SUFFIXES, *BINARY_TYPES):
+        return None
+    from caffeviz.net.read_log import is_training_log, read_training_log
+
+    return read_training_log(path) if suffix == ".log" or is_training_log(path) else None
 
 
 def _load_npy(path: Path) -> Any:

@@ -9,7 +9,7 @@ _TYPES = ("BlobProto", "BlobProtoVector", "Datum", "NetParameter", "SolverParame
 
 
 def register(commands: Any) -> None:
-    about = "describe a blob, .npy mean, prototxt, caffemodel, solverstate, Datum, LMDB, profile or trace"
+    about = "describe a blob, .npy mean, prototxt, snapshot, training log, Datum, LMDB, profile or trace"
     parser = commands.add_parser("inspect", help=about, description=about)
     parser.add_argument("path", metavar="PATH", help="the file, or the database's folder")
     parser.add_argument(

@@ -6,6 +6,7 @@ import pytest
 from caffeviz import io, load, proto
 from caffeviz.cli import main
 from caffeviz.db import compute_image_mean, open_db
+from caffeviz.net import History
 from caffeviz.proto import wire
 from caffeviz.proto.arrays import make_blob_proto
 from tests.db.helpers import fill
@@ -85,6 +86,14 @@ def test_an_npy_file_of_no_use(tmp_path, array, length, cause):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(ValueError, match=f"mean.npy: .*{cause}"):
         load(path)
+
+
+@pytest.mark.parametrize("name", ["train.log", "log.txt", "nohup.out", "caffe.host.INFO.20170101-1200"])
+def test_a_training_log_is_known_by_its_lines(tmp_path, name):
+    (tmp_path / name).write_bytes(b"I0101 12:00:00.0 77 solver.cpp:218] Iteration 20, loss = 0.5\n")
+    assert isinstance(load(tmp_path / name), History)
+    (tmp_path / "net.txt").write_bytes(b'# Iteration 20, loss = 0.5\nname: "a"')
+    assert load(tmp_path / "net.txt").name == "a"
 
 
 @pytest.mark.parametrize("opener", [load, open_db])
