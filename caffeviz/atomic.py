@@ -65,7 +65,7 @@ def sweep(folder: Path) -> None:
         if len(names) > 1000:  # Listing it for each of many saves would take longer than they do.
             _next_sweep = folder, start + 20 * (time.perf_counter() - start)
     for draft in drafts:
-        with suppress(OSError):
+        with suppress(OSError, ImportError):
             if not draft.is_symlink():
                 _remove(draft, _claim(draft))
 
@@ -83,8 +83,8 @@ class Draft:
                 claim = _claim(draft)
             except _TAKEN:
                 continue  # Another process swept it before it was claimed.
-            except OSError:
-                break  # This disk has no locks, so nobody sweeps it either.
+            except (OSError, ImportError):
+                break  # This disk, or Python in a browser, has no locks. So nobody sweeps here either.
         self.path = draft / "new"
         self.discard = finalize(self, _remove, draft, claim)
 

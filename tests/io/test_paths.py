@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,6 +31,13 @@ def test_the_next_save_in_a_folder_removes_what_a_killed_one_left(tmp_path):
     assert live.path.read_bytes() == b"under way"
     live.discard()
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"first": b"old", "second": b""}
+
+
+def test_saving_where_there_are_no_locks(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fcntl", None)
+    live = atomic.Draft(tmp_path)
+    atomic.write_bytes(tmp_path / "file", b"new")
+    assert set(tmp_path.iterdir()) == {tmp_path / "file", live.path.parent}
 
 
 def test_saves_at_once_spare_each_others_drafts(tmp_path):
