@@ -163,8 +163,13 @@ class SGDSolver:
 
     def apply_update(self) -> None:
         """End an iteration: update the parameters from the gradients that their diffs hold."""
+        if not math.isfinite(rate := self.learning_rate):
+            raise ValueError(
+                f"lr_policy {self.param.lr_policy!r} gives no learning rate at iteration {self.iter}; "
+                "check it, and gamma, power and max_iter"
+            )
         with scope("solver", "update"):
-            self._update(self.learning_rate)
+            self._update(rate)
         self.iter += 1
 
     def __repr__(self) -> str:

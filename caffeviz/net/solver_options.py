@@ -26,34 +26,43 @@ def check_options(param: SolverParameter) -> None:
             raise ValueError(f"{param.type} needs {field} from 0 to below 1, not {getattr(param, field):g}")
     if param.weight_decay and param.regularization_type not in ("L1", "L2"):
         raise ValueError(f"regularization_type must be L1 or L2, not {param.regularization_type!r}")
-    if param.lr_policy not in POLICIES:
+    if param.lr_policy not in POLICIES and (param.lr_policy or param.max_iter > 0):
         raise ValueError(f"lr_policy must be one of {', '.join(POLICIES)}, not {param.lr_policy!r}")
     least = {"iter_size": 1, "average_loss": 1}
     if param.test_iter:
         least["test_interval"] = 1
-    if param.lr_policy in ("step", "exp", "inv", "multistep"):  # A negative gamma makes a sigmoid fall.
+    if param.lr_policy in ("step", "exp", "multistep"):  # In the others, a negative gamma turns the curve.
         least["gamma"] = 0
-    least |= {"step": {"stepsize": 1}, "poly": {"max_iter": 1}}.get(param.lr_policy, {})
+    if param.lr_policy == "step":
+        least["stepsize"] = 1
     for field, limit in least.items():
         if getattr(param, field) < limit:
             raise ValueError(f"{field} must be at least {limit} in this solver, not {getattr(param, field)}")
 
 
 def learning_rate(param: SolverParameter, iteration: int) -> float:
+    """The rate at an iteration, or NaN where the policy gives none."""
+    try:
+        return param.base_lr * _factor(param, iteration)
+    except (ArithmeticError, ValueError):
+        return math.nan
+
+
+def _factor(param: SolverParameter, iteration: int) -> float:
     match param.lr_policy:
+        case "fixed":
+            return 1.0
         case "step" | "multistep":
-            factor = param.gamma ** steps_taken(param, iteration)
+            return math.pow(param.gamma, steps_taken(param, iteration))
         case "exp":
-            factor = param.gamma**iteration
+            return math.pow(param.gamma, iteration)
         case "inv":
-            factor = (1 + param.gamma * iteration) ** -param.power
+            return math.pow(1 + param.gamma * iteration, -param.power)
         case "poly":
-            factor = max(0.0, 1 - iteration / param.max_iter) ** param.power
+            return math.pow(max(0.0, 1 - iteration / param.max_iter), param.power)
         case "sigmoid":
-            factor = (1 + math.tanh(param.gamma * (iteration - param.stepsize) / 2)) / 2
-        case _:
-            factor = 1.0
-    return float(param.base_lr * factor)
+            return (1 + math.tanh(param.gamma * (iteration - param.stepsize) / 2)) / 2
+    return math.nan
 
 
 def steps_taken(param: SolverParameter, iteration: int) -> int:

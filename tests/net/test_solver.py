@@ -308,3 +308,16 @@ def test_values_that_caffe_passes_over_change_nothing(harmless):
     plain.step(2)
     solver.step(2)
     assert_array_equal(weights(solver), weights(plain))
+
+
+@pytest.mark.parametrize(
+    ("options", "iterations"),
+    [("", 0), ('lr_policy: "poly" power: 1', 0), ('lr_policy: "inv" gamma: -0.5 power: 0.5', 2)],
+)
+def test_a_policy_is_refused_only_where_it_gives_no_rate(options, iterations):
+    solver = regression(f"base_lr: 0.01 {options}")
+    solver.step(iterations)
+    before = weights(solver)
+    with pytest.raises(ValueError, match=f"no learning rate at iteration {iterations}"):
+        solver.step(1)
+    assert_array_equal(weights(solver), before)
