@@ -11,6 +11,7 @@ from caffeviz.blob import Blob
 from caffeviz.io import hdf5
 from caffeviz.io.protos import StrPath
 from caffeviz.net.build import connect, create_layers
+from caffeviz.net.caffemodel import write_caffemodel
 from caffeviz.net.context import Context
 from caffeviz.net.graph import filter_net, insert_splits
 from caffeviz.net.inputs import fitted
@@ -18,7 +19,7 @@ from caffeviz.net.layer import Layer
 from caffeviz.net.log import debug_backward, debug_forward, debug_params, is_logging
 from caffeviz.net.node import Node, blaming, plan_backward, require_gradients, run_backward, run_forward
 from caffeviz.net.outline import LayerOutline, outline_layer
-from caffeviz.net.paths import absolute, drop_folders, folder_of
+from caffeviz.net.paths import absolute, folder_of
 from caffeviz.net.side import current_side
 from caffeviz.net.weights import few, load_weights, match_blobs, match_layers, share_named_params
 from caffeviz.proto import NetParameter
@@ -168,9 +169,7 @@ class Net:
 
     def save(self, path: StrPath, write_diff: bool = False) -> None:
         """Write a caffemodel. It names the files that the layers read, but not their folders."""
-        model = self.to_proto(write_diff)
-        drop_folders(model)
-        io.write_proto_to_binary_file(model, absolute(path))
+        write_caffemodel(self.name, self.layers, absolute(path), write_diff)
 
     def save_hdf5(self, path: StrPath, write_diff: bool = False) -> None:
         """Write the weights in Caffe's HDF5 format."""

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from caffeviz import TRAIN, Net, SGDSolver, io
 from caffeviz.net.paths import drop_folders
 from caffeviz.proto import NetParameter, SolverState
-from tests.net.helpers import data_layer, dense, layer, solver_for, write_db
+from tests.net.helpers import build, data_layer, dense, inputs, layer, randomise, solver_for, write_db
 from tests.net.test_solver import FIXED, regression, weights
 
 
@@ -100,3 +102,14 @@ def test_a_tilde_is_the_home_folder(tmp_path):
     assert solver.snapshot() == tmp_path / "s_iter_0.solverstate"
     solver.restore("~/s_iter_0.solverstate")
     assert_array_equal(Net("~/net.prototxt", TRAIN, "~/w.caffemodel").params["y"][0].data, weights(solver))
+
+
+@given(st.sampled_from([np.float32, np.float64]), st.booleans(), st.integers(1, 70), st.integers(1, 70))
+def test_a_saved_model_is_the_nets_message(dtype, write_diff, width, outputs):
+    scalar = layer("Scale", "y", "z", "scale_param { num_axes: 0 }")
+    net = randomise(
+        build("force_backward: true", inputs(x=(1, width)), dense("x", "y", outputs), scalar, dtype=dtype)
+    )
+    net.backward(z=net.forward()["z"])
+    net.save("w.caffemodel", write_diff)
+    assert NetParameter.FromString(Path("w.caffemodel").read_bytes()) == net.to_proto(write_diff)
