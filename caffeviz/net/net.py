@@ -10,14 +10,14 @@ from caffeviz import io
 from caffeviz.blob import Blob
 from caffeviz.io import hdf5
 from caffeviz.io.protos import StrPath
+from caffeviz.net.arguments import fitted, require_gradients
 from caffeviz.net.build import connect, create_layers
 from caffeviz.net.caffemodel import write_caffemodel
 from caffeviz.net.context import Context
 from caffeviz.net.graph import filter_net, insert_splits
-from caffeviz.net.inputs import fitted
 from caffeviz.net.layer import Layer
 from caffeviz.net.log import debug_backward, debug_forward, debug_params, is_logging
-from caffeviz.net.node import Node, blaming, plan_backward, require_gradients, run_backward, run_forward
+from caffeviz.net.node import Node, blaming, plan_backward, run_backward, run_forward
 from caffeviz.net.outline import LayerOutline, outline_layer
 from caffeviz.net.paths import absolute, folder_of
 from caffeviz.net.side import current_side

@@ -8,7 +8,7 @@ import numpy as np
 from caffeviz.blob import Blob
 from caffeviz.net.layer import Layer
 from caffeviz.proto import LayerParameter, ParamSpec
-from caffeviz.trace import paused, scope
+from caffeviz.trace import scope
 
 
 def blame(error: Exception, param: LayerParameter) -> None:
@@ -159,41 +159,3 @@ def plan_backward(nodes: Sequence[Node], force: bool) -> None:
             node.propagate_down = [
                 down or i not in layer.no_gradient for i, down in enumerate(node.propagate_down)
             ]
-
-
-def require_gradients(
-    nodes: Sequence[Node], span: Sequence[Node], given: Sequence[Blob], wanted: Sequence[Blob]
-) -> None:
-    """Refuse a backward pass over ``span`` that would ignore a diff, or leave a ``wanted`` one at zero.
-
-    A diff is waiting if it is ``given``, or was set by hand.
-    """
-    advice = (
-        "Caffe computes gradients only between a parameter and a loss; set force_backward: true in the net"
-    )
-    written = {
-        id(blob.diff_memory)
-        for node in nodes
-        for blob, down in zip(node.bottom, node.propagate_down, strict=True)
-        if down and node.layer.needs_backward
-    }
-    losses = {id(blob.diff_memory) for node in nodes for blob, _ in node.losses}
-    running = [node for node in span if node.layer.needs_backward]
-    if running:  # One loss may be out of every parameter's reach while the others do their work.
-        written |= losses
-    read = {id(blob) for node in running for blob in node.top}
-    for node in span:
-        for blob in node.top if node.bottom else ():
-            if id(blob) in read:
-                continue
-            if blob in given or (id(blob.diff_memory) not in written and _holds_a_diff(blob)):
-                raise ValueError(f"the diff of {blob.name!r} would be ignored. {advice}")
-    for blob in wanted if running else ():
-        if id(blob.diff_memory) not in written | losses and id(blob) not in read:
-            raise ValueError(f"no gradient reaches {blob.name!r}. {advice}")
-
-
-def _holds_a_diff(blob: Blob) -> bool:
-    with paused():
-        diff = blob.peek(diff=True)
-        return diff is not None and bool(diff.any())

@@ -74,3 +74,11 @@ def test_looking_for_a_waiting_diff_adds_no_event(mode):
     with record() as trace, pytest.raises(ValueError, match="force_backward"):
         net.backward()
     assert not trace.copies and not trace.transitions and not trace.calls
+
+
+def test_a_diff_that_a_layer_left_behind_is_not_taken_for_one_set_by_hand():
+    text = inputs(x=(2, 3), t=(2, 3)) + dense("x", "a") + layer("TanH", "t", "u")
+    net = randomise(build(text, layer("EuclideanLoss", "a u", "loss")))
+    net.forward()
+    net.blobs["u"].diff[...] = 1  # As a Python loss does that disregards propagate_down.
+    assert net.backward(["a"])["a"].any()
