@@ -1,5 +1,8 @@
 """What is meant when a prototxt mixes the spellings of Caffe's old and current formats."""
 
+from typing import Any
+
+from caffeviz import proto
 from caffeviz.io.upgrade import SOLVER_TYPES, V0_RENAMED, V1_PARAM_LISTS, V1_TYPES, current_type
 from caffeviz.proto import LayerParameter, V0LayerParameter
 
@@ -7,26 +10,21 @@ _CURRENT = LayerParameter.DESCRIPTOR.fields_by_name
 _ONLY_CURRENT = "'layers' is the old format; rename every 'layers' to 'layer' and use the current spellings"
 
 
-def explain_mixture(owner: str, name: str, value: str) -> str | None:
-    """What is wrong with ``name: value`` in the message ``owner``, if it is another format's spelling.
+def explain_mixture(owner: Any, name: str, value: str) -> str | None:
+    """What is wrong with ``name: value`` in the message that ``owner`` describes, if it is another format's spelling.
 
     ``value`` is as written, with its quotes; that of a block is its opening bracket.
     """
-    if owner == "LayerParameter":
+    if owner.name == "LayerParameter":
         return _in_current_layer(name, value)
-    if owner == "V1LayerParameter":
+    if owner.name == "V1LayerParameter":
         return _in_old_layer(name, value)
-    if owner == "SolverParameter" and name in ("type", "solver_type"):
+    if owner.name == "SolverParameter" and name in ("type", "solver_type"):
         meant = {kind.upper(): kind for kind in SOLVER_TYPES}.get(value.strip("\"'").upper())
         is_right = _is_quoted(value) if name == "type" else value.isupper() and not _is_quoted(value)
         if meant and not is_right:
             return f'{name}: {value} mixes the old and current spellings; write type: "{meant}"'
-    return None
-
-
-def explain_renamed(name: str, known: list[str]) -> str | None:
-    """For a field that its block lacks: what the block calls it now, if it has its oldest name."""
-    if name not in known and V0_RENAMED.get(name) in known:
+    if name not in owner.fields_by_name and name in V0_RENAMED and V0_RENAMED[name] in owner.fields_by_name:
         return f"{name} is the oldest format's spelling; write {V0_RENAMED[name]}"
     return None
 
@@ -55,7 +53,8 @@ def _in_current_layer(name: str, value: str) -> str | None:
 
 
 def _in_old_layer(name: str, value: str) -> str | None:
-    if name == "type" and (_is_quoted(value) or (value not in V1_TYPES and current_type(value))):
+    is_current = current_type(value) or hasattr(proto, f"{value}Parameter")
+    if name == "type" and (_is_quoted(value) or (is_current and not value.isupper())):
         meant = current_type(value.strip("\"'"))
         old = [f" Or write type: {kind}" for kind, current in V1_TYPES.items() if current == meant]
         return f"type: {value} is the spelling of a 'layer' block. {_ONLY_CURRENT}.{''.join(old)}"

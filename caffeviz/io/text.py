@@ -11,7 +11,7 @@ from typing import Any
 
 from google.protobuf import text_format
 
-from caffeviz.io.spellings import explain_mixture, explain_renamed
+from caffeviz.io.spellings import explain_mixture
 from caffeviz.proto import LayerParameter, NetParameter, SolverParameter
 
 MAX_DEPTH = 100
@@ -21,9 +21,8 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _VALUE = re.compile(r"""[\w.+-]+|".*"|'.*'""")
 _QUOTES = "\"'"
 # The ceil_mode of many forks, DenseNet's among them, says what Caffe's round_mode does.
-_ROUND_MODES = dict.fromkeys(["false", "False", "f", "0"], "FLOOR") | dict.fromkeys(
-    ["true", "True", "t", "1"], "CEIL"
-)
+_ROUND_MODES = dict.fromkeys(["false", "False", "f", "0"], "FLOOR")
+_ROUND_MODES |= dict.fromkeys(["true", "True", "t", "1"], "CEIL")
 
 
 @dataclass(frozen=True)
@@ -178,9 +177,7 @@ def parse_text(text: str, message_type: Any, skip_unknown: bool = False) -> tupl
     kept, skipped, end = [], [], 0
     for field, owner in _with_owners(text, message_type.DESCRIPTOR):
         name, substitute = field.path[-1], ""
-        if problem := explain_mixture(owner.name, name, field.value) or explain_renamed(
-            name, list(owner.fields_by_name)
-        ):
+        if problem := explain_mixture(owner, name, field.value):
             raise ValueError(f"line {field.line}: {problem}")
         if (owner.name, name) == ("PoolingParameter", "ceil_mode") and field.value in _ROUND_MODES:
             substitute = f"round_mode: {_ROUND_MODES[field.value]}"

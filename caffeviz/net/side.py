@@ -28,6 +28,7 @@ class Side:
         self.axpy, self.axpby, self.scal, self.scale = map(function, ("axpy", "axpby", "scal", "scale"))
         self.add, self.sub, self.mul, self.div = map(function, ("add", "sub", "mul", "div"))
         self.set, self.copy, self.sign = map(function, ("set", "copy", "sign"))
+        self.sqr, self.sqrt, self.add_scalar = map(function, ("sqr", "sqrt", "add_scalar"))
 
     def __repr__(self) -> str:
         return f"Side({self.name!r})"

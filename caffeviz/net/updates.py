@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import caffeviz.math
 from caffeviz.net.side import Array, Side
 from caffeviz.proto import SolverParameter
 
@@ -50,8 +49,8 @@ def adadelta(step: Step, diff: Array, squares: Array, step_squares: Array) -> No
     _add_squares(step, 1 - decay, diff, decay, squares)
     for mean_square, apply in (squares, side.div), (step_squares, side.mul):
         side.copy(n, mean_square, root)
-        _function(side, "add_scalar")(n, step.param.delta, root)
-        _function(side, "sqrt")(n, root, root)
+        side.add_scalar(n, step.param.delta, root)
+        side.sqrt(n, root, root)
         apply(n, diff, root, diff)
     _add_squares(step, 1 - decay, diff, decay, step_squares)
     side.scal(n, step.rate, diff)
@@ -66,22 +65,18 @@ def adam(step: Step, diff: Array, mean: Array, squares: Array) -> None:
     _divide_by_root(step, step.rate * correction, mean, squares, diff)
 
 
-def _function(side: Side, stem: str) -> Callable[..., None]:
-    return getattr(caffeviz.math, f"caffe_gpu_{stem}" if side.name == "gpu" else f"caffe_{stem}")
-
-
 def _add_squares(step: Step, alpha: float, x: Array, beta: float, squares: Array) -> None:
     """``squares = alpha * x * x + beta * squares``."""
     scratch = step.scratch()
-    step.side.mul(step.n, x, x, scratch)
+    step.side.sqr(step.n, x, scratch)
     step.side.axpby(step.n, alpha, scratch, beta, squares)
 
 
 def _divide_by_root(step: Step, alpha: float, x: Array, squares: Array, y: Array) -> None:
     """``y = alpha * x / (sqrt(squares) + delta)``."""
     side, n, root = step.side, step.n, step.scratch()
-    _function(side, "sqrt")(n, squares, root)
-    _function(side, "add_scalar")(n, step.param.delta, root)
+    side.sqrt(n, squares, root)
+    side.add_scalar(n, step.param.delta, root)
     side.div(n, x, root, y)
     side.scal(n, alpha, y)
 

@@ -148,6 +148,7 @@ def test_a_net_and_a_solver_in_each_other_s_place_are_named():
         ("layers {\n type: InnerProduct }", "type: INNER_PRODUCT"),
         ("layers {\n type: 'RELU' }", "type: RELU"),
         ("layers {\n type: 'Scale' }", "'layers' to 'layer'"),
+        ("layers {\n type: BatchNorm }", "'layers' to 'layer'"),
         ("layers {\n param { lr_mult: 1 } }", "blobs_lr for lr_mult"),
         ("layers {\n propagate_down: false }", "only a 'layer' block"),
         ("base_lr: 1\n type: ADAM", 'type: "Adam"'),
