@@ -1,111 +1,141 @@
-"""Nets and layers beside real Caffe, and the cost of recording a training step."""
+"""Nets and layers beside Caffe, OpenCV's dnn and PyTorch, and the cost of recording a training step.
 
-import re
-import subprocess
+``python -m benchmarks.bench_net [GROUP ...]`` runs some of the groups. CAFFE_ENV names real Caffe, and
+PEER_PYTHON an interpreter that has torch and OpenCV 4, the last to read Caffe's files.
+"""
+
+import json
+import os
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 import caffeviz
-from benchmarks.harness import Row, caffe_program, measure
+from benchmarks import nets
+from benchmarks.harness import HEADER, Row, fresh, measure, pycaffe, run
 from caffeviz import TEST, TRAIN, Net, SGDSolver, io, record
 from caffeviz.course.lenet import write_deploy, write_lenet
-from caffeviz.course.samples import fashion_lmdb
 from caffeviz.proto import NetParameter
 
 PUBLIC = Path(__file__).parents[2] / "shared" / "caffe-reference" / "public"
 MODELS = {
     "ResNet-50": "deploy/resnet50",
-    "AlexNet": "bvlc/alexnet_deploy",
     "GoogLeNet": "bvlc/googlenet_deploy",
     "SqueezeNet": "deploy/squeezenet_v1.1",
     "MobileNet": "deploy/mobilenet",
+    "AlexNet": "bvlc/alexnet_deploy",
 }
 
-MAPS: tuple[int, ...] = (8, 64, 28, 28)
-SCORES = (64, 1000)
-# A title, which starts with the type; the shape of each bottom; the options.
-LAYERS: list[tuple[str, list[tuple[int, ...]], str]] = [
-    ("Convolution 3x3", [MAPS], "convolution_param { num_output: 64 kernel_size: 3 pad: 1 }"),
-    ("Convolution 1x1", [MAPS], "convolution_param { num_output: 64 kernel_size: 1 }"),
-    ("Convolution depthwise", [MAPS], "convolution_param { num_output: 64 group: 64 kernel_size: 3 pad: 1 }"),
-    ("Pooling MAX", [MAPS], "pooling_param { kernel_size: 3 stride: 2 }"),
-    ("Pooling AVE", [MAPS], "pooling_param { pool: AVE kernel_size: 3 stride: 2 }"),
-    ("InnerProduct", [SCORES], "inner_product_param { num_output: 1000 }"),
-    *((kind, [MAPS], "") for kind in ("ReLU", "PReLU", "Sigmoid", "TanH", "LRN", "Dropout", "BatchNorm")),
-    ("Scale", [MAPS], "scale_param { bias_term: true }"),
-    ("Eltwise", [MAPS, MAPS], ""),
-    ("Concat", [MAPS, MAPS], ""),
-    ("Split", [MAPS], 'top: "other"'),
-    ("Flatten", [MAPS], ""),
-    ("Softmax", [SCORES], ""),
-    ("SoftmaxWithLoss", [SCORES, SCORES[:1]], ""),
-    ("EuclideanLoss", [SCORES, SCORES], ""),
-    ("Accuracy", [SCORES, SCORES[:1]], ""),
-]
-
+# A peer's script defines work(), and this times it as `measure` does.
+TIMING = """
+import sys, timeit
+work()
+calls = max(1, int(0.02 / timeit.timeit(work, number=1)))
+print([seconds / calls for seconds in timeit.repeat(work, number=calls, repeat=int(sys.argv[1]))])
+"""
 PYCAFFE = """
-import sys, timeit, caffe, numpy as np
-net = caffe.Net("net.prototxt", int(sys.argv[1]), weights="net.caffemodel")
+import os, sys, caffe, numpy as np
+weights = {"weights": "net.caffemodel"} if os.path.exists("net.caffemodel") else {}
+net = caffe.Net("net.prototxt", int(sys.argv[2]), **weights)
 for name, values in np.load("inputs.npz").items():
     net.blobs[name].data[...] = values
 def work():
     net.forward()
-    if sys.argv[2] == "True":
+    if sys.argv[3] == "True":
         net.backward()
-work()
-calls = max(1, int(0.02 / timeit.timeit(work, number=1)))
-print(*[seconds / calls for seconds in timeit.repeat(work, number=calls, repeat=7)])
+"""
+OPENCV = """
+import cv2, numpy as np
+net, images = cv2.dnn.readNetFromCaffe("net.prototxt", "net.caffemodel"), np.load("inputs.npz")["data"]
+def work():
+    net.setInput(images)
+    net.forward()
+"""
+PYTORCH = """
+import torch
+from torch import nn
+net = nn.Sequential(
+    nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.Conv2d(20, 50, 5), nn.MaxPool2d(2),
+    nn.Flatten(), nn.Linear(800, 500), nn.ReLU(True), nn.Linear(500, 10),
+)
+images, labels = torch.rand(64, 1, 28, 28), torch.randint(10, (64,))
+def work():
+    nn.functional.cross_entropy(net(images), labels).backward()
 """
 
 
-def _run(program: Path, *arguments: object, folder: Path) -> subprocess.CompletedProcess[str]:
-    command = [str(part) for part in (program, *arguments)]
-    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", check=True)
-
-
-def _beside_pycaffe(title: str, param: NetParameter, phase: int, backward: bool, folder: Path) -> Row:
-    """Time one net, with the same random weights and inputs, here and in Caffe."""
-    net, rng = Net(param, phase), np.random.default_rng(0)
-    for layer in net.layers:
-        for blob in layer.blobs:
-            plain = layer.type in ("BatchNorm", "Scale") or blob.num_axes < 2
-            blob.data[...] = (
-                0.5 if plain else rng.standard_normal(blob.shape, np.float32) / blob.count(1) ** 0.5
-            )
-    inputs = {name: rng.standard_normal(net.blobs[name].shape, np.float32) for name in net.inputs}
-    for name, values in inputs.items():
-        if values.ndim == 1:  # Labels.
-            values[...] = 0
-        net.blobs[name].data = values
-    row = Row(title, measure(net.forward_backward if backward else net.forward, rounds=7)[0], "pycaffe")
-    if python := caffe_program("python"):
-        io.write_proto_to_text_file(param, folder / "net.prototxt")
+def _ours(title: str, param: NetParameter, phase: int, backward: bool, rounds: int, folder: Path) -> Row:
+    """Time a net on random weights and inputs, and leave those in ``folder`` for the peers."""
+    net, rng = Net(param, phase, folder=folder), np.random.default_rng(0)
+    (folder / "net.caffemodel").unlink(missing_ok=True)
+    if phase == TEST:  # Deployed nets have no fillers.
+        for layer in net.layers:
+            for blob in layer.blobs:
+                plain = layer.type in ("BatchNorm", "Scale") or blob.num_axes < 2
+                blob.data[...] = 0.5 if plain else rng.standard_normal(blob.shape, np.float32) / blob.count(1) ** 0.5
         net.save(folder / "net.caffemodel")
-        np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
-        row.peer = [
-            float(t) for t in _run(python, "-c", PYCAFFE, phase, backward, folder=folder).stdout.split()
-        ]
-    return row
+    inputs = {name: nets.values(name, net.blobs[name].shape, rng) for name in net.inputs}
+    for name, values in inputs.items():
+        net.blobs[name].data = values
+    io.write_proto_to_text_file(param, folder / "net.prototxt")
+    np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
+    return Row(title, measure(net.forward_backward if backward else net.forward, rounds=rounds)[0])
+
+
+def _beside_caffe(
+    title: str, param: NetParameter, phase: int, backward: bool, target: float | None, folder: Path, rounds: int = 7
+) -> Row:
+    row = fresh(_ours, title, param, phase, backward, rounds, folder)
+    theirs = pycaffe(PYCAFFE + TIMING, rounds, phase, backward, folder=folder)
+    return Row(title, row.ours, "pycaffe", theirs, target)
+
+
+def _beside(peer: str, script: str, row: Row, target: float | None, folder: Path) -> Row:
+    python = os.environ.get("PEER_PYTHON")
+    theirs = json.loads(run(python, "-c", script + TIMING, len(row.ours), folder=folder)) if python else []
+    return Row(row.work, row.ours, peer, theirs, target)
 
 
 def _lenet(folder: Path) -> Iterator[Row]:
-    files = write_lenet(folder)
-    for images, target in (None, 1.5), (1, None):
-        net = Net(files.train_test, TRAIN, images_per_gemm=images)
-        ours: list[float] = []
-        theirs = []
-        for _ in range(7):
-            ours += measure(net.forward_backward, rounds=7)[0]
-            if caffe := caffe_program("caffe"):
-                log = _run(caffe, "time", "-model", files.train_test, "-iterations", 20, folder=folder).stderr
-                theirs += [float(ms) / 1e3 for ms in re.findall(r"Average Forward-Backward: ([\d.]+)", log)]
-        title = "LeNet forward and backward, batch 64" + ", one image a gemm" * bool(images)
-        yield Row(title, ours, "`caffe time`", theirs, speedup=target)
+    param = io.read_net_params_from_text_file(write_lenet(folder).train_test)
+    row = _beside_caffe("LeNet forward and backward, batch 64", param, TRAIN, True, 2, folder, rounds=41)
+    yield row
+    yield _beside("PyTorch", PYTORCH, row, 1.5, folder)
+
+
+def _models(folder: Path, batch: int = 1) -> Iterator[Row]:
+    for name, path in MODELS.items():
+        title = f"{name} forward, batch {batch}"
+        if not PUBLIC.is_dir():
+            yield Row(title, note="../shared/caffe-reference is absent")
+            continue
+        param = io.read_net_params_from_text_file(PUBLIC / f"{path}.prototxt")
+        param.layer[0].input_param.shape[0].dim[0] = batch
+        row = _beside_caffe(title, param, TEST, False, None, folder)
+        yield row
+        yield _beside("OpenCV 4's dnn", OPENCV, row, 1, folder)
+
+
+def _fcn(folder: Path) -> Iterator[Row]:
+    yield _beside_caffe("FCN-8s forward, 500 x 375", nets.fcn8s(375, 500), TRAIN, False, 2, folder, rounds=3)
+
+
+def _layers(layers: nets.Layers, folder: Path, times: int = 1) -> Iterator[Row]:
+    for name, (shapes, options) in layers.items():
+        param = nets.one_layer(name.split()[0], shapes, options, times)
+        size = " x ".join(map(str, param.layer[0].input_param.shape[0].dim))
+        backward = name.split()[0] not in nets.NO_GRADIENT
+        title = f"{name} forward{' and backward' if backward else ''}, {size}"
+        yield _beside_caffe(title, param, TRAIN, backward, 1, folder)
+
+
+def _data(folder: Path) -> Iterator[Row]:
+    for title, param in nets.data_layers(folder).items():
+        yield _beside_caffe(title, param, TRAIN, False, 1, folder, rounds=15)
 
 
 def _recording(folder: Path) -> Iterator[Row]:
@@ -124,48 +154,6 @@ def _recording(folder: Path) -> Iterator[Row]:
         title += f" ({caffeviz.current_device().name})"
     yield Row(f"{title}, light recording", light, "not recording", plain, speedup=1 / 1.03)
     yield Row(f"{title}, default recording", full, "not recording", plain, speedup=1 / 1.5)
-
-
-def _models(folder: Path) -> Iterator[Row]:
-    for name, path in MODELS.items():
-        for batch in 1, 10:
-            title = f"{name} forward, batch {batch}"
-            if not PUBLIC.is_dir():
-                yield Row(title, note="../shared/caffe-reference is absent")
-                continue
-            param = io.read_net_params_from_text_file(PUBLIC / f"{path}.prototxt")
-            param.layer[0].input_param.shape[0].dim[0] = batch
-            yield _beside_pycaffe(title, param, TEST, False, folder)
-
-
-def _layers(folder: Path) -> Iterator[Row]:
-    for title, shapes, options in LAYERS:
-        for times in 1, 10:
-            kind, names = title.split()[0], ["a", "b"][: len(shapes)]
-            param = io.parse_text(
-                f'layer {{ type: "Input" }} layer {{ top: "out" {options} }}', NetParameter
-            )[0]
-            source, layer = param.layer
-            source.name, layer.name, layer.type = "input", "layer", kind
-            source.top[:] = layer.bottom[:] = names
-            for shape in shapes:
-                source.input_param.shape.add(dim=[shape[0] * times, *shape[1:]])
-            param.force_backward = backward = kind != "Accuracy"
-            size = " x ".join(map(str, source.input_param.shape[0].dim))
-            yield _beside_pycaffe(
-                f"{title} forward{' and backward' * backward}, {size}", param, TRAIN, backward, folder
-            )
-
-
-def _data_layer(folder: Path) -> Iterator[Row]:
-    for transform in "scale: 0.5", "scale: 0.5 mean_value: 70 crop_size: 24 mirror: true":
-        for batch in 64, 640:
-            options = f"transform_param {{ {transform} }} data_param {{ backend: LMDB batch_size: {batch} }}"
-            text = f'layer {{ name: "data" type: "Data" top: "data" top: "label" {options} }}'
-            param = io.parse_text(text, NetParameter)[0]
-            param.layer[0].data_param.source = str(fashion_lmdb())
-            title = f"Data, {batch} x 1 x 28 x 28" + ", cropped and mirrored" * ("crop" in transform)
-            yield _beside_pycaffe(title, param, TRAIN, False, folder)
 
 
 def _files(folder: Path) -> Iterator[Row]:
@@ -191,21 +179,39 @@ def _on_cuda(folder: Path) -> Row:
     return Row(title, measure(work)[0])
 
 
-def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        folder, has_lmdb = Path(name), find_spec("lmdb") is not None
-        if has_lmdb:
-            yield from _lenet(folder)
-            yield from _recording(folder)
-        caffeviz.set_mode_gpu()
-        try:
-            if has_lmdb:
-                yield from _recording(folder)
-            yield _on_cuda(folder)
-        finally:
-            caffeviz.set_mode_cpu()
-        yield from _models(folder)
-        yield from _files(folder)
-        yield from _layers(folder)
-        if has_lmdb:
-            yield from _data_layer(folder)
+def _in_both_modes(folder: Path) -> Iterator[Row]:
+    yield from _recording(folder)
+    caffeviz.set_mode_gpu()
+    try:
+        yield from _recording(folder)
+        yield _on_cuda(folder)
+    finally:
+        caffeviz.set_mode_cpu()
+
+
+GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    "lenet": _lenet,
+    "models": _models,
+    "fcn": _fcn,
+    "data": _data,
+    "common-layers": partial(_layers, nets.COMMON_LAYERS),
+    "other-layers": partial(_layers, nets.OTHER_LAYERS),
+    "batches": partial(_models, batch=10),
+    "large-layers": partial(_layers, nets.COMMON_LAYERS | nets.OTHER_LAYERS, times=10),
+    "files": _files,
+    "recording": _in_both_modes,
+}
+
+
+def rows(groups: Sequence[str] = ()) -> Iterator[Row]:
+    for group in groups or GROUPS:
+        with tempfile.TemporaryDirectory() as name:
+            yield from GROUPS[group](Path(name))
+
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(GROUPS):
+        sys.exit(f"no group named {', '.join(unknown)}; choose from {', '.join(GROUPS)}")
+    print(HEADER)
+    for finished in rows(sys.argv[1:]):
+        print(finished, flush=True)
