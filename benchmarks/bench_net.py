@@ -76,7 +76,9 @@ def _ours(title: str, param: NetParameter, phase: int, backward: bool, rounds: i
         for layer in net.layers:
             for blob in layer.blobs:
                 plain = layer.type in ("BatchNorm", "Scale") or blob.num_axes < 2
-                blob.data[...] = 0.5 if plain else rng.standard_normal(blob.shape, np.float32) / blob.count(1) ** 0.5
+                blob.data[...] = (
+                    0.5 if plain else rng.standard_normal(blob.shape, np.float32) / blob.count(1) ** 0.5
+                )
         net.save(folder / "net.caffemodel")
     inputs = {name: nets.values(name, net.blobs[name].shape, rng) for name in net.inputs}
     for name, values in inputs.items():
@@ -87,7 +89,13 @@ def _ours(title: str, param: NetParameter, phase: int, backward: bool, rounds: i
 
 
 def _beside_caffe(
-    title: str, param: NetParameter, phase: int, backward: bool, target: float | None, folder: Path, rounds: int = 7
+    title: str,
+    param: NetParameter,
+    phase: int,
+    backward: bool,
+    target: float | None,
+    folder: Path,
+    rounds: int = 7,
 ) -> Row:
     row = fresh(_ours, title, param, phase, backward, rounds, folder)
     theirs = pycaffe(PYCAFFE + TIMING, rounds, phase, backward, folder=folder)

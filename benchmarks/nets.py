@@ -86,10 +86,16 @@ def _input(name: str, shape: tuple[int, ...]) -> str:
     return _layer("Input", name, [], f"input_param {{ shape {{ dim: {list(shape)} }} }}")
 
 
+def _silence(*bottoms: str) -> str:
+    """In a real net another layer reads these, so that forward() has no copy of them to return."""
+    return f'layer {{ name: "end" type: "Silence" bottom: {list(bottoms)} }}'
+
+
 def one_layer(kind: str, shapes: Shapes, options: str, times: int) -> NetParameter:
     """The layer on its inputs, with ``times`` the batch."""
     inputs = [_input(name, s if name == "matrix" else (s[0] * times, *s[1:])) for name, s in shapes.items()]
-    param = _parse("".join([*inputs, _layer(kind, "out", list(shapes), options)]))
+    end = _silence("out") if kind in NO_GRADIENT else ""
+    param = _parse("".join([*inputs, _layer(kind, "out", list(shapes), options), end]))
     param.force_backward = kind not in (*NO_GRADIENT, "Embed")
     return param
 
@@ -99,6 +105,8 @@ def data_layers(folder: Path) -> dict[str, NetParameter]:
     import cv2
     import h5py
 
+    from caffeviz.db import open_db
+
     images, labels = fashion_arrays("test")
     with h5py.File(folder / "fashion.h5", "w") as file:
         file.update(data=np.float32(images), label=np.float32(labels))
@@ -106,6 +114,11 @@ def data_layers(folder: Path) -> dict[str, NetParameter]:
     for i in range(32):
         cv2.imwrite(str(folder / f"{i}.jpg"), cv2.resize(images[3 * i : 3 * i + 3, 0].T, (500, 375)))
     (folder / "images.txt").write_text("".join(f"{i}.jpg {i}\n" for i in range(32)), encoding="utf-8")
+    large = np.random.default_rng(0).integers(256, size=(96, 3, 256, 256), dtype=np.uint8)
+    with open_db(folder / "large", "new", overwrite=True) as db, db.new_transaction() as transaction:
+        for i, image in enumerate(large):
+            transaction.put(f"{i:08d}", io.array_to_datum(image, i))
+    io.write_proto_to_binary_file(io.array_to_blobproto(large[:1] / 2), folder / "mean.binaryproto")
 
     lmdb = f'backend: LMDB source: "{fashion_lmdb().as_posix()}"'
     crop = "transform_param { scale: 0.5 mean_value: 70 crop_size: %d mirror: true }"
@@ -113,12 +126,18 @@ def data_layers(folder: Path) -> dict[str, NetParameter]:
     options = {
         "Data, 64 x 1 x 28 x 28, cropped and mirrored": f"data_param {{ {lmdb} batch_size: 64 }} {crop % 24}",
         "Data, 640 x 1 x 28 x 28, cropped and mirrored": f"data_param {{ {lmdb} batch_size: 640 }} {crop % 24}",
+        "Data, 32 x 3 x 256 x 256, cropped and mirrored, with a mean file": """
+            data_param { backend: LMDB source: "large" batch_size: 32 }
+            transform_param { mean_file: "mean.binaryproto" crop_size: 227 mirror: true }""",
         "ImageData, 32 JPEGs of 500 x 375 to 227 x 227": f"{resized} {crop % 227}",
         "HDF5Data, 640 x 1 x 28 x 28": 'hdf5_data_param { source: "files.txt" batch_size: 640 shuffle: true }',
-        "DummyData, 8 x 64 x 28 x 28": f'dummy_data_param {{ shape {{ dim: {list(_MAP)} }} data_filler {{ type: "gaussian" }} }}',
+        "DummyData, 8 x 64 x 28 x 28": """
+            dummy_data_param { shape { dim: [8, 64, 28, 28] } data_filler { type: "gaussian" } }""",
     }
     return {
-        title: _parse(_layer(title.split(",")[0], "data", [], f'top: "label" {text}'))
+        title: _parse(
+            _layer(title.split(",")[0], "data", [], f'top: "label" {text}') + _silence("data", "label")
+        )
         for title, text in options.items()
     }
 
@@ -133,7 +152,9 @@ def fcn8s(height: int, width: int) -> NetParameter:
         return bottoms[0] if in_place else name
 
     def conv(bottom: str, outputs: int, kernel: int, options: str = RANDOM, kind: str = "Convolution") -> str:
-        return add(kind, [bottom], f"convolution_param {{ num_output: {outputs} kernel_size: {kernel} {options} }}")
+        return add(
+            kind, [bottom], f"convolution_param {{ num_output: {outputs} kernel_size: {kernel} {options} }}"
+        )
 
     def upsample(bottom: str, factor: int) -> str:
         return conv(bottom, 21, 2 * factor, f"stride: {factor} bias_term: false {RANDOM}", "Deconvolution")
@@ -141,13 +162,17 @@ def fcn8s(height: int, width: int) -> NetParameter:
     top, pools = "data", []
     for outputs, count in (64, 2), (128, 2), (256, 3), (512, 3), (512, 3):
         for _ in range(count):
-            top = add("ReLU", [conv(top, outputs, 3, f"pad: {100 if top == 'data' else 1} {RANDOM}")], in_place=True)
+            top = add(
+                "ReLU", [conv(top, outputs, 3, f"pad: {100 if top == 'data' else 1} {RANDOM}")], in_place=True
+            )
         pools.append(top := add("Pooling", [top], "pooling_param { kernel_size: 2 stride: 2 }"))
     for kernel in 7, 1:  # Drawing these 120 million weights would take longer than the timing.
         top = add("ReLU", [conv(top, 4096, kernel, "weight_filler { value: 0.001 }")], in_place=True)
     top = conv(top, 21, 1)
     for pool, offset in (pools[3], 5), (pools[2], 9):
         top = upsample(top, 2)
-        top = add("Eltwise", [top, add("Crop", [conv(pool, 21, 1), top], f"crop_param {{ offset: {offset} }}")])
+        top = add(
+            "Eltwise", [top, add("Crop", [conv(pool, 21, 1), top], f"crop_param {{ offset: {offset} }}")]
+        )
     add("Crop", [upsample(top, 8), "data"], "crop_param { offset: 31 }")
     return _parse("".join(layers))

@@ -61,18 +61,24 @@ def fill(blob: Blob, filler: FillerParameter) -> None:
             data[...] = ramp[:, None] * ramp
 
 
-def random_bits(like: Array) -> Array:
-    """A random uint32 for each value, made where ``like`` lives by hashing a counter with two draws.
+class RandomBits:
+    """A random uint32 for each value of a blob, made where it lives by hashing a counter with two draws.
 
     So no mask has to cross to the device, and one seed gives one mask in both modes.
     """
-    bits = array_module(like).arange(like.size, dtype=np.uint32)
-    for multiplier in 0x85EBCA6B, 0xC2B2AE35:
-        bits += np.uint32(caffe_rng_rand())
-        bits *= np.uint32(multiplier)
-        bits ^= bits >> np.uint32(15)
-    bits *= np.uint32(0x9E3779B1)
-    return bits
+
+    def __init__(self) -> None:
+        self._keys = caffe_rng_rand(), caffe_rng_rand()
+
+    def like(self, part: Array, first: int) -> Array:
+        """The bits for a part of the blob that begins with its value number ``first``."""
+        bits = array_module(part).arange(first, first + part.size, dtype=np.uint32)
+        for key, multiplier in zip(self._keys, (0x85EBCA6B, 0xC2B2AE35), strict=True):
+            bits += np.uint32(key)
+            bits *= np.uint32(multiplier)
+            bits ^= bits >> np.uint32(15)
+        bits *= np.uint32(0x9E3779B1)
+        return bits.reshape(part.shape)
 
 
 def _rows(shape: tuple[int, ...]) -> int:

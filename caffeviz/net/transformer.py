@@ -1,13 +1,17 @@
 """A Data layer's transform_param: subtract the mean, crop, mirror and scale."""
 
+from typing import Any
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from caffeviz.io import blobproto_to_array, read_proto_from_binary_file
-from caffeviz.math import caffe_rng_uniform
+from caffeviz.math import caffe_rng_rand
 from caffeviz.net.context import Context
 from caffeviz.net.paths import locate
 from caffeviz.proto import TRAIN, BlobProto, TransformationParameter
+
+ONE_BY_ONE = 1 << 13  # Images of this many values are worth a step each, which spares a copy of their crops.
 
 
 class Transformer:
@@ -16,6 +20,9 @@ class Transformer:
             raise ValueError("give either mean_file or mean_value, not both")
         self.options, self.phase = options, phase
         self.is_color: bool | None = options.force_color or (False if options.force_gray else None)
+        # As in Caffe it has a generator of its own, so reading ahead takes no draws from other layers.
+        is_random = options.mirror or (options.crop_size and phase == TRAIN)
+        self._rng = np.random.default_rng(caffe_rng_rand()) if is_random else None
         self.mean: np.ndarray | None = None
         if options.HasField("mean_file"):
             path = locate(options.mean_file, context.folder, "mean_file")
@@ -42,31 +49,55 @@ class Transformer:
 
     def apply(self, images: np.ndarray, out: np.ndarray) -> None:
         """Transform images of one size into their part of a batch."""
-        options, crop, mean = self.options, self.options.crop_size, self.mean
+        options, count, size = self.options, len(images), images.shape[2:]
         self.check(images.shape[1:])
-        if crop:  # At random in training, and at the centre in testing.
-            room = np.array(images.shape[2:])[:, None] - crop
-            y, x = (_uniform(2, len(images)) * (room + 1)).astype(int) if self.phase == TRAIN else room // 2
-            images = sliding_window_view(images, (crop, crop), axis=(2, 3))[np.arange(len(images)), :, y, x]
-            if mean is not None and not options.mean_value:
-                mean = sliding_window_view(mean, (crop, crop), axis=(1, 2))[:, y, x].swapaxes(0, 1)
-        if images.shape != out.shape:
-            raise ValueError(f"a batch mixes images of shape {out.shape[1:]} and {images.shape[1:]}")
+        window = (options.crop_size,) * 2 if options.crop_size else size
+        if (shape := (images.shape[1], *window)) != out.shape[1:]:
+            raise ValueError(f"a batch mixes images of shape {out.shape[1:]} and {shape}")
+        if not (options.crop_size or options.mirror):
+            self._convert(images, self.mean, out)
+            return
+
+        # A crop lies at random in training, and at the centre in testing.
+        draws = self._rng.random((count, 3)) if self._rng else np.zeros((count, 3))
+        room = np.subtract(size, window)
+        y, x = (
+            (draws[:, :2] * (room + 1)).astype(int).T
+            if self.phase == TRAIN
+            else np.tile(room // 2, (count, 1)).T
+        )
+        mirrored = draws[:, 2] < (0.5 if options.mirror else 0)
+        mean: Any  # Per channel or absent, or else cropped and mirrored with its image.
+        crops = _crops(images, window)
+        means = (
+            _crops(self.mean[None], window)[0] if self.mean is not None and not options.mean_value else None
+        )
+        if out[0].size < ONE_BY_ONE:
+            picked, mean = crops[np.arange(count), y, x], self.mean if means is None else means[y, x]
+            for copies in (picked,) if means is None else (picked, mean):
+                copies[mirrored] = copies[mirrored][..., ::-1]
+            self._convert(picked, mean, out)
+            return
+        spare = np.empty_like(out[0])
+        for i in range(count):
+            mean = self.mean if means is None else means[y[i], x[i]]
+            self._convert(crops[i, y[i], x[i]], mean, spare if mirrored[i] else out[i])
+            if mirrored[i]:
+                out[i] = spare[..., ::-1]
+
+    def _convert(self, images: np.ndarray, mean: np.ndarray | None, out: np.ndarray) -> None:
         out[...] = images
         if mean is not None:
             out -= mean
-        if options.scale != 1:
-            out *= options.scale
-        if options.mirror:
-            flipped = np.flatnonzero(_uniform(len(out)) < 0.5)
-            out[flipped] = out[flipped, ..., ::-1]
+        if self.options.scale != 1:
+            out *= self.options.scale
 
 
-def _uniform(*shape: int) -> np.ndarray:
-    """Random numbers from 0 up to, but not including, 1."""
-    values = np.empty(shape)
-    caffe_rng_uniform(values.size, 0, 1, values)
-    return values % 1
+def _crops(images: np.ndarray, window: tuple[int, ...]) -> np.ndarray:
+    """A view in which ``[i, y, x]`` is the crop of image i that begins at row y and column x."""
+    count, channels, height, width = images.shape
+    shape = (count, height - window[0] + 1, width - window[1] + 1, channels, *window)
+    return as_strided(images, shape, [images.strides[axis] for axis in (0, 2, 3, 1, 2, 3)])
 
 
 def _likely_cause(mean: tuple[int, ...], image: tuple[int, ...], crop: int) -> str:

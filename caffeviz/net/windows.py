@@ -45,6 +45,8 @@ class Windows:
         blocks = []
         for k, s, d, count in zip(self.kernel, self.stride, self.dilation, self.output, strict=True):
             step = math.ceil(s / d) if count > 1 else k
+            if step < 8:  # numpy might loop innermost over so short an axis.
+                step = 1
             blocks.append([slice(first, first + step) for first in range(0, k, step)])
         for block in itertools.product(*blocks):
             place = (..., *block, *(slice(None) for _ in self.output))

@@ -232,7 +232,7 @@ def run(net, arrays, backward):
     for name, blob in [*params.items(), *((name, net.blobs[name]) for name in net.inputs)]:
         blob.data[...] = arrays["given." + name]
     if net.layers[0].type == "MemoryData":
-        getattr(net, "set_input_arrays", None or getattr(net.layers[0], "reset", None))(*MEMORY)
+        (getattr(net, "set_input_arrays", None) or net.layers[0].reset)(*MEMORY)
     for i in range(1 if backward else PASSES):
         results.update({f"out.{i}.{name}": np.array(values) for name, values in net.forward().items()})
     if backward:

@@ -135,3 +135,18 @@ def test_options_that_caffe_ignores_are_ignored(source, caplog):
     net = build(data_layer(source, 5, "force_color: true force_gray: true", options))
     assert_array_equal(net.forward()["data"], IMAGES)
     assert "scale has no effect in data_param" in caplog.text
+
+
+@pytest.mark.parametrize("phase", [TRAIN, TEST])
+@pytest.mark.parametrize("crop", [0, 4])
+def test_large_images_are_transformed_one_by_one_to_the_same_batch(
+    phase, crop, source, tmp_path, monkeypatch
+):
+    text = data_layer(
+        source, 12, f"crop_size: {crop} mirror: true scale: 2 {mean_file(tmp_path, IMAGES[:1])}"
+    )
+    together = build(text, phase=phase).forward()
+    caffeviz.reset()
+    monkeypatch.setattr("caffeviz.net.transformer.ONE_BY_ONE", 1)
+    monkeypatch.setattr("caffeviz.net.layers.data.READ_VALUES", 300)
+    np.testing.assert_equal(build(text, phase=phase).forward(), together)

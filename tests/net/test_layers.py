@@ -14,7 +14,7 @@ from caffeviz import TRAIN, Blob, record
 from caffeviz.net import check_gradients, layer_types
 from caffeviz.net.fillers import fill
 from caffeviz.net.layer import _REGISTRY
-from caffeviz.net.layers import pooling
+from caffeviz.net.layers import convolution, pooling
 from caffeviz.proto import FillerParameter
 from tests.net.cases import FORCE, NETS, SMALL, UNFORCED, conv, deconv, one, pool
 from tests.net.helpers import build, inputs, layer, randomise
@@ -264,3 +264,49 @@ def test_clip_and_swish(mode):
     out = net.forward(x=x)
     assert_array_equal(out["y"], x.clip(-1, 1))
     assert_allclose(out["s"], x / (1 + np.exp(-2 * x)), atol=1e-6)
+
+
+def results(text, **options):
+    net = randomise(build(FORCE, text, phase=TRAIN, dtype=np.float64, **options))
+    y = net.forward()["y"]
+    return [y, net.backward(y=y)["x"], *(blob.cpu_diff() for blob, _ in net.learnable)]
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 5), st.integers(1, 3), st.integers(1, 2)), min_size=1, max_size=3),
+    st.sampled_from([1, 2, 16]),
+    st.sampled_from([1, 2, 8]),
+    st.sampled_from(["Convolution", "Deconvolution"]),
+    st.sampled_from([4, 1 << 22]),
+    st.booleans(),
+)
+def test_the_fastest_convolution_equals_caffes_sequence(axes, group, num, kind, buffer, gpu):
+    """Depthwise products, bands of rows and interleaved images change no result."""
+    (caffeviz.set_mode_gpu if gpu else caffeviz.set_mode_cpu)()
+    size, kernel, dilation = map(list, zip(*axes, strict=True))
+    pad = [d * (k - 1) // 2 for k, d in zip(kernel, dilation, strict=True)]
+    size = [n + 1 for n in size[:-1]] + [size[-1] + (300 if buffer == 4 else 1)]
+    assume(num * group * math.prod(size) < 100_000)
+    options = f"num_output: {group} group: {group} kernel_size: {kernel} dilation: {dilation} pad: {pad}"
+    text = inputs(x=(num, group, *size)) + one(kind, "convolution", options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(convolution, "BUFFER_VALUES", buffer)
+        fastest = results(text)
+        patch.setattr(convolution.Sliding, "_wraps", lambda self: False)
+        for ours, plain in zip(fastest, results(text, images_per_gemm=1), strict=True):
+            assert_allclose(ours, plain, atol=1e-7)
+
+
+@given(sizes, small, small, st.integers(0, 2), st.sampled_from(["MAX", "AVE"]), st.booleans())
+def test_sliding_pooling_equals_that_by_columns(size, kernel, stride, pad, kind, gpu):
+    (caffeviz.set_mode_gpu if gpu else caffeviz.set_mode_cpu)()
+    assume(all(pad < k <= n + 2 * pad for n, k in zip(size, kernel, strict=True)))
+    options = "kernel_h: {} kernel_w: {} stride_h: {} stride_w: {}".format(*kernel, *stride)
+    force = FORCE if kind == "AVE" else ""
+    net = randomise(build(force, inputs(x=(2, 3, *size)), pool(f"{options} pad: {pad} pool: {kind}")))
+    found = []
+    for net.layers[1].slides in True, False:
+        y = net.forward()["y"]
+        found.append([y, net.backward(y=y)["x"] if force else 0])
+    for slid, copied in zip(*found, strict=True):
+        assert_allclose(slid, copied, atol=1e-5)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffeviz.device import array_module
-from caffeviz.net.fillers import random_bits
+from caffeviz.net.fillers import RandomBits
 from caffeviz.net.layer import Blobs, KeepsInput, Layer, register_layer
 from caffeviz.net.layers.normalization import channel_sums
 from caffeviz.net.side import Array
@@ -104,9 +104,11 @@ class Dropout(Layer):
         side = self.side
         x, y = side.data(bottom[0]), side.mutable_data(top[0])
         if self.phase == TRAIN:
-            mask = side.mutable_data(self.mask).reshape(-1)
-            mask[...] = random_bits(mask) >= np.uint32(self.ratio * 2**32)
-            mask *= 1 / (1 - self.ratio)
+            mask, bits = side.mutable_data(self.mask).reshape(-1), RandomBits()
+            for block in self.blocks(mask.size):
+                part = mask[block]
+                part[...] = bits.like(part, block.start) >= np.uint32(self.ratio * 2**32)
+                part *= 1 / (1 - self.ratio)
             side.mul(x.size, x, mask, y)
         elif top[0] is not bottom[0]:
             side.copy(x.size, x, y)

@@ -39,8 +39,12 @@ class Eltwise(Layer):
         side = self.side
         inputs, y = [side.data(blob) for blob in bottom], side.mutable_data(top[0])
         if self.operation == "SUM":
-            side.scale(y.size, self.coeffs[0], inputs[0], y)
-            for coeff, x in zip(self.coeffs[1:], inputs[1:], strict=True):
+            terms = list(zip(self.coeffs, inputs, strict=True))
+            if self.coeffs[:2] == [1, 1]:
+                side.add(y.size, terms.pop(0)[1], terms.pop(0)[1], y)
+            else:
+                side.scale(y.size, *terms.pop(0), y)
+            for coeff, x in terms:
                 side.axpy(y.size, coeff, x, y)
         elif self.operation == "PROD":
             self._product(inputs, y)
@@ -177,11 +181,8 @@ class Reduction(Layer):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         x = self.side.data(bottom[0]).reshape(self.by_row)
-        if self.operation == "SUMSQ":
-            x = x * x
-        elif self.operation == "ASUM":
-            x = abs(x)
-        self.side.scale(self.by_row[1], self.coeff, x.sum(axis=2), self.side.mutable_data(top[0]))
+        factors = (x, x) if self.operation == "SUMSQ" else (abs(x),) if self.operation == "ASUM" else (x,)
+        self.side.scale(self.by_row[1], self.coeff, channel_sums(*factors), self.side.mutable_data(top[0]))
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:

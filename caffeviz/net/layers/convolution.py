@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from caffeviz.device import array_module
 from caffeviz.net.layer import MANY, Blobs, Layer, register_layer
 from caffeviz.net.side import Array
 from caffeviz.net.windows import Sizes, Windows, per_axis
@@ -38,15 +39,37 @@ class Sliding(Layer):
         self.windows = Windows(size, self.kernel, self.stride, self.pad, self.dilation, output)
         self.num, self.channels = math.prod(shape[: self.axis]), shape[self.axis]
 
-    def im2col(self, images: Array, columns: Array) -> None:
-        """Copy the windows of some images into an array of shape ``(images, channels, *kernel, *output)``."""
+    def windows_of(self, images: Array) -> Array:
+        """A view of some images, padded if need be, of shape ``(images, channels, *kernel, *output)``."""
         windows = self.windows
+        if self._wraps():
+            shape, margin = (*images.shape[:2], *windows.padded[:-1], windows.size[-1]), self.pad[-1]
+            flat = self.buffer("padded_buffer", math.prod(shape) + 2 * margin)
+            flat[...] = 0
+            flat[margin:-margin].reshape(shape)[(*windows.interior[:-1], slice(None))] = images
+            return windows.view(flat[: -2 * margin].reshape(shape))
         is_padded = windows.padded != windows.size
         if self.interleaved or is_padded:
             padded = self._padded(len(images), zeroed=is_padded)
             padded[windows.interior] = images
             images = padded
-        columns[...] = windows.view(images)
+        return windows.view(images)
+
+    def im2col(self, view: Array, columns: Array) -> None:
+        """Copy ``windows_of`` some images, or a band of their rows."""
+        columns[...] = view
+        for j in range(self.kernel[-1]) if self._wraps() else ():
+            if shift := j * self.dilation[-1] - self.pad[-1]:
+                wrapped = slice(-shift) if shift < 0 else slice(-shift, None)
+                columns[(..., j, *(slice(None) for _ in self.kernel[1:]), wrapped)] = 0
+
+    def _wraps(self) -> bool:
+        """Whether to leave the padding at the ends of rows out, so that im2col copies planes and not short rows.
+
+        That needs output rows as long as the input's. Values that come from a neighbouring row are then zeroed.
+        """
+        keeps_width = self.windows.output[-1:] == self.windows.size[-1:] and self.stride[-1:] == (1,)
+        return keeps_width and len(self.pad) > 1 and self.pad[-1] > 0 and not self.interleaved
 
     def col2im(self, columns: Array, images: Array) -> None:
         """The reverse of im2col: each pixel gets the sum over all the windows that it lies in."""
@@ -83,7 +106,7 @@ class Im2col(Sliding):
         images = self.as_images(self.side.data(bottom[0]))
         columns = self._as_columns(self.side.mutable_data(top[0]))
         for block in self.blocks(self.num, top[0].count(self.axis)):
-            self.im2col(images[block], columns[block])
+            self.im2col(self.windows_of(images[block]), columns[block])
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
@@ -123,6 +146,8 @@ class Convolution(Sliding):
         # One group's gemm has m filters and windows of k values.
         self.m, self.k = self.filters // self.group, self.blobs[0].count(1)
         self.pointwise = {*self.kernel, *self.stride} <= {1} and not any(self.pad)
+        # Hundreds of gemms with one filter each would be all overhead, so one array operation does their work.
+        self.depthwise = self.m == 1 and self.group >= 16 and not self.context.images_per_gemm
 
     def roles(self, below: T, above: T) -> tuple[T, T]:
         """Of two things that belong to the bottom and to the top: that of the images, and that of the maps."""
@@ -153,6 +178,11 @@ class Convolution(Sliding):
         )
         # Copies run fastest along the innermost axis. Where rows are short, the images make a longer one.
         self.interleaved = not self.pointwise and self.images >= 8 and self.windows.output[-1] <= 16
+        self.band = 0  # If not 0, how many output rows forward takes at a time on the host.
+        if per_image["col_buffer"] > BUFFER_VALUES and not (self.pointwise or self.context.images_per_gemm):
+            columns = max(512, BUFFER_VALUES // 4 // (self.k * self.group))
+            self.band = math.ceil(columns / math.prod(self.windows.output[1:]))
+            del per_image["col_buffer"], per_image["top_buffer"]
         for name, count in per_image.items():
             self.context.reserve(name, count * self.images)
 
@@ -169,7 +199,23 @@ class Convolution(Sliding):
         for source, target in zip(bottom, top, strict=True):
             x, y = self.as_images(side.data(source)), self.as_maps(side.mutable_data(target))
             for chunk in self.chunks():
-                self.filter(weights, self.col_of(x[chunk]), y[chunk], bias)
+                if self.band and side.name == "cpu":
+                    self._filter_in_bands(weights, x[chunk], y[chunk], bias)
+                else:
+                    self.filter(weights, self.col_of(x[chunk]), y[chunk], bias)
+
+    def _filter_in_bands(self, weights: Array, image: Array, maps: Array, bias: Array | None) -> None:
+        """A large image's ``col`` would outgrow the cache, so make and use it for a few output rows at a time."""
+        view = self.windows_of(image)
+        for first in range(0, self.windows.output[0], self.band):
+            rows = (..., slice(first, first + self.band), *(slice(None) for _ in self.kernel[1:]))
+            col, result = (
+                self.buffer("col_buffer", *view[rows].shape),
+                self.buffer("top_buffer", *maps[rows].shape),
+            )
+            self.im2col(view[rows], col)
+            self.filter(weights, col, result, bias)
+            maps[rows] = result
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         side = self.side
@@ -197,10 +243,14 @@ class Convolution(Sliding):
 
     def filter(self, weights: Array, col: Array, maps: Array, bias: Array | None = None) -> None:
         """maps = weights . col + bias."""
-        side, n = self.side, len(maps) * self.pixels
+        side, n = self.side, maps.size // self.filters
         result = maps if len(maps) == 1 else self.buffer("top_buffer", maps.size)
-        for w, x, y in self._groups(weights, col, result):
-            side.gemm(False, False, self.m, n, self.k, 1.0, w, x, 0.0, y)
+        if self.depthwise:
+            w, x, y = self._stacked(weights, col, result)
+            array_module(w).matmul(w, x, out=y)
+        else:
+            for w, x, y in self._groups(weights, col, result):
+                side.gemm(False, False, self.m, n, self.k, 1.0, w, x, 0.0, y)
         if bias is not None:
             side.gemm(False, False, self.filters, n, 1, 1.0, bias, self.context.ones(side), 1.0, result)
         if len(maps) > 1:
@@ -211,23 +261,33 @@ class Convolution(Sliding):
         side, n = self.side, len(images) * self.pixels
         direct = self.pointwise and len(images) == 1
         col = images if direct else self.buffer("col_buffer", self.group * self.k * n)
-        for w, y, x in self._groups(weights, matrix, col):
-            side.gemm(True, False, self.k, n, self.m, 1.0, w, y, 0.0, x)
+        if self.depthwise:
+            w, x, y = self._stacked(weights, col, matrix)
+            array_module(w).multiply(w.transpose(0, 2, 1), y, out=x)
+        else:
+            for w, y, x in self._groups(weights, matrix, col):
+                side.gemm(True, False, self.k, n, self.m, 1.0, w, y, 0.0, x)
         if not direct:
             self.col2im(self.by_image(col, (self.channels, *self.kernel), self.windows.output), images)
 
     def correlate(self, matrix: Array, col: Array, weight_diff: Array) -> None:
         """weight_diff += maps . col transposed."""
         side, n = self.side, matrix.size // self.filters
-        for y, x, dw in self._groups(matrix, col, weight_diff):
-            side.gemm(False, True, self.m, self.k, n, 1.0, y, x, 1.0, dw)
+        if self.depthwise:
+            dw, x, y = self._stacked(weight_diff, col, matrix)
+            dw += y @ x.transpose(0, 2, 1)
+        else:
+            for y, x, dw in self._groups(matrix, col, weight_diff):
+                side.gemm(False, True, self.m, self.k, n, 1.0, y, x, 1.0, dw)
 
     def col_of(self, images: Array) -> Array:
         """A matrix with a row for each value of a window and a column for each window."""
         if self.pointwise and len(images) == 1:
             return images
         col = self.buffer("col_buffer", self.group * self.k * len(images) * self.pixels)
-        self.im2col(images, self.by_image(col, (self.channels, *self.kernel), self.windows.output))
+        self.im2col(
+            self.windows_of(images), self.by_image(col, (self.channels, *self.kernel), self.windows.output)
+        )
         return col
 
     def matrix_of(self, maps: Array) -> Array:
@@ -244,6 +304,15 @@ class Convolution(Sliding):
 
     def as_maps(self, array: Array) -> Array:
         return array.reshape(self.num, self.filters, *self.windows.output)
+
+    def _stacked(self, weights: Array, col: Array, maps: Array) -> tuple[Array, Array, Array]:
+        """Each as a stack of matrices, one a group."""
+        group = self.group
+        return (
+            weights.reshape(group, self.m, -1),
+            col.reshape(group, self.k, -1),
+            maps.reshape(group, self.m, -1),
+        )
 
     def _groups(self, *matrices: Array) -> Iterable[tuple[Array, ...]]:
         if self.group == 1:

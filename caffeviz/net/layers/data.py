@@ -1,12 +1,15 @@
 """Layers that read batches from files: Data from an LMDB, ImageData from images, HDF5Data from arrays."""
 
 import logging
+import math
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from caffeviz import io
+from caffeviz.io.hdf5 import open_hdf5
 from caffeviz.io.images import check_size
 from caffeviz.io.protos import as_text, naming, read_file
 from caffeviz.math import caffe_rng_rand
@@ -17,6 +20,7 @@ from caffeviz.net.transformer import Transformer
 from caffeviz.net.windows import Sizes
 from caffeviz.proto import Datum
 
+READ_VALUES = 1 << 19  # Reading about this many at a time keeps them in the cache until they are transformed.
 _MOVED = ("scale", "mean_file", "crop_size", "mirror")
 _log = logging.getLogger("caffeviz.net")
 
@@ -61,6 +65,7 @@ class FromImages(FromFiles):
         self.transformer = Transformer(self.param.transform_param, self.phase, self.context)
         record = self.open()
         self.transformer.check(record)
+        self._at_once = max(1, READ_VALUES // math.prod(record))
         self._shape(top, record)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
@@ -70,7 +75,7 @@ class FromImages(FromFiles):
         """Fill the host's side of a blob for the images, and perhaps of one for the labels."""
         done, size = 0, self.batch_size
         while done < size:
-            images, labels = self.read(size - done)
+            images, labels = self.read(min(size - done, self._at_once))
             if not done:
                 self._shape(blobs, images.shape[1:])
                 outputs = [blob.mutable_cpu_data() for blob in blobs]
@@ -172,7 +177,7 @@ class ImageData(FromImages):
 
     def _image(self) -> np.ndarray:
         options, entry = self.param.image_data_param, self._entries[self._next]
-        name = options.root_folder + entry.name.decode("utf-8", "surrogateescape")
+        name = options.root_folder + os.fsdecode(entry.name)
         path = locate(name, self.context.folder, f"{options.source}, line {entry.line}: the image")
         image = io.read_image_to_cvmat(path, options.new_height, options.new_width, options.is_color)
         return np.atleast_3d(image).transpose(2, 0, 1)
@@ -205,21 +210,27 @@ class HDF5Data(FromFiles):
         self._path: Path | None = None
         self._arrays: list[np.ndarray] = []
         self._next_file()
-        for blob, array in zip(top, self._arrays, strict=True):
-            blob.reshape(self.batch_size, *array.shape[1:])
+        self._shape(top)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        pieces, wanted = [], self.batch_size
-        while wanted:
+        done, size, on_host = 0, self.batch_size, self.side.name == "cpu"
+        self._shape(top)
+        outputs = [blob.mutable_cpu_data() if on_host else np.empty(blob.shape, blob.dtype) for blob in top]
+        while done < size:
             if not len(self._rows):
                 self._next_file()
-            rows, self._rows = self._rows[:wanted], self._rows[wanted:]
-            chosen = rows if self._shuffler else slice(rows[0], rows[-1] + 1)
-            pieces.append([array[chosen] for array in self._arrays])
-            wanted -= len(rows)
-        copy_rows(
-            self, pieces[0] if len(pieces) == 1 else [*map(np.concatenate, zip(*pieces, strict=True))], top
-        )
+            rows, self._rows = self._rows[: size - done], self._rows[size - done :]
+            for array, out in zip(self._arrays, outputs, strict=True):
+                array.take(
+                    rows, axis=0, out=out[done : done + len(rows)], mode="clip"
+                )  # No check, no buffer.
+            done += len(rows)
+        if not on_host:
+            copy_rows(self, outputs, top)
+
+    def _shape(self, top: Blobs) -> None:
+        for blob, array in zip(top, self._arrays, strict=True):
+            blob.reshape(self.batch_size, *array.shape[1:])
 
     def _next_file(self) -> None:
         path = self._paths[next(self._files)]
@@ -229,21 +240,15 @@ class HDF5Data(FromFiles):
         self._rows = self._shuffler.permutation(count) if self._shuffler else np.arange(count)
 
     def _load(self, path: Path) -> list[np.ndarray]:
-        import h5py
-
-        with h5py.File(path, "r") as file:
+        with open_hdf5(path) as file:
             datasets = [file.get(name) for name in self.param.top]
             for name, dataset in zip(self.param.top, datasets, strict=True):
                 if not getattr(dataset, "shape", None) or dataset.dtype.kind not in "biuf":
-                    raise ValueError(
-                        f"{path} has no array of numbers named {name!r}; it holds {list(file)[:20]}"
-                    )
+                    raise ValueError(f"it has no array of numbers named {name!r}; it holds {list(file)[:20]}")
             shapes = [dataset.shape for dataset in datasets]
             if len({shape[0] for shape in shapes}) > 1 or not shapes[0][0]:
-                raise ValueError(f"the datasets in {path} must have one number of rows, above 0: {shapes}")
+                raise ValueError(f"its datasets must have one number of rows, above 0: {shapes}")
             if any(array.shape[1:] != shape[1:] for array, shape in zip(self._arrays, shapes, strict=False)):
                 before = [array.shape for array in self._arrays]
-                raise ValueError(
-                    f"the datasets in {path} have shapes {shapes}, but the last file's had {before}"
-                )
+                raise ValueError(f"its datasets have shapes {shapes}, but the last file's had {before}")
             return [np.asarray(dataset, self.context.dtype) for dataset in datasets]

@@ -1,12 +1,12 @@
 """Pooling: over sliding windows, or over the bins of a pyramid."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from caffeviz.device import array_module
-from caffeviz.net.fillers import random_bits
+from caffeviz.net.fillers import RandomBits
 from caffeviz.net.layer import Blobs, Layer, register_layer
 from caffeviz.net.layers.routing import parts
 from caffeviz.net.side import Array
@@ -19,7 +19,7 @@ BUFFER_VALUES = {"cpu": 1 << 20, "gpu": 1 << 24}
 
 @register_layer("Pooling")
 class Pooling(Layer):
-    """Like im2col, it first copies the windows into columns. Each column then gives one value."""
+    """Like im2col, it copies the windows into columns, each of which gives one value; or see ``_slide``."""
 
     top_count = (1, 2)
 
@@ -58,6 +58,7 @@ class Pooling(Layer):
         for blob in (*top, self.max_idx):
             blob.reshape((*shape[:2], *output))
         self.planes, self.area = shape[0] * shape[1], math.prod(kernel)
+        self.slides = (self.is_max or self.is_average) and sum(kernel) <= 10
         self.per_plane = max(self.area * math.prod(output), math.prod(self.windows.padded))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
@@ -67,22 +68,25 @@ class Pooling(Layer):
         remember = not self.is_average and (self.needs_backward or len(top) > 1)
         max_idx = self._planes(side.mutable_data(self.max_idx)) if remember else None
         for chunk in self._chunks():
-            planes, result = inputs[chunk], outputs[chunk]
-            if windows.padded != windows.size:
-                padded = self.buffer("padded_buffer", len(planes), *windows.padded)
-                padded[...] = -float(np.finfo(planes.dtype).max) if self.is_max else 0
-                padded[windows.interior] = planes
-                planes = padded
-            col = self.buffer("col_buffer", self.area, *result.shape)
-            col.reshape(windows.kernel + result.shape)[...] = windows.view(planes).transpose(1, 2, 0, 3, 4)
-            if self.is_max:
-                col.max(axis=0, out=result)
-            elif self.is_average:
-                xp.divide(col.sum(axis=0), self._pool_sizes(result), out=result)
+            planes, result = self._padded(inputs[chunk]), outputs[chunk]
+            if self.slides and not remember:
+                pooled = self._slide(xp.maximum if self.is_max else xp.add, planes.reshape(-1))
+                result[...] = self._starts(pooled.reshape(planes.shape))
             else:
-                self._draw(col, result)
-            if max_idx is not None:
-                self._locate_maxima(col, result, max_idx[chunk])
+                col = self.buffer("col_buffer", self.area, *result.shape)
+                col.reshape(windows.kernel + result.shape)[...] = windows.view(planes).transpose(
+                    1, 2, 0, 3, 4
+                )
+                if self.is_max:
+                    col.max(axis=0, out=result)
+                elif self.is_average:
+                    col.sum(axis=0, out=result)
+                else:
+                    self._draw(col, result)
+                if max_idx is not None:
+                    self._locate_maxima(col, result, max_idx[chunk])
+        if self.is_average:
+            outputs /= self._pool_sizes(outputs)
         if max_idx is not None and len(top) > 1:
             # Caffe's mask counts places in the plane without its padding.
             row, column = (
@@ -90,6 +94,34 @@ class Pooling(Layer):
                 max_idx % windows.padded[1] - self.pad[1],
             )
             self._planes(side.mutable_data(top[1]))[...] = row * windows.size[1] + column
+
+    def _padded(self, planes: Array) -> Array:
+        if self.windows.padded == self.windows.size:
+            return planes
+        padded = self.buffer("padded_buffer", len(planes), *self.windows.padded)
+        padded[...] = -float(np.finfo(planes.dtype).max) if self.is_max else 0
+        padded[self.windows.interior] = planes
+        return padded
+
+    def _slide(self, combine: Callable[..., Array], values: Array) -> Array:
+        """For each place in some flattened planes, pool the window that starts there: down, and then across.
+
+        Most of those windows are not wanted, but a few passes over one long array beat copying the others.
+        """
+        count, width = values.size, self.windows.padded[1]
+        results = self.buffer("col_buffer", 2, count)
+        for length, step, result in zip(self.windows.kernel, (width, 1), results, strict=True):
+            count -= (length - 1) * step
+            for i in range(1, length):
+                combine(
+                    (values if i == 1 else result)[:count], values[i * step :][:count], out=result[:count]
+                )
+            values = result if length > 1 else values
+        return values
+
+    def _starts(self, planes: Array) -> Array:
+        """A view of the places in padded planes at which the windows start."""
+        return self.windows.view(planes)[:, 0, 0]
 
     def _draw(self, col: Array, result: Array) -> None:
         """Pick each value with a chance in proportion to its size; in testing, take the mean of such picks.
@@ -100,7 +132,7 @@ class Pooling(Layer):
         if self.phase == TEST:
             result[...] = xp.where(sums[-1] > 0, (col * col).sum(axis=0) / sums[-1], 0)
         else:
-            chance = random_bits(result).reshape(result.shape) / 2**32
+            chance = RandomBits().like(result, 0) / 2**32
             picks = (sums >= chance * sums[-1]).argmax(axis=0)[None]
             result[...] = xp.take_along_axis(col, picks, axis=0)[0]
             col[...] = xp.where(xp.arange(len(col)).reshape(-1, 1, 1, 1) == picks, col, np.nan)
@@ -124,20 +156,35 @@ class Pooling(Layer):
         top_diff, bottom_diff = self._planes(side.diff(top[0])), self._planes(side.mutable_diff(bottom[0]))
         max_idx = None if self.is_average else self._planes(side.data(self.max_idx))
         xp, is_padded = array_module(top_diff), windows.padded != windows.size
+        sizes = self._pool_sizes(top_diff) if self.is_average else None
         for chunk in self._chunks():
             gradient = top_diff[chunk]
             shape = (len(gradient), *windows.padded)
+            if max_idx is None and self.slides:
+                bottom_diff[chunk] = self._slide_back(gradient / sizes)[windows.interior]
+                continue
             planes = self.buffer("padded_buffer", *shape) if is_padded else bottom_diff[chunk]
             planes[...] = 0
-            if max_idx is not None:
+            if max_idx is None:
+                shares = (gradient / sizes)[:, None, None]
+                windows.add_up(xp.broadcast_to(shares, windows.view(planes).shape), planes)
+            else:
                 starts = xp.arange(0, planes.size, math.prod(windows.padded)).reshape(-1, 1, 1)
                 xp.add.at(planes.reshape(-1), (max_idx[chunk] + starts).reshape(-1), gradient.reshape(-1))
-            else:
-                share = gradient / self._pool_sizes(gradient)
-                shares = xp.broadcast_to(share[:, None, None], (len(share), *windows.kernel, *windows.output))
-                windows.add_up(shares, planes)
             if is_padded:
                 bottom_diff[chunk] = planes[windows.interior]
+
+    def _slide_back(self, shares: Array) -> Array:
+        """Padded planes with the sum of the shares of the windows around each place.
+
+        With each share at its window's last place, that is the sum over the window that starts there.
+        """
+        shape = (len(shares), *self.windows.padded)
+        count, last = math.prod(shape), (self.windows.kernel[0] - 1) * shape[2] + self.windows.kernel[1] - 1
+        flat = self.buffer("padded_buffer", count + last)
+        flat[...] = 0
+        self._starts(flat[last:].reshape(shape))[...] = shares
+        return self._slide(array_module(flat).add, flat)[:count].reshape(shape)
 
     def _pool_sizes(self, like: Array) -> Array:
         """What each window's sum is divided by: its area, counting padding but not what overhangs that."""
