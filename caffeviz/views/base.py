@@ -35,7 +35,7 @@ forms of import that modules may use. ``tests/browser/harness.py`` drives a view
 import base64
 import contextlib
 import os
-import sys
+import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -44,16 +44,17 @@ import traitlets
 
 from caffeviz import atomic
 from caffeviz.trace import paused
+from caffeviz.views import budget, notebook
 from caffeviz.views.bundle import bundle
+from caffeviz.views.drawing import Drawing, Label
 from caffeviz.views.page import html_page
+from caffeviz.views.paths import without_folders
 from caffeviz.views.wire import pack
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from caffeviz.views.drawing import Drawing
-
-_displayed: set[str] = set()  # The views that the running cell has displayed.
+_displayed: "weakref.WeakSet[View]" = weakref.WeakSet()  # The views that the running cell has displayed.
 
 
 def _forget_displayed(_info: object = None) -> None:
@@ -67,9 +68,11 @@ class View(anywidget.AnyWidget):
     formats: ClassVar[tuple[str, ...]] = (".html", ".png", ".svg")  # Add ".gif" along with `animation`.
 
     loaded: Any = None  # What show(path) read, which nothing else would keep alive.
+    _loaded_bytes = 0
 
     projector = traitlets.Bool(False, help="Fill the window, in large type.").tag(sync=True)
     _payload = traitlets.Bytes().tag(sync=True)
+    _mark = traitlets.Unicode().tag(sync=True)
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
 
@@ -81,6 +84,7 @@ class View(anywidget.AnyWidget):
         code = bundle(self.module)
         super().__init__(_esm=code.script, _css=code.style, _payload=pack(payload), **state)
         self.on_msg(self._serve)
+        budget.count(self)
 
     # What a view defines.
 
@@ -88,7 +92,7 @@ class View(anywidget.AnyWidget):
         """The same words on every run and device, for terminals and for nbval to compare."""
         raise NotImplementedError
 
-    def drawing(self, small: bool) -> "Drawing | None":
+    def drawing(self, small: bool) -> Drawing | None:
         """The static picture, ``small`` for a notebook. A view that is a chart defines ``draw`` instead."""
         return None
 
@@ -108,24 +112,48 @@ class View(anywidget.AnyWidget):
         """The settings that a saved page opens with."""
         return {name: getattr(self, name) for name in self._state_names()}
 
+    def held_bytes(self) -> int:
+        """About how much memory the view keeps. A view that holds more than its payload adds that."""
+        return 50_000 + 2 * len(self._payload) + self._loaded_bytes
+
+    def release(self) -> None:
+        """Give up any copies that the view can do without; see ``budget``."""
+
     # What a view gets.
-
-    def picture(self) -> bytes:
-        """A small PNG for readers that run no widgets, such as GitHub."""
-        return self._image("small")
-
-    def _image(self, kind: str) -> bytes:
-        with paused():
-            if (drawing := self.drawing(kind == "small")) is not None:
-                return drawing.render(kind)
-            from caffeviz.views.figures import render
-
-            return render(self.draw, kind)
 
     def update(self, payload: Any) -> None:
         """Send a new payload to wherever the view is displayed."""
         self.payload = payload
         self._payload = pack(payload)
+
+    def keep(self, loaded: Any, nbytes: int) -> None:
+        """Keep alive what was read from a file for this view."""
+        self.loaded, self._loaded_bytes = loaded, nbytes
+        budget.count(self)
+
+    def close(self) -> None:
+        """End the widget. In JupyterLab its picture takes its place."""
+        budget.forget(self)
+        if self.comm is not None:
+            self.layout.close()
+            super().close()
+            del (
+                self._repr_mimebundle_
+            )  # Which ipywidgets has set to None: the picture can still be displayed.
+            self._payload = b""
+            self.release()
+
+    def picture(self) -> bytes:
+        """The small PNG that the notebook stores."""
+        with paused():
+            if (drawing := self.drawing(small=True)) is None:
+                from caffeviz.views.figures import as_drawing
+
+                drawing = as_drawing(self.draw)
+        whole = Drawing(340, drawing.height + 18, [Label(8, drawing.height + 8, notebook.REMINDER)])
+        whole.paste(drawing, 0, 0)
+        png = whole.render("small")
+        return notebook.marked(png, self._mark) if self._mark else png
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the view in the format that the path's suffix names. HTML needs no kernel or network."""
@@ -135,41 +163,55 @@ class View(anywidget.AnyWidget):
         with paused():
             if suffix == ".html":
                 packed = pack({"payload": self.saved_payload(), "state": self.saved_state()})
-                content = html_page(bundle(self.module), self.text(), packed)
+                content = html_page(bundle(self.module), without_folders(self.text()), packed)
             elif suffix == ".gif":
                 content = self.animation()
+            elif (drawing := self.drawing(small=False)) is not None:
+                content = drawing.render(suffix[1:])
             else:
-                content = self._image(suffix[1:])
+                from caffeviz.views.figures import render
+
+                content = render(self.draw, suffix[1:])
         atomic.write_bytes(os.path.expanduser(path), content)
 
     def display(self) -> None:
         """Display the view now, and not again as the result of this cell. Outside IPython, do nothing."""
-        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-        if shell is not None:
+        if (shell := notebook.shell()) is not None:
             self._publish()
-            _displayed.add(self.model_id)
+            _displayed.add(self)
             for event in ("pre_run_cell", "post_run_cell"):
                 if _forget_displayed not in shell.events.callbacks[event]:
                     shell.events.register(event, _forget_displayed)
 
     def __repr__(self) -> str:
-        return self.text()
+        with paused():
+            return self.text()
 
     def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict, dict]:
-        with paused():
-            data, metadata = super()._repr_mimebundle_(**kwargs) or ({"text/plain": self.text()}, {})
-            with contextlib.suppress(ModuleNotFoundError):  # Python in a browser has no Pillow or matplotlib.
-                data["image/png"] = base64.b64encode(self.picture()).decode("ascii")
+        widget = super()._repr_mimebundle_(**kwargs) if self.comm is not None else None
+        data, metadata = widget or ({"text/plain": repr(self)}, {})
+        with contextlib.suppress(ModuleNotFoundError):  # Python in a browser has no Pillow or matplotlib.
+            data["image/png"] = base64.b64encode(self.picture()).decode("ascii")
         return data, metadata
 
     def _ipython_display_(self) -> None:
-        if self.model_id not in _displayed:
+        if self not in _displayed:
             self._publish()
+
+    def _output(self) -> tuple[dict, dict]:
+        """The data and metadata to display, in the form that suits the client; see ``notebook``."""
+        client = notebook.client()
+        if client == "jupyterlab" and self.comm is not None:
+            self._mark = self.model_id
+        data, metadata = self._repr_mimebundle_()
+        if client != "other" and "image/png" in data:
+            data.pop(notebook.WIDGET, None)
+        return data, metadata
 
     def _publish(self) -> None:
         from IPython.display import display
 
-        data, metadata = self._repr_mimebundle_()
+        data, metadata = self._output()
         display(data, metadata=metadata, raw=True)
 
     def _state_names(self) -> set[str]:

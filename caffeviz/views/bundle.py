@@ -58,7 +58,8 @@ def bundle(entry: Path) -> Bundle:
         if (sheet := path.with_suffix(".css")).is_file():
             styles.append(sheet.read_text(encoding="utf-8"))
 
-    host, view = link(_HOST.resolve(), []), link(entry.resolve(), ["render"])
-    scripts.append(f"export default {host}.widget({view}.render);")
-    scripts.append(f"export const startPage = (data) => {host}.page({view}.render, data);")
+    widget, page = (link(_HOST.resolve().with_name(f"{name}.js"), [name]) for name in ("widget", "page"))
+    view = link(entry.resolve(), ["render"])
+    scripts.append(f"export default {widget}.widget({view}.render);")
+    scripts.append(f"export const startPage = (data) => {page}.page({view}.render, data);")
     return Bundle("\n".join(scripts), "\n".join(styles))

@@ -9,11 +9,12 @@ from functools import cache
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from cycler import cycler
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 
+from caffeviz.views.drawing import Drawing, Pixels
 from caffeviz.views.fonts import wide_family
 from caffeviz.views.palette import COLOURS, SERIES
 
@@ -55,20 +56,20 @@ def styled_figure(dpi: int = 100) -> Iterator[Figure]:
         yield figure
 
 
-def to_image(figure: Figure) -> Image.Image:
-    """The figure's pixels, in RGB."""
-    figure.canvas.draw()
-    pixels = figure.canvas.buffer_rgba()  # type: ignore[attr-defined]
-    return Image.frombytes("RGBA", pixels.shape[1::-1], pixels).convert("RGB")
+def as_drawing(draw: Callable[[Figure], None]) -> Drawing:
+    """What ``draw`` makes, at the size for a notebook."""
+    with styled_figure(90) as figure:
+        draw(figure)
+        figure.canvas.draw()
+        pixels = np.asarray(figure.canvas.buffer_rgba())[..., :3]  # type: ignore[attr-defined]
+    height, width = pixels.shape[:2]
+    return Drawing(width, height, [Pixels(0, 0, width, height, pixels)])
 
 
 def render(draw: Callable[[Figure], None], kind: str) -> bytes:
-    """The file that ``draw`` makes: "svg", "png", or "small" for a PNG to keep in a notebook."""
+    """The "svg" or "png" file that ``draw`` makes."""
     file = io.BytesIO()
-    with styled_figure(200 if kind == "png" else 90) as figure:
+    with styled_figure(200) as figure:
         draw(figure)
-        if kind == "small":
-            to_image(figure).quantize(128, Image.Quantize.FASTOCTREE).save(file, "png")
-        else:
-            figure.savefig(file, format=kind, metadata={"Date": None} if kind == "svg" else None)
+        figure.savefig(file, format=kind, metadata={"Date": None} if kind == "svg" else None)
     return _NOT_XML.sub(b" ", file.getvalue()) if kind == "svg" else file.getvalue()

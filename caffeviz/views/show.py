@@ -18,6 +18,7 @@ _BY_CLASS = {
     ("numpy", "ndarray"): "blob.BlobView",
     ("numpy", "generic"): "blob.BlobView",
     ("caffeviz.trace", "Trace"): "player.PlayerView",
+    ("caffeviz.analysis.timeline", "Timeline"): "timeline.TimelineView",
     ("caffeviz.profiling", "GemmProfile"): "profiler.ProfileView",
     ("caffeviz.profiling", "Gemm"): "gemm.GemmView",
     ("caffeviz.db", "DB"): "gallery.GalleryView",
@@ -33,8 +34,8 @@ _BY_MESSAGE = {
     "caffe.SolverParameter": "training.ScheduleView",
 }
 _CHOICES = (
-    "a Blob, SyncedMemory, host or device array, BlobProto, Trace (or two, to compare them), gemm profile, "
-    "open database, Datum, net or solver message, Net or SGDSolver, or the path of a file that holds one"
+    "a Blob, SyncedMemory, host or device array, BlobProto, Trace or Timeline (or two, to compare them), "
+    "gemm profile, open database, Datum, net or solver message, Net or SGDSolver, or the path of a file that holds one"
 )
 
 
@@ -50,7 +51,7 @@ def _view_name(thing: Any) -> str:
         return _BY_MESSAGE[thing.DESCRIPTOR.full_name]
     if device_of(thing) is not None:
         return "blob.BlobView"
-    hint = " Show its items one by one, or make an array of it." * isinstance(thing, list | tuple)
+    hint = " Show its items one by one, or make an array of it." if isinstance(thing, list | tuple) else ""
     raise TypeError(f"cannot show a {type(thing).__name__}: show() takes {_CHOICES}.{hint}")
 
 
@@ -62,7 +63,8 @@ def _view_of_files(things: tuple[Any, ...], options: dict[str, Any]) -> "View":
         read = [load_with_skipped(t) if isinstance(t, str | os.PathLike) else (t, []) for t in things]
     loaded, skipped = [thing for thing, _ in read], read[0][1]
     view = view_of(*loaded, **({"skipped": skipped} if skipped else {}), **options)
-    view.loaded = loaded
+    paths = (os.path.expanduser(thing) for thing in things if isinstance(thing, str | os.PathLike))
+    view.keep(loaded, sum(os.path.getsize(path) for path in paths if os.path.isfile(path)))
     return view
 
 
@@ -77,9 +79,9 @@ def view_of(*things: Any, **options: Any) -> "View":
     if any(isinstance(thing, str | os.PathLike) for thing in things):
         return _view_of_files(things, options)
     names = [_view_name(thing) for thing in things]
-    if len(things) > 1 and names != ["player.PlayerView"] * 2:
+    if len(things) > 1 and names not in (["player.PlayerView"] * 2, ["timeline.TimelineView"] * 2):
         given = ", ".join(type(thing).__name__ for thing in things)
-        raise TypeError(f"show() takes one thing, or two traces to compare, but got {given}")
+        raise TypeError(f"show() takes one thing, or two traces or timelines to compare, but got {given}")
     module, name = names[0].split(".")
     with paused():
         return getattr(import_module(f"caffeviz.views.{module}"), name)(*things, **options)
@@ -88,9 +90,9 @@ def view_of(*things: Any, **options: Any) -> "View":
 def show(*things: Any, **options: Any) -> "View":
     """Display the view of a thing, exactly once, and return it. Outside IPython it is only returned.
 
-    It takes a Blob, SyncedMemory, array, BlobProto, Trace (or two), gemm profile, database, Datum,
-    net or solver message, Net or SGDSolver, or a path that ``load`` reads. ``projector=True`` enlarges any
-    view; other options are the view's own.
+    It takes a Blob, SyncedMemory, array, BlobProto, Trace or Timeline (or two), gemm profile, database, Datum,
+    net or solver message, Net or SGDSolver, or a path that ``load`` reads. ``projector=True`` makes any
+    view fill the window; other options are the view's own.
     Looking changes nothing: no head moves and no event is recorded.
     """
     view = view_of(*things, **options)

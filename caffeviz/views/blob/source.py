@@ -10,7 +10,7 @@ from caffeviz.device import checksum, peek
 from caffeviz.stats import Stats, fits_bytes, pieces, stats_of
 from caffeviz.views.blob.drawing import page_drawing
 from caffeviz.views.blob.layout import LAYOUTS, Layout, Window, grown, layouts_for, within
-from caffeviz.views.blob.subject import Reading, watch
+from caffeviz.views.blob.reading import Reading, watch
 from caffeviz.views.blob.text import describe
 from caffeviz.views.drawing import Drawing
 
@@ -60,7 +60,7 @@ class BlobSource:
         self.name = reading.name if self._name is None else str(self._name)
         self.kind, self.shape, self.dtype = reading.kind, tuple(reading.shape), reading.dtype
         self.count = math.prod(self.shape) if reading.capacity else 0
-        self.capacity = reading.capacity
+        self.capacity, self._owned = reading.capacity, reading.owned
         present = {slot: a for slot, a in reading.arrays.items() if a is not None and self.count}
         is_small = sum(array.nbytes for array in present.values()) <= MOST_KEPT
         self._checksums, self._current = _checksums(reading)
@@ -107,10 +107,10 @@ class BlobSource:
     def _cut(self, arrays: list[Any], window: Window, budget: int) -> tuple[Window, list[np.ndarray]]:
         """The block around a window. Only it leaves the device."""
         block = grown(window, self.shape, self._cells(budget))
-        parts = [array[_slices(block)] for array in arrays]
-        if arrays is not self._kept:
-            parts = [_compact(peek(part), stats) for part, stats in zip(parts, self.stats, strict=True)]
-        return block, parts
+        if arrays is self._kept and math.prod(map(len, block)) == self.count:
+            return block, arrays
+        parts = (peek(array[_slices(block)]) for array in arrays)
+        return block, list(map(_compact, parts, self.stats))
 
     def _now(self) -> tuple[list[Any] | None, str]:
         """The buffers, if they can still be read, and what has become of the thing: "", or some words."""
@@ -201,6 +201,15 @@ class BlobSource:
         if (reading := self._read()) is None:
             raise LookupError(f"{self.name} no longer exists. The view still shows it as it was.")
         self._take(reading)
+
+    def held_bytes(self) -> int:
+        """Of the copy of a small blob, and of values that nothing else keeps alive."""
+        return self._owned + sum(array.nbytes for array in self._kept or ())
+
+    def release(self) -> None:
+        """Give up the copy but for its first page. Others are then read from the blob, as a large one's are."""
+        if self.nbytes > BUDGET:
+            self._kept = None
 
     def text(self) -> str:
         return describe(self)

@@ -113,6 +113,12 @@ class BlobView(View):
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._source.settings}
 
+    def held_bytes(self) -> int:
+        return super().held_bytes() + self._source.held_bytes()
+
+    def release(self) -> None:
+        self._source.release()
+
     def text(self) -> str:
         return self._source.text()
 

@@ -51,7 +51,7 @@ export function render({ el, payload, state, heading, announce, keys }) {
     const width = Math.max(20, frame.clientWidth / Number.parseFloat(getComputedStyle(frame).fontSize) || 60);
     heading(payload.name, [
       payload.detail,
-      payload.isRunning && [" ", h("span.cv-badge.cv-good", "running")],
+      payload.isRunning && [" ", h("span.cv-badge.cv-good.cv-running", "running")],
     ]);
     log.set(state.get("log_scale"));
     fill(

@@ -1,7 +1,6 @@
 """A solver's history as a widget that follows the training."""
 
 import base64
-import sys
 import threading
 import time
 import weakref
@@ -13,6 +12,7 @@ import traitlets
 
 from caffeviz.net import History, SGDSolver
 from caffeviz.text import printable
+from caffeviz.views import notebook
 from caffeviz.views.base import View
 from caffeviz.views.training import curves
 
@@ -146,11 +146,11 @@ class TrainingView(View):
         """The stored text has no figures, as only its first version could be compared with a later run's."""
         from IPython.display import display
 
-        data, metadata = self._repr_mimebundle_()
+        data, metadata = self._output()
         data["text/plain"] = f"Training {self._name}: a live plot of loss, test accuracy and learning rate"
         self._outputs.append((display(data, metadata=metadata, raw=True, display_id=True), data, metadata))
         if self._shell is None:
-            self._shell = sys.modules["IPython"].get_ipython()
+            self._shell = notebook.shell()
             self._shell.events.register("post_run_cell", self._after_cell)
 
     def close(self) -> None:

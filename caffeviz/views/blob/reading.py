@@ -19,7 +19,7 @@ _STALE_SIDE = {"HEAD_AT_CPU": "device", "HEAD_AT_GPU": "host"}
 
 @dataclass
 class Reading:
-    """A subject as it is now. A slot is a (field, side), such as ("diff", "device")."""
+    """A blob, memory or array as it is now. A slot is a (field, side), such as ("diff", "device")."""
 
     kind: str
     name: str
@@ -29,6 +29,7 @@ class Reading:
     heads: dict[str, str | None] = field(default_factory=dict)
     arrays: dict[tuple[str, str], Any] = field(default_factory=dict)  # None where a side is not allocated.
     adopted: set[tuple[str, str]] = field(default_factory=set)
+    owned: int = 0  # Bytes that the reader keeps alive, having made them itself.
 
     def add(self, name: str, memory: SyncedMemory, look: Callable[[Side], Any]) -> "Reading":
         self.heads[name] = memory.head.name
@@ -106,6 +107,11 @@ def _watched(reference: Callable[[], Any], read: Callable[[Any], Reading]) -> tu
     return read(reference()), lambda: None if (now := reference()) is None else read(now)
 
 
+def _fixed(reading: Reading) -> tuple[Reading, Reader]:
+    reading.owned = sum(array.nbytes for array in reading.arrays.values())
+    return reading, lambda: reading
+
+
 def watch(thing: Any, dtype: Any = None) -> tuple[Reading, Reader]:
     """A reading of the thing, and a function that gives later ones."""
     if isinstance(thing, SyncedMemory):
@@ -120,7 +126,10 @@ def watch(thing: Any, dtype: Any = None) -> tuple[Reading, Reader]:
 
         shape, *flat = read_blob_proto(thing)
         data, diff = (None if array is None else array.reshape(shape) for array in flat)
-        return _watched(lambda: data, lambda _: _read_arrays(data, diff, "BlobProto"))
+        return _fixed(_read_arrays(data, diff, "BlobProto"))
+    if hasattr(thing, "mask") and np.ma.is_masked(thing):
+        values = thing.astype(np.promote_types(_real(thing.dtype), np.float32)).filled(np.nan)
+        return _fixed(_read_arrays(values, name="array, with NaN for what is masked"))
     array = np.asarray(thing) if device_of(thing) is None else thing
     _real(array.dtype)
     return _watched(_weak_array(array), _read_arrays)

@@ -1,0 +1,131 @@
+// Runs a view as a widget: in an output of its own, or in place of its picture (see notebook.py).
+
+import { frame, GONE } from "./host.js";
+import { unpack } from "./wire.js";
+
+/** @typedef {import("./host.js").Render} Render */
+
+/** What is aborted once the kernel is gone. @param {any} model */
+function lifeOf(model) {
+  const life = new AbortController();
+  const end = () => life.abort();
+  const kernel = model.widget_manager?.kernel; // Only JupyterLab has one.
+  kernel?.statusChanged?.connect((_, status) => /restarting|terminating|dead/.test(status) && end());
+  kernel?.disposed?.connect(end);
+  return life;
+}
+
+/** @param {Render} render @param {any} model @param {AbortController} life */
+function connect(render, model, life) {
+  /** @type {[string, Function][]} */
+  const listeners = [];
+  const listen = (/** @type {string} */ event, /** @type {Function} */ listener) => {
+    listeners.push([event, listener]);
+    model.on(event, listener);
+  };
+  /** Send the settings that changed, and then a message. @param {object} [message] */
+  function send(message) {
+    try {
+      if (life.signal.aborted) return;
+      model.save_changes();
+      if (message) model.send(message);
+    } catch {
+      life.abort();
+    }
+  }
+  /** @type {import("./host.js").State} */
+  const state = {
+    get: (name) => model.get(name),
+    set(name, value) {
+      model.set(name, value);
+      queueMicrotask(send); // So that the settings that one click changes arrive together.
+    },
+    on: (name, listener) => listen(`change:${name}`, () => listener(model.get(name))),
+  };
+  const waiting = new Map();
+  listen("msg:custom", (/** @type {any} */ message, /** @type {DataView[]} */ buffers) => {
+    if (message.kind === "reply") waiting.get(message.id)?.(unpack(buffers[0]));
+  });
+  /** @type {import("./host.js").Request} */
+  const ask = async (name, args) => {
+    const id = Math.random().toString(36);
+    const reply = await new Promise((resolve) => {
+      waiting.set(id, resolve);
+      send({ kind: "request", id, name, args });
+      if (life.signal.aborted) resolve({ error: GONE });
+    });
+    waiting.delete(id);
+    if ("error" in reply) throw new Error(reply.error);
+    return reply.value;
+  };
+
+  const view = frame(render, unpack(model.get("_payload")), state, ask);
+  state.on("_payload", (packed) => view.update(unpack(packed)));
+  const lose = () => {
+    for (const resolve of waiting.values()) resolve({ error: GONE });
+    view.disconnect();
+  };
+  life.signal.addEventListener("abort", lose);
+  if (life.signal.aborted) lose();
+  const dispose = () => {
+    life.signal.removeEventListener("abort", lose);
+    for (const [event, listener] of listeners) model.off(event, listener);
+    view.element.remove();
+    view.dispose();
+  };
+  return { element: view.element, dispose };
+}
+
+/** @type {WeakMap<HTMLImageElement, string>} */
+const starts = new WeakMap();
+
+/** Whether an image is a PNG with this mark. @param {HTMLImageElement} image @param {string} mark */
+function isMarked(image, mark) {
+  if (!starts.has(image)) {
+    const start = /^data:image\/png;base64,([A-Za-z\d+/]{120})/.exec(image.src)?.[1];
+    starts.set(image, atob(start ?? ""));
+  }
+  return starts.get(image).includes(mark);
+}
+
+/** Keep a live view in place of each of the model's pictures. @param {Render} render @param {any} model */
+function replacePictures(render, model) {
+  const life = lifeOf(model);
+  /** @type {Map<HTMLImageElement, ReturnType<typeof connect>>} */
+  const views = new Map();
+  const restore = (/** @type {HTMLImageElement} */ image) => {
+    views.get(image).dispose();
+    views.delete(image);
+    image.style.display = "";
+  };
+  function look() {
+    for (const image of views.keys()) if (!image.isConnected) restore(image);
+    const mark = model.get("_mark");
+    for (const image of mark ? [...document.images] : []) {
+      if (views.has(image) || !isMarked(image, mark)) continue;
+      views.set(image, connect(render, model, life));
+      image.style.display = "none";
+      image.after(views.get(image).element);
+    }
+  }
+  const observer = new MutationObserver(look);
+  observer.observe(document.body, { childList: true, subtree: true });
+  model.on("change:_mark", look);
+  look();
+  return () => {
+    observer.disconnect();
+    for (const image of views.keys()) restore(image);
+  };
+}
+
+/** The module that anywidget expects. @param {Render} render */
+export const widget = (render) => ({
+  /** @param {{model: any}} _ */
+  initialize: ({ model }) => replacePictures(render, model),
+  /** @param {{model: any, el: HTMLElement}} _ */
+  render({ model, el }) {
+    const view = connect(render, model, lifeOf(model));
+    el.append(view.element);
+    return view.dispose;
+  },
+});

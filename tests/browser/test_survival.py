@@ -1,0 +1,78 @@
+"""What is left of a view when its kernel, its server or its widget is gone."""
+
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import harness
+from tests.browser.test_blob import LARGE
+from tests.browser.test_training import SOLVERS
+
+STOP = "() => panel.sessionContext.shutdown()"
+RESTART = "() => panel.sessionContext.restartKernel()"
+
+
+def pictures(place):
+    return place.page.locator(".jp-OutputArea img:visible")
+
+
+def test_a_saved_notebook_is_live_after_a_reload_and_has_pictures_after_a_restart(browser, tmp_path):
+    with harness.jupyterlab(browser, folder=tmp_path) as lab:
+        lab.run(harness.PRELUDE, "show(np.eye(3))", "view = show(caffeviz.profiling.Gemm(2, 3, 4))")
+        expect(lab.views).to_have_count(2)
+        lab.page.evaluate("() => panel.context.save()")
+        lab.page.reload()
+        lab.page.wait_for_function("window.jupyterapp")
+        lab.open("Untitled.ipynb")
+        expect(lab.views).to_have_count(2)
+        expect(pictures(lab)).to_have_count(0)
+    with harness.jupyterlab(browser, folder=tmp_path) as lab:
+        lab.open("Untitled.ipynb")
+        expect(pictures(lab)).to_have_count(2)
+        expect(lab.page.locator("body")).not_to_contain_text("widget")
+        lab.run()
+        expect(lab.views).to_have_count(2)
+
+
+def test_an_export_by_nbconvert_shows_the_picture_offline(saved, tmp_path, monkeypatch):
+    nbformat, nbclient, nbconvert = map(pytest.importorskip, ["nbformat", "nbclient", "nbconvert"])
+    monkeypatch.setenv("PATH", sys.executable.rpartition("/")[0], prepend=":")
+    notebook = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell(f"{harness.PRELUDE}show(np.eye(3))")]
+    )
+    nbclient.NotebookClient(notebook, kernel_name="python3").execute()
+    (tmp_path / "export.html").write_text(nbconvert.HTMLExporter().from_notebook_node(notebook)[0], "utf-8")
+    saved.page.goto((tmp_path / "export.html").as_uri())
+    assert pictures(saved).evaluate("image => image.naturalWidth") > 100
+    saved.errors.clear()  # nbconvert's own scripts are on the network.
+
+
+@pytest.mark.parametrize("end", [RESTART, STOP])
+def test_a_view_says_that_its_kernel_is_gone(lab, end):
+    running = f"{SOLVERS}\nplot = show(tiny_solver())\nplot.update(plot.payload | {{'isRunning': True}})"
+    lab.run(harness.PRELUDE, running, LARGE)
+    plot, blob = lab.views.first, lab.views.nth(1)
+    expect(plot).to_contain_text("running")
+    try:
+        lab.page.evaluate(end)
+        expect(plot).to_contain_text("The kernel has stopped or restarted")
+        plot.get_by_role("button", name="Log scale").click()
+        expect(plot).not_to_contain_text("running")
+        blob.get_by_role("slider", name="item").fill("50")
+        expect(blob.get_by_role("img").first).to_contain_text("Run this cell again")
+    finally:
+        lab.open()
+
+
+def test_a_closed_view_leaves_its_picture(lab):
+    lab.show("view = show(np.eye(3))")
+    lab.execute("view.close()")
+    expect(lab.views).to_have_count(0)
+    expect(pictures(lab)).to_have_count(1)
+
+
+def test_a_view_works_inside_other_widgets(lab):
+    code = "import ipywidgets\nfrom caffeviz.views import view_of\nview = view_of(np.eye(3))\nipywidgets.VBox([view])"
+    lab.show(code).locator("canvas").click()
+    lab.expect_value("view.selection", (1, 1))
