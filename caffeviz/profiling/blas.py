@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from caffeviz.device.host_blas import HAS_SCIPY
+
 _NAMES = {"openblas": "OpenBLAS", "mkl": "MKL", "blis": "BLIS", "flexiblas": "FlexiBLAS"}
 
 
@@ -12,11 +14,15 @@ class HostBlas:
     """scipy's BLAS. numpy and OpenCV each bring a copy of their own, which caffeviz never calls."""
 
     def __init__(self) -> None:
+        self._library: Any = None
+        if not HAS_SCIPY:
+            self.name = "numpy (no BLAS library)"
+            return
         import scipy.linalg.blas
         from threadpoolctl import ThreadpoolController
 
         loaded = ThreadpoolController().select(user_api="blas").lib_controllers
-        self._library: Any = next((library for library in loaded if _bundled_by(library) == "scipy"), None)
+        self._library = next((library for library in loaded if _bundled_by(library) == "scipy"), None)
         self._library = self._library or next(
             (library for library in loaded if not _bundled_by(library)), None
         )

@@ -154,14 +154,17 @@ class GemmProfile:
         return {row.gemm: row for row in self.rows if row.side == "gpu"}
 
     def with_card(self, card: str | Card) -> "GemmProfile":
-        """The same CPU timings, beside the model of a card."""
+        """The same CPU timings, beside the model of a card, which also prices a trace's GPU calls."""
         model = find_card(card)
         rows = [row for row in self.rows if row.side == "cpu"] + [model.row(gemm) for gemm in self.shapes]
         place = {gemm: index for index, gemm in enumerate(self.shapes)}
         rows.sort(key=lambda row: place[row.gemm])
         roofs = [roof for roof in self.roofs if roof.side == "cpu"]
         roofs += [model.roof(dtype) for dtype in dict.fromkeys(gemm.dtype for gemm in self.shapes)]
-        return dataclasses.replace(self, rows=tuple(rows), roofs=tuple(roofs), gpu=model.name)
+        uses = [dataclasses.replace(use, seconds=None) if use.side == "gpu" else use for use in self.uses]
+        return dataclasses.replace(
+            self, rows=tuple(rows), roofs=tuple(roofs), uses=tuple(uses), gpu=model.name
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, which ``load`` reads back equal."""

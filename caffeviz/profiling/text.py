@@ -12,15 +12,23 @@ MAX_LINES = 200
 
 
 def heading(profile: "GemmProfile") -> str:
-    shapes = counted(len(profile.shapes), "shape")
-    return (
-        f"{counted(sum(use.calls for use in profile.uses), 'call')} of {shapes}" if profile.uses else shapes
-    )
+    what = counted(len(profile.shapes), "shape")
+    if profile.uses:
+        what = f"{counted(sum(use.calls for use in profile.uses), 'call')} of {what}"
+    if all(row.source == "modelled" for row in profile.rows):
+        return f"{what}, modelled without a run"
+    return f"{what}, median of {counted(profile.repeats, 'run')} after a warm-up"
+
+
+def cost(profile: "GemmProfile", use: Use) -> tuple[float | None, str]:
+    """As ``profile.cost``, but a time that a GPU recorded is not taken for one of the profile's own card."""
+    seconds, source = profile.cost(use)
+    return seconds, "measured on the trace's GPU" if use.side == "gpu" and use.seconds is not None else source
 
 
 def cpu_line(profile: "GemmProfile") -> str:
     threads = counted(profile.threads, "thread") if profile.threads else "thread count unknown"
-    return f"measured with {profile.blas}, {'up to ' * _sweeps_threads(profile)}{threads}"
+    return f"measured with {profile.blas}, {'up to ' if _sweeps_threads(profile) else ''}{threads}"
 
 
 def _sweeps_threads(profile: "GemmProfile") -> bool:
@@ -54,7 +62,7 @@ def verdict(profile: "GemmProfile", resident: bool, **wanted: str) -> str:
 
 
 def summary(profile: "GemmProfile") -> Text:
-    lines = [f"gemm profile: {heading(profile)}, median of {counted(profile.repeats, 'run')} after a warm-up"]
+    lines = [f"gemm profile: {heading(profile)}"]
     if profile.select(side="cpu"):
         lines.append(f"CPU: {cpu_line(profile)}" + (f". {warning(profile)}" if profile.unsteady else ""))
     if profile.gpu_source:
@@ -108,7 +116,7 @@ def _row_cells(row: Row, way: str) -> list[str]:
 
 
 def _use_cells(profile: "GemmProfile", use: Use) -> list[str]:
-    seconds, source = profile.cost(use)
+    seconds, source = profile.cost(use) if profile.gpu_source == "measured" else cost(profile, use)
     total = "" if seconds is None else duration(seconds)
     return [use.place, *_shape_cells(use.gemm), use.side.upper(), str(use.calls), total, source]
 

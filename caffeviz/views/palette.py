@@ -65,6 +65,11 @@ def rgb(name: str) -> tuple[int, ...]:
     return tuple(bytes.fromhex(COLOURS[name][1:]))
 
 
+def tint(name: str, share: float) -> str:
+    """A share of a token's colour, on white."""
+    return "#" + bytes(round(255 + share * (channel - 255)) for channel in rgb(name)).hex()
+
+
 def diverging(steps: int = 255) -> np.ndarray:
     """The zero-centred colour map, as ``steps`` x 3 bytes from most negative to most positive."""
     stops = np.array([rgb(f"map-{i}") for i in range(7)])

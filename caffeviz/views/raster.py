@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from caffeviz.views.drawing import Box, Drawing, Label, Pixels, Point, Shape, one_line
+from caffeviz.views.drawing import Box, Drawing, Item, Label, Pixels, Point, Shape, one_line
 from caffeviz.views.fonts import font_for
 from caffeviz.views.palette import COLOURS, colour, rgb
 
@@ -94,6 +94,10 @@ def _palette(exact: tuple[tuple[int, ...], ...]) -> Image.Image:
     return image
 
 
+def _has_own_colours(item: Item) -> bool:
+    return isinstance(item, Pixels) or (isinstance(item, Box) and item.fill.startswith("#"))
+
+
 def _indexed(drawing: Drawing) -> Image.Image:
     """At its own size, in at most 256 colours."""
     # Pillow does not smooth shapes, so a drawing that has any is made at twice the size.
@@ -101,7 +105,7 @@ def _indexed(drawing: Drawing) -> Image.Image:
         isinstance(i, Shape) or (isinstance(i, Box) and (i.radius or i.style)) for i in drawing.items
     )
     image = _shapes(drawing, 2 if is_smooth else 1)
-    flat = image.getcolors(_MOST_EXACT) if any(isinstance(item, Pixels) for item in drawing.items) else []
+    flat = image.getcolors(_MOST_EXACT) if any(map(_has_own_colours, drawing.items)) else []
     if is_smooth:
         image = image.reduce(2)
     _letter(image, drawing, 1)

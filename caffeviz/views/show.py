@@ -64,7 +64,9 @@ def _view_of_files(things: tuple[Any, ...], options: dict[str, Any]) -> "View":
     loaded, skipped = [thing for thing, _ in read], read[0][1]
     view = view_of(*loaded, **({"skipped": skipped} if skipped else {}), **options)
     paths = (os.path.expanduser(thing) for thing in things if isinstance(thing, str | os.PathLike))
-    view.keep(loaded, sum(os.path.getsize(path) for path in paths if os.path.isfile(path)))
+    # A gallery opens its database by path; holding it would stop others from replacing it.
+    kept = [thing for thing in loaded if not _is_a(thing, "caffeviz.db", "DB")]
+    view.keep(kept, sum(os.path.getsize(path) for path in paths if os.path.isfile(path)))
     return view
 
 

@@ -54,7 +54,8 @@ export default function misfits(root, parts) {
     for (const b of shown.slice(0, i)) {
       const across = Math.min(a.right, b.right) - Math.max(a.left, b.left);
       const down = Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top);
-      if (a.node !== b.node && across > 2 && down > 0.4 * Math.max(a.height, b.height))
+      const slidesUnder = [a, b].filter(({ node }) => node.parentElement.closest("th")).length === 1;
+      if (a.node !== b.node && !slidesUnder && across > 2 && down > 0.4 * Math.max(a.height, b.height))
         found.push(`${name(a.node)} overprints ${name(b.node)}`);
     }
   }

@@ -18,7 +18,7 @@ from caffeviz import TEST, Net, load, record, show
 from caffeviz.course.lenet import write_deploy
 from caffeviz.io import blobproto_to_array, parse_text
 from caffeviz.proto import LayerParameter, NetParameter
-from caffeviz.views.net import shelf
+from caffeviz.views.net import blobs as listed
 from caffeviz.views.net.layout import WIDTH, Link, lay_out
 
 WRITTEN = Path(__file__).parents[1] / "data" / "written"
@@ -166,7 +166,7 @@ def test_layers_of_one_name_keep_their_own_weights():
 
 
 def test_a_saved_page_shares_its_budget(lenet, monkeypatch):
-    monkeypatch.setattr(shelf, "SAVED_BYTES", 400_000)
+    monkeypatch.setattr(listed, "SAVED_BYTES", 400_000)
     opened = dict(show(lenet).saved_payload()["opened"])
     sizes = {
         key: sum(b.nbytes for b in blob["block"]["buffers"]) for key, blob in opened.items() if blob["block"]

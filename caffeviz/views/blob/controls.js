@@ -12,8 +12,16 @@ export function switches(blob, settings, set) {
     choices.length > 1 && segmented(label, choices, settings[name], (value) => set(name, value));
   const { sides } = blob.fields[settings.field];
   const side = (/** @type {string} */ name) => {
-    const { state, adopted } = sides[name];
-    return [name, [h(`span.cvb-chip.cv-${name}.cv-${state}`), `${name}: ${state}`, adopted && ", adopted"]];
+    const { state, adopted, pinned } = sides[name];
+    return [
+      name,
+      [
+        h(`span.cvb-chip.cv-${name}.cv-${state}`),
+        `${name}: ${state}`,
+        adopted && ", adopted",
+        pinned && ", pinned",
+      ],
+    ];
   };
   const layout = blob.layouts[settings.arrange];
   const isBank = layout.names.includes("input");
@@ -39,8 +47,8 @@ export function switches(blob, settings, set) {
         sides.device &&
         choose("side", "Side", [side("host"), side("device"), ["both", "Compare"]]),
     ],
-    look: blob.block && [
-      choose("arrange", "Layout", layouts),
+    layouts: choose("arrange", "Layout", layouts),
+    colours: [
       choose("scale", "Colour scale", scales.filter(Boolean)),
       layout.colour === null
         ? toggle("Grey", settings.grey, (on) => set("grey", on))
@@ -97,15 +105,25 @@ export function truncation({ shape, layout }, page) {
   return parts.length ? `Showing ${parts.join(", ")}.${hint}` : "";
 }
 
-/** What a reader should know about the two sides' values. @param {any} blob @param {any} settings */
-export function sideNote(blob, { field, side }) {
-  const { host, device } = blob.fields[field].sides;
-  if (!host || !device || host.buffer === null || device.buffer === null) return "";
-  const shown = { host, device }[side];
-  if (blob.compared && host.state === device.state && host.buffer !== device.buffer) {
-    return "Both sides count as current, yet differ: a push has not landed, or one was written through an old array.";
-  }
-  if (shown?.state !== "stale") return "";
-  const same = host.buffer === device.buffer ? ", though its values are the same" : "";
+/**
+ * What a reader should know about the two sides' values.
+ * @param {any} blob @param {any} settings @param {(offset: number) => void} go to an element
+ */
+export function sideNote(blob, { field, side }, go) {
+  const { sides, difference } = blob.fields[field];
+  const { host, device } = sides;
+  if (!host || !device || host.buffer === null || device.buffer === null) return null;
+  const count = difference && `${formatCount(difference.count)} of ${formatCount(blob.count)} differ. `;
+  const first = difference && button("Go to the first", () => go(difference.first), { class: "cvb-link" });
+  if (difference && host.state === device.state)
+    return [
+      "Both sides count as current, yet ",
+      count,
+      "A push has not landed, or an old array was written. ",
+      first,
+    ];
+  if (side === "both") return difference ? [count, first] : "The two sides are identical.";
+  if (sides[side].state !== "stale") return null;
+  const same = difference ? "" : ", though its values are the same";
   return `The ${side}'s copy is stale${same}: the next access there will copy over it.`;
 }

@@ -2,7 +2,6 @@
 
 import { button, h, svg } from "../shared/dom.js";
 import { formatBytes, formatCount, formatNumber, plural } from "../shared/format.js";
-import { ODD } from "./mosaic.js";
 import { offsetOf } from "./navigation.js";
 
 /** @typedef {import("./page.js").Page} Page @typedef {import("./panels.js").Panel} Panel */
@@ -33,7 +32,7 @@ function histogram({ histogram: counts, min, max, finite }, pinned) {
   const caption = `histogram${isLog ? ", log counts" : ""}${sample}`;
   const box = { viewBox: "0 0 48 100", preserveAspectRatio: "none", role: "img", "aria-label": caption };
   return h(
-    "div",
+    "div.cvb-spread",
     h("div.cv-label", caption),
     svg("svg.cvb-histogram", box, bars),
     h("div.cvb-ticks", h("span", formatNumber(min, 3)), h("span", formatNumber(max, 3))),
@@ -42,9 +41,9 @@ function histogram({ histogram: counts, min, max, finite }, pinned) {
 
 /**
  * The statistics of one whole side. Its extremes and odd values are buttons that lead to them.
- * @param {any} stats @param {number} count @param {number | undefined} pinned @param {(offset: number) => void} go
+ * @param {any} stats @param {any} blob @param {number | undefined} pinned @param {(offset: number) => void} go
  */
-export function statistics(stats, count, pinned, go) {
+export function statistics(stats, { count, rule }, pinned, go) {
   const link = (/** @type {string} */ label, /** @type {string} */ text, /** @type {number} */ offset) =>
     button(text, () => go(offset), { class: "cvb-link", "aria-label": `Go to ${label}: ${text}` });
   const share = (/** @type {number} */ n) => `${formatCount(n)} (${formatNumber((100 * n) / count, 3)}%)`;
@@ -58,10 +57,11 @@ export function statistics(stats, count, pinned, go) {
         ["zeros", share(stats.zeros)],
       ];
   for (const [kind, n] of Object.entries(stats.odd)) {
-    const key = h("span.cvb-key", { style: { background: `var(--cv-${ODD[kind].token})` } }, ODD[kind].glyph);
+    const [glyph, token] = rule.odd[kind];
+    const key = h("span.cvb-key", { style: { background: `var(--cv-${token})` } }, glyph);
     rows.push([[key, kind], link(`the first ${kind}`, formatCount(n), stats.marks[kind][0])]);
   }
-  const list = rows.map(([name, value]) => [h("span.cv-muted", name), h("span", value)]);
+  const list = rows.map(([name, value]) => h("div", h("span.cv-muted", name), h("span", value)));
   return [h("div.cvb-stats", list), stats.min < stats.max && histogram(stats, pinned)];
 }
 
@@ -84,12 +84,13 @@ export function readout(blob, page, panels, index, bgr) {
     .map(({ name, values }) => {
       const label = panels.length > 1 ? name : "value";
       if (at === null) return item(label, "not in this sample: zoom in");
-      const exact = (/** @type {number} */ i) => formatExact(values[i], blob.dtype);
-      if (name === "difference") return item(label, formatNumber(values[at]));
-      if (axis === null || panels.length > 1) return item(label, h("b", exact(at)));
-      return [...(bgr ? "BGR" : "RGB")].map((letter, c) =>
-        item(letter, h(c === index[axis] ? "b" : "span", exact(at + (c - index[axis]) * stride))),
+      const text = (/** @type {number} */ i) =>
+        name === "difference" ? formatNumber(values[i]) : formatExact(values[i], blob.dtype);
+      if (axis === null) return item(label, h("b", text(at)));
+      const channels = [...(bgr ? "BGR" : "RGB")].map((letter, c) =>
+        item(letter, h(c === index[axis] ? "b" : "span", text(at + (c - index[axis]) * stride))),
       );
+      return panels.length > 1 ? h("span", h("span.cv-muted", `${name} `), channels) : channels;
     });
   const offset = offsetOf(index, blob.shape);
   return [item("index", `[${index.join(", ")}]`), item("offset", `${sum}${offset}`), values];

@@ -31,7 +31,7 @@ export class Geometry {
         (width - this.left) / columns - this.gap,
         (height - this.top) / rows - this.gap - this.label,
       ];
-      return { columns, most, unit: Math.min(most[0] / wide, most[1] / high, 4.4 * em) };
+      return { columns, most, unit: Math.min(most[0] / wide, most[1] / high, 5 * em) };
     };
     let best = fit(this.isGrid ? inner.count : 1);
     const mostColumns = this.isGrid ? 0 : Math.min(tileCount, width / ((captions * 0.5 + 0.4) * em));
@@ -41,8 +41,8 @@ export class Geometry {
     }
     this.columns = best.columns;
 
-    // Cells are square, unless a tile would be a sliver. Many tiles may run past the height asked for.
-    const least = Math.min(2.6 * em, best.most[0]) / Math.max(wide, high);
+    // Cells are square, unless a tile would be a sliver. Very many tiles may run past the height asked for.
+    const least = Math.min(1.1 * em, best.most[0]) / Math.max(wide, high);
     const unit = Math.max(best.unit, least);
     const size = (/** @type {number} */ length, /** @type {number} */ cells, /** @type {number} */ most) => {
       const pixels = Math.max(

@@ -61,10 +61,10 @@ def _paged(
     return Layout(x, y, tuple(tiles), colour, tuple(span), tuple(step), tuple(names))
 
 
-def layouts_for(shape: Sequence[int], cells: int, weights: bool = False) -> dict[str, Layout]:
+def layouts_for(shape: Sequence[int], cells: int, weights: bool | None = None) -> dict[str, Layout]:
     """The layouts that suit a shape, with at most ``cells`` values on a page. The likeliest comes first.
 
-    Small square planes are taken for filters; ``weights`` says that they are, whatever their size.
+    ``weights`` says whether it holds filters. Where that is unknown, small square planes are taken for them.
     """
     shape = [max(1, size) for size in shape]
     axes = list(range(len(shape)))
@@ -81,7 +81,9 @@ def layouts_for(shape: Sequence[int], cells: int, weights: bool = False) -> dict
     side, is_colour = max(shape[y], shape[x]), shape[channel] == 3
     has_many = bool(batch) and shape[batch[-1]] > 1
     kernel_sides = (3, 5, 7, 9, 11) if shape[channel] in (1, 3) else (3, 5)
-    weights = has_many and (weights or (shape[y] == shape[x] and side in kernel_sides))
+    if weights is None:
+        weights = shape[y] == shape[x] and side in kernel_sides
+    weights = has_many and weights
     names[channel] = "input" if weights else "channel"
     if len(batch) == 1:
         names[0] = "filter" if weights else "item"
@@ -90,7 +92,7 @@ def layouts_for(shape: Sequence[int], cells: int, weights: bool = False) -> dict
     if is_colour:
         found["image"] = _paged(shape, names, cells, [y, x], [], channel)
     if has_many:
-        tiles = batch[-1:] + [channel] * (shape[channel] > 1)
+        tiles = [batch[-1], channel] if shape[channel] > 1 else [batch[-1]]
         found["filters"] = _paged(shape, names, cells, [y, x], tiles)
     if has_many and is_colour:
         found["images"] = _paged(shape, names, cells, [y, x], batch[-1:], channel)

@@ -9,26 +9,19 @@ import { indexOf } from "./navigation.js";
  * @typedef {import("./geometry.js").Geometry} Geometry
  * @typedef {import("./panels.js").Panel} Panel
  * @typedef {{canvas: HTMLCanvasElement, pen: CanvasRenderingContext2D, geometry: Geometry, panel: Panel,
- *   font: (size: number) => string, em: number}} Job
+ *   font: (size: number) => string, em: number, marks: Record<string, [glyph: string, token: string]>}} Job
  */
-
-/** Values that no scale holds have a glyph and a colour of their own. */
-export const ODD = {
-  NaN: { glyph: "×", token: "series-2" },
-  "+inf": { glyph: "+", token: "accent" },
-  "-inf": { glyph: "−", token: "accent" },
-};
 
 const MOST_GLYPHS = 4096;
 
 /** One pixel for each cell, with the tiles one under another. @param {Job} job @param {any} settings */
-function pixelsOf({ canvas, geometry: { page, across, down }, panel }, settings) {
+function pixelsOf({ canvas, geometry: { page, across, down }, panel, marks }, settings) {
   const { x, y, colour: channels } = page;
   const image = new ImageData(across, down * page.tileCount);
   const { data } = image;
   const { values } = panel;
   const signed = diverging(canvas);
-  const [nan, infinite] = [rgb(canvas, ODD.NaN.token), rgb(canvas, ODD["+inf"].token)];
+  const [nan, infinite] = [rgb(canvas, marks.NaN[1]), rgb(canvas, marks["+inf"][1])];
   const [red, green, blue] = (settings.bgr ? [2, 1, 0] : [0, 1, 2]).map((c) => c * channels.stride);
   const isPlain = channels.axis !== null || settings.grey;
   /** @type {{tile: number, row: number, column: number, kind: string}[]} */
@@ -128,12 +121,12 @@ function paintValues({ pen, geometry, panel, font, em }, image, whole) {
 }
 
 /** A glyph on each NaN and infinity, enlarged to be seen among small cells. @param {Job} job @param {any[]} cells */
-function paintOdd({ canvas, pen, geometry, font, em }, cells) {
+function paintOdd({ canvas, pen, geometry, font, em, marks }, cells) {
   const cell = Math.min(geometry.cellWidth, geometry.cellHeight, 1.6 * em);
   const size = Math.max(cell, 0.8 * em);
   if (cells.length > (size > cell ? 1024 : MOST_GLYPHS)) return; // So many make a patch of their own colour.
   const shades = Object.fromEntries(
-    Object.entries(ODD).map(([kind, { token }]) => [kind, rgb(canvas, token)]),
+    Object.entries(marks).map(([kind, [, token]]) => [kind, rgb(canvas, token)]),
   );
   Object.assign(pen, { font: `bold ${font(size)}`, textAlign: "center" });
   for (const odd of cells) {
@@ -141,7 +134,7 @@ function paintOdd({ canvas, pen, geometry, font, em }, cells) {
     pen.fillStyle = `rgb(${shades[odd.kind]})`;
     pen.fillRect(x - size / 2, y - size / 2, size, size);
     pen.fillStyle = inkOn(shades[odd.kind]);
-    pen.fillText(ODD[odd.kind].glyph, x, y + 0.05 * size);
+    pen.fillText(marks[odd.kind][0], x, y + 0.05 * size);
   }
 }
 
@@ -158,7 +151,7 @@ export function paint(canvas, geometry, panel, blob, settings) {
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   const font = (/** @type {number} */ size) => `${size}px ${fontFamily}`;
-  const job = { canvas, pen, geometry, panel, font, em: Number.parseFloat(fontSize) };
+  const job = { canvas, pen, geometry, panel, font, em: Number.parseFloat(fontSize), marks: blob.rule.odd };
 
   const { image, odd } = pixelsOf(job, settings);
   paintTiles(job, image);

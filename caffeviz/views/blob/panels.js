@@ -1,7 +1,5 @@
 // What is drawn side by side (one side, or host, device and their difference), and each one's scale.
 
-import { formatCount } from "../shared/format.js";
-
 /**
  * @typedef {import("./page.js").Page} Page
  * @typedef {object} Panel
@@ -14,18 +12,13 @@ import { formatCount } from "../shared/format.js";
 
 /** @param {Page} page @param {Panel} host @param {Panel} device @returns {Panel} */
 function difference(page, { values: a }, { values: b }) {
-  const panel = { name: "difference", state: "needs both sides", values: null, stats: null, ranges: [] };
+  const panel = { name: "difference", state: "", values: null, stats: null, ranges: [] };
   if (!a || !b) return panel;
   const values = new Float64Array(a.length);
-  let [shown, unequal] = [0, 0];
   page.eachOfAll((at) => {
-    shown++;
-    if (a[at] === b[at] || Object.is(a[at], b[at])) return;
-    values[at] = a[at] - b[at];
-    unequal++;
+    if (!Object.is(a[at], b[at])) values[at] = a[at] - b[at];
   });
-  const state = a === b ? "identical" : `${formatCount(unequal)} of ${formatCount(shown)} shown differ`;
-  return { ...panel, state, values };
+  return { ...panel, values };
 }
 
 /** The least and greatest finite value. @param {ArrayLike<number>} values @param {(visit: any) => void} each */
@@ -40,34 +33,35 @@ function extent(values, each) {
   return low <= high ? [low, high] : [0, 0];
 }
 
-/** The magnitude that 99% of the non-zero values on screen stay within. @param {Page} page @param {Panel[]} panels */
-function usualMagnitude(page, panels) {
+/** The magnitude that a share of the non-zero values on screen stay within. @param {Page} page @param {Panel[]} panels */
+function usualMagnitude(page, panels, share) {
   const sizes = [];
   for (const { values } of panels) {
     page.eachOfAll((at) => values[at] && Number.isFinite(values[at]) && sizes.push(Math.abs(values[at])));
   }
-  return Float64Array.from(sizes).sort()[Math.floor((sizes.length - 1) * 0.99)] ?? 0;
+  return Float64Array.from(sizes).sort()[Math.floor((sizes.length - 1) * share)] ?? 0;
 }
 
 /**
- * The ends of the colours for values from low to high; mosaic.py follows the same rule.
+ * The ends of the colours for values from low to high.
+ * @param {{full: number[][]}} rule RULE of panels.py
  * @param {"signed" | "grey" | "pixels"} kind @param {number} low @param {number} high
  * @returns {[number, number]}
  */
-function ends(kind, low, high) {
+function ends({ full }, kind, low, high) {
   const limit = Math.max(-low, high) || 1;
   if (kind === "signed" || low < 0) return [-limit, limit];
-  if (kind === "pixels" && high > 0.25 && high <= 1) return [0, 1];
-  return [0, kind === "pixels" && high > 64 && high <= 255 ? 255 : limit];
+  return [0, full.find(([least, top]) => kind === "pixels" && least < high && high <= top)?.[1] ?? limit];
 }
 
 /** Give panels one scale, so that equal values look equal. @param {Page} page @param {Panel[]} panels @param {any} settings */
-function scale(page, panels, settings) {
+function scale(page, panels, settings, rule) {
   const kind = page.colour.axis !== null ? "pixels" : settings.grey ? "grey" : "signed";
-  const clip = settings.scale === "clipped" ? usualMagnitude(page, panels) : Number.POSITIVE_INFINITY;
+  const clip =
+    settings.scale === "clipped" ? usualMagnitude(page, panels, rule.kept) : Number.POSITIVE_INFINITY;
   const join = (/** @type {number[][]} */ extents) => {
     const [low, high] = [Math.min(...extents.map((e) => e[0])), Math.max(...extents.map((e) => e[1]))];
-    return ends(kind, Math.max(low, -clip), Math.min(high, clip));
+    return ends(rule, kind, Math.max(low, -clip), Math.min(high, clip));
   };
   const whole = (/** @type {Panel} */ { stats, values }) =>
     stats?.finite ? [stats.min, stats.max] : extent(values, (visit) => page.eachOfAll(visit));
@@ -94,9 +88,9 @@ export function panelsOf(blob, page, settings) {
     };
   });
   const drawn = panels.filter((panel) => panel.values);
-  if (drawn.length) scale(page, drawn, settings);
+  if (drawn.length) scale(page, drawn, settings, blob.rule);
   if (panels.length === 1) return panels;
   const third = difference(page, panels[0], panels[1]);
-  if (third.values) scale(page, [third], settings);
+  if (third.values) scale(page, [third], settings, blob.rule);
   return [...panels, third];
 }

@@ -1,4 +1,4 @@
-"""A page of a blob as coloured tiles, for static pictures: what panels.js and mosaic.js do in the browser."""
+"""A page of a blob as coloured tiles, for static pictures."""
 
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +18,10 @@ RAMPS = {
 }
 #: The glyph and colour of the values that no scale holds.
 ODD = {"NaN": ("×", "series-2"), "+inf": ("+", "accent"), "-inf": ("−", "accent")}
+
+#: The rule for the ends of the colours, which the browser is sent. A colour image whose largest value lies
+#: in one of the ``full`` ranges spans 0 to that range's top; "clipped" keeps the share ``kept`` of the values.
+RULE: dict[str, Any] = {"full": [(0.25, 1), (64, 255)], "kept": 0.99, "odd": ODD}
 
 Ends = tuple[float, float]
 
@@ -65,13 +69,11 @@ def _tiles(values: np.ndarray, layout: Layout) -> tuple[np.ndarray, int]:
 
 
 def _ends(kind: str, low: float, high: float) -> Ends:
-    """The ends of the colours for values from low to high; panels.js follows the same rule."""
+    """The ends of the colours for values from low to high."""
     limit = max(-low, high) or 1.0
     if kind == "signed" or low < 0:
         return -limit, limit
-    if kind == "pixels" and 0.25 < high <= 1:
-        return 0, 1
-    return 0, 255 if kind == "pixels" and 64 < high <= 255 else limit
+    return 0, next((top for least, top in RULE["full"] if kind == "pixels" and least < high <= top), limit)
 
 
 def _scale(sides: list[np.ndarray], kind: str, scale: str, extremes: list[float]) -> list[Ends]:
@@ -83,7 +85,7 @@ def _scale(sides: list[np.ndarray], kind: str, scale: str, extremes: list[float]
     if scale == "channel":
         return [_ends(kind, *pair) for pair in zip(finite.min(1), finite.max(1), strict=True)]
     if scale == "clipped" and finite.any():
-        limit = np.quantile(np.abs(finite[finite != 0]), 0.99, method="lower")
+        limit = np.quantile(np.abs(finite[finite != 0]), RULE["kept"], method="lower")
         finite = finite.clip(-limit, limit)
     return [_ends(kind, finite.min(), finite.max())] * len(finite)
 

@@ -29,6 +29,7 @@ class Reading:
     heads: dict[str, str | None] = field(default_factory=dict)
     arrays: dict[tuple[str, str], Any] = field(default_factory=dict)  # None where a side is not allocated.
     adopted: set[tuple[str, str]] = field(default_factory=set)
+    pinned: set[tuple[str, str]] = field(default_factory=set)
     owned: int = 0  # Bytes that the reader keeps alive, having made them itself.
 
     def add(self, name: str, memory: SyncedMemory, look: Callable[[Side], Any]) -> "Reading":
@@ -37,6 +38,8 @@ class Reading:
             array = self.arrays[name, side] = look(caffe_side)
             if array is not None and not memory.owns(caffe_side):
                 self.adopted.add((name, side))
+        if getattr(memory, "pinned", False):
+            self.pinned.add((name, "host"))
         return self
 
     def state(self, name: str, side: str) -> str:

@@ -10,6 +10,7 @@ from caffeviz.device import checksum, peek
 from caffeviz.stats import Stats, fits_bytes, pieces, stats_of
 from caffeviz.views.blob.drawing import page_drawing
 from caffeviz.views.blob.layout import LAYOUTS, Layout, Window, grown, layouts_for, within
+from caffeviz.views.blob.panels import RULE
 from caffeviz.views.blob.reading import Reading, watch
 from caffeviz.views.blob.text import describe
 from caffeviz.views.drawing import Drawing
@@ -34,6 +35,19 @@ def _checksums(reading: Reading) -> tuple[dict[tuple[str, str], int], set[tuple[
     return sums, {(slot[0], sums[slot]) for slot in sums if reading.state(*slot) == "current"}
 
 
+def _difference(host: Any, device: Any) -> dict[str, int] | None:
+    """How many elements of the two sides differ, and the first one's offset. NaN counts as equal to NaN."""
+    offset, count, first, flat = 0, 0, 0, host.reshape(-1)
+    for piece in map(peek, pieces(device)):
+        own = flat[offset : offset + piece.size]
+        differs = (own != piece) & ((own == own) | (piece == piece))
+        if not count:
+            first = offset + int(differs.argmax())
+        count += int(np.count_nonzero(differs))
+        offset += piece.size
+    return {"count": count, "first": first} if count else None
+
+
 def _wire_size(dtype: np.dtype) -> int:
     return 8 if dtype == np.float16 else min(8, dtype.itemsize)
 
@@ -46,13 +60,21 @@ class BlobSource:
     """
 
     def __init__(
-        self, thing: Any, name: str | None = None, layout: str = "auto", bgr: bool = True, dtype: Any = None
+        self,
+        thing: Any,
+        name: str | None = None,
+        layout: str = "auto",
+        bgr: bool = True,
+        dtype: Any = None,
+        weights: bool | None = None,
     ) -> None:
+        """``weights`` says whether the thing holds filters, where the caller knows."""
         if layout not in ("auto", *LAYOUTS):
             raise ValueError(
                 f"the arrangement must be one of {', '.join(('auto', *LAYOUTS))}, not {layout!r}"
             )
         self._name, self._layout, self._bgr = name, layout, bgr
+        self._weights = True if weights is None and layout == "filters" else weights
         reading, self._read = watch(thing, dtype)
         self._take(reading)
 
@@ -78,7 +100,11 @@ class BlobSource:
                     arrays.append(array)
                 buffer = len(arrays) - 1
             about = {"state": reading.state(*slot), "adopted": slot in reading.adopted, "buffer": buffer}
-            self.fields[slot[0]]["sides"][slot[1]] = about
+            self.fields[slot[0]]["sides"][slot[1]] = about | {"pinned": slot in reading.pinned}
+        for name, field in self.fields.items():
+            slots = [(name, "host"), (name, "device")]
+            is_pair = all(slot in present for slot in slots)
+            field["difference"] = _difference(*map(present.get, slots)) if is_pair else None
 
         self.stats = [stats_of(array) for array in arrays]
         self._kept = list(map(_compact, arrays, self.stats)) if is_small else None
@@ -97,7 +123,7 @@ class BlobSource:
 
     def _layouts(self, budget: int) -> dict[str, Layout]:
         """The layouts on offer, led by the one that was asked for."""
-        found = layouts_for(self.shape, self._cells(budget), weights=self._layout == "filters")
+        found = layouts_for(self.shape, self._cells(budget), self._weights)
         # A batch that has no colours is tiled as a filter bank is.
         first = "filters" if self._layout == "images" and "images" not in found else self._layout
         if first in found and self._layout != "filters":
@@ -159,7 +185,7 @@ class BlobSource:
         return {
             **{key: getattr(self, key) for key in ("name", "kind", "shape", "count", "capacity", "fields")},
             "dtype": self.dtype.name,
-            "compared": self._kept is not None,
+            "rule": RULE,
             "itemsize": self.dtype.itemsize,
             "stats": [vars(stats) for stats in self.stats],
             "layouts": {name: asdict(layout) for name, layout in layouts.items()},
@@ -183,7 +209,10 @@ class BlobSource:
             advice = "Show it again" if "since" in news else "Keep it in a variable while you look at it"
             raise LookupError(f"{self.name} {news}, so this page cannot be read. {advice}.")
         values = "These are the values it had then" if self._kept else "Newly read pages have its new values"
-        return {"block": _message(*block), "notice": f"{self.name} {news}. {values}." * ("since" in news)}
+        return {
+            "block": _message(*block),
+            "notice": f"{self.name} {news}. {values}." if "since" in news else "",
+        }
 
     def values(self, window: Window) -> list[np.ndarray]:
         """Each buffer's values in a window, as they were when shown. LookupError if those are lost."""

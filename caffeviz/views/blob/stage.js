@@ -1,10 +1,9 @@
 // The panels on screen, with the marks that follow the pointer and the pin across all of them.
 
-import { fill, h } from "../shared/dom.js";
+import { fill, h, reveal } from "../shared/dom.js";
 import { formatNumber } from "../shared/format.js";
 import { Geometry } from "./geometry.js";
 import { paint } from "./mosaic.js";
-import { clamp } from "./navigation.js";
 
 /** @typedef {import("./panels.js").Panel} Panel @typedef {import("./page.js").Page} Page */
 
@@ -23,7 +22,7 @@ function legend({ ranges }, page, settings) {
 
 /** @param {Panel} panel */
 function title({ name, state }) {
-  if (name === "difference") return h("div.cvb-side", h("b", "host − device"), h("span.cv-muted", state));
+  if (name === "difference") return h("div.cvb-side", h("b", "host − device"));
   return h("div.cvb-side", h(`span.cv-badge.cv-${name}`, name), h("span.cv-muted", state));
 }
 
@@ -46,21 +45,24 @@ export function createStage(blob, on) {
     else if (index) on.pick(index);
   });
 
-  /** @param {Page} page @param {Panel[]} panels @param {any} settings */
-  function draw(page, panels, settings) {
+  /** @param {Page} page @param {Panel[]} panels @param {any} settings @param {number} room in height */
+  function draw(page, panels, settings, room) {
     const em = Number.parseFloat(getComputedStyle(element).fontSize);
     const width = (element.clientWidth - (panels.length - 1) * 1.2 * em) / panels.length;
     if (!(width > 0)) return; // Not on screen yet.
     const captions = String(page.inner.stop).length + (settings.scale === "channel" ? 6 : 0);
     geometry = new Geometry(page, {
       width,
-      height: clamp(0.55 * innerHeight, 16 * em, 34 * em),
+      height: room - (panels.length > 1 ? 4.4 : 2.5) * em, // Less the titles and the legends.
       em,
       captions,
     });
     const canvases = panels.map((panel) => panel.values && h("canvas"));
     const figures = panels.map((panel, i) => {
-      const size = { width: `${Math.max(geometry.width, 11 * em)}px`, height: `${geometry.height}px` };
+      const size = {
+        width: `${Math.max(geometry.width, Math.min(width, 11 * em))}px`,
+        height: `${geometry.height}px`,
+      };
       const body = panel.values
         ? h(
             "div.cvb-canvas",
@@ -74,7 +76,7 @@ export function createStage(blob, on) {
         body,
         panel.values && panel.stats?.finite !== 0 && legend(panel, page, settings),
       ];
-      return h("div.cvb-figure", { "data-state": panel.state }, parts);
+      return h("div.cvb-figure", { "data-state": panel.state, style: { "--room": `${width}px` } }, parts);
     });
     fill(element, figures);
     for (const [i, canvas] of canvases.entries())
@@ -91,6 +93,7 @@ export function createStage(blob, on) {
       const place = { left, top, width: geometry.cellWidth, height: geometry.cellHeight };
       for (const [name, pixels] of Object.entries(place)) box.style[name] = `${pixels}px`;
     }
+    if (cell && kind === "pin") reveal(element, element.querySelector(".cvb-pin"));
   }
 
   /** Show words in place of values. @param {string} text */

@@ -55,7 +55,9 @@ def truncation(shape: tuple[int, ...], layout: Layout, window: Window) -> str:
 
 def title(source: "BlobSource") -> str:
     shape = " × ".join(map(str, source.shape)) or ("scalar" if source.count else "no shape")
-    spare = f", count {source.count:,} of capacity {source.capacity:,}" * (source.capacity != source.count)
+    spare = (
+        f", count {source.count:,} of capacity {source.capacity:,}" if source.capacity != source.count else ""
+    )
     return f"{source.name}: {shape}, {source.dtype.name}{spare}"
 
 
@@ -69,8 +71,12 @@ def caption(source: "BlobSource", field: str, side: str) -> str:
     if not chosen:
         return f"{field}{where}: {'nothing allocated' if source.count else 'empty'}"
     if side == "both":
-        return f"{field}, {source.fields[field]['head']}"
-    stale = " (stale)" * (chosen[0]["state"] == "stale")
+        words = f"{field}, {source.fields[field]['head']}"
+        if difference := source.fields[field]["difference"]:
+            first = list(map(int, np.unravel_index(difference["first"], source.shape)))
+            return f"{words}: {difference['count']:,} of {source.count:,} differ, the first at {first}"
+        return f"{words}: the sides are identical" if len(chosen) == 2 else words
+    stale = " (stale)" if chosen[0]["state"] == "stale" else ""
     return f"{field}{where}{stale}: {summary(source.stats[chosen[0]['buffer']])}"
 
 
@@ -82,7 +88,9 @@ def describe(source: "BlobSource") -> str:
         copies: dict[int, list[str]] = {}
         for side, copy in about["sides"].items():
             if copy["buffer"] is not None:
-                copies.setdefault(copy["buffer"], []).append(side + ", stale" * (copy["state"] == "stale"))
+                copies.setdefault(copy["buffer"], []).append(
+                    f"{side}, stale" if copy["state"] == "stale" else side
+                )
         if not copies and (field == "data" or about["head"] != "UNINITIALIZED"):
             lines.append(f"{field}{head}: {'nothing allocated' if source.count else 'empty'}")
         for buffer, sides in copies.items():

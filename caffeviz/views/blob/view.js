@@ -4,9 +4,9 @@ import { button, h } from "../shared/dom.js";
 import { describeBlob, mountBlob } from "./viewer.js";
 
 /** @param {import("../shared/host.js").Context} context */
-export function render({ el, payload, state, request, live, heading, keys }) {
+export function render({ el, payload, state, request, live, heading, tools, keys }) {
   const names = Object.keys(payload.settings);
-  const [body, failure] = [h("div"), h("div.cv-note.cv-warn", { role: "alert", hidden: true })];
+  const [body, failure] = [h("div.cv-stack"), h("div.cv-note.cv-warn", { role: "alert", hidden: true })];
   el.append(failure, body);
   const refresh = () =>
     request("refresh").catch(({ message }) =>
@@ -16,11 +16,11 @@ export function render({ el, payload, state, request, live, heading, keys }) {
   let viewer;
   const update = (/** @type {any} */ blob) => {
     heading(blob.name, describeBlob(blob));
+    tools(live && blob.kind !== "array" && button("Refresh", refresh, { title: "Look at it again" }));
     viewer = mountBlob(body, blob, (args) => request("page", args), {
       title: false,
       settings: Object.fromEntries(names.map((name) => [name, state.get(name)])),
       onchange: state.set,
-      tools: live && blob.kind !== "array" && button("Refresh", refresh, { title: "Look at it again" }),
     });
     keys(viewer.keys);
   };

@@ -1,11 +1,11 @@
 // The blob viewer, to be mounted in its own view or inside another.
 
 import { onAppearance } from "../shared/colour.js";
-import { fill, h, onKeys } from "../shared/dom.js";
+import { fill, h, onKeys, toggle } from "../shared/dom.js";
 import { formatBytes, formatShape, plural } from "../shared/format.js";
 import { pagers, sideNote, switches, truncation, zoomButtons } from "./controls.js";
 import { readout, statistics, storage } from "./facts.js";
-import { indexOf, Navigation } from "./navigation.js";
+import { clamp, indexOf, Navigation } from "./navigation.js";
 import { covers, Page } from "./page.js";
 import { panelsOf } from "./panels.js";
 import { createStage } from "./stage.js";
@@ -15,11 +15,11 @@ import { createStage } from "./stage.js";
  * @property {boolean} [title] false leaves out the line with the name and shape
  * @property {Record<string, any>} [settings] in place of the payload's own
  * @property {(name: string, value: any) => void} [onchange] told when the reader changes a setting
- * @property {import("../shared/dom.js").Child} [tools] more buttons
  * @typedef {((args: {window: number[][]}) => Promise<any>) | null} Fetch leads to BlobSource.answer
  */
 
 const MOST_BLOCKS = 8;
+const HEIGHT = 39; // In em. With its header, a viewer this high fits JupyterLab on a screen of 720 pixels.
 const HINT = "Click an element to pin it, or use the arrow keys.";
 
 /** "64 × 784 · float32 · 201 kB". @param {any} blob the payload */
@@ -46,34 +46,37 @@ class Viewer {
       zoom: () => this.#zoom(1),
     });
     const parts = {
-      source: h("div.cv-row"),
-      look: h("div.cv-row"),
+      controls: h("div.cv-row.cvb-controls"),
       changed: h("div.cv-note.cv-warn", { role: "alert", hidden: true }),
-      note: h("div.cv-note", { hidden: true }),
+      note: h("div.cv-note.cvb-note", { hidden: true }),
       truncation: h("div.cvb-truncation"),
       readout: h("div.cvb-readout.cv-row.cv-panel"),
+      main: h("div.cv-fill.cvb-main"),
       facts: h("div.cvb-facts"),
       storage: h("div.cvb-storage"),
       caption: h("div.cv-sr", { role: "status" }),
     };
     this.parts = parts;
+    parts.main.append(h("div.cvb-picture", parts.truncation, this.stage.element), parts.facts);
     this.root = h(
       "div.cvb-viewer.cv-stack",
       options.title !== false &&
         h("div.cv-heading", h("b", blob.name), h("span.cv-muted", describeBlob(blob))),
-      [parts.source, parts.look, parts.changed, parts.note],
-      h("div.cvb-main", h("div.cvb-picture", parts.truncation, this.stage.element), parts.facts),
+      [parts.controls, parts.changed, parts.note, parts.main],
       [parts.readout, parts.storage, parts.caption],
     );
     fill(element, this.root);
     onKeys(this.root, this.keys);
     onAppearance(this.root, () => this.#draw());
+    new ResizeObserver(() => this.#isStretched && requestAnimationFrame(() => this.#draw())).observe(
+      parts.main,
+    );
     this.#reveal();
     this.#drawControls();
     this.#draw();
   }
 
-  /** @returns {Record<string, () => void>} */
+  /** @returns {Record<string, () => unknown>} */
   get keys() {
     const zoom = (/** @type {number} */ by) => () => this.#zoom(by);
     return {
@@ -88,7 +91,7 @@ class Viewer {
       "+": zoom(1),
       "=": zoom(1),
       "-": zoom(-1),
-      Escape: () => this.#change("selection", null),
+      Escape: () => this.settings.selection !== null && this.#change("selection", null),
     };
   }
 
@@ -167,6 +170,7 @@ class Viewer {
       index[axis] = Math.min(shape[axis] - 1, ((page + pages) % pages) * span + (index[axis] % span));
       if (page >= 0 && page < pages) return this.#move(index);
     }
+    return false;
   }
 
   /** @param {number} by */
@@ -181,11 +185,15 @@ class Viewer {
     const focusable = () => [...this.root.querySelectorAll("button, input")];
     const name = (/** @type {Element} */ control) => control.ariaLabel ?? control.textContent.split(":")[0];
     const focused = focusable().find((control) => control.matches(":focus"));
-    const { source, look } = switches(blob, settings, (key, value) => this.#change(key, value));
+    const { source, layouts, colours } = switches(blob, settings, (key, value) => this.#change(key, value));
     this.pagers = pagers(navigation, (axis, i) => this.#move(navigation.along(axis, i)));
     const { head } = blob.fields[settings.field];
-    fill(parts.source, source, head && h("span.cv-muted.cv-mono.cvb-head", head), this.options.tools);
-    fill(parts.look, look, look && [zoomButtons(navigation, (by) => this.#zoom(by)), this.pagers.elements]);
+    const isOpen = parts.controls.matches(".cvb-open");
+    const more = toggle("Colours", isOpen, (on) => parts.controls.classList.toggle("cvb-open", on));
+    more.classList.add("cvb-more");
+    const zoom = zoomButtons(navigation, (by) => this.#zoom(by));
+    const look = [layouts, more, h("span.cvb-colours", colours), zoom, this.pagers.elements];
+    fill(parts.controls, source, head && h("span.cv-muted.cv-mono", head), blob.block && look);
     if (focused)
       (focusable().find((control) => name(control) === name(focused)) ?? this.stage.element).focus();
   }
@@ -226,41 +234,59 @@ class Viewer {
     this.page = page;
     this.panels = page ? panelsOf(blob, page, settings) : [];
     const field = blob.fields[settings.field];
-    const note = sideNote(blob, settings);
-    Object.assign(parts.note, { textContent: note, hidden: !note });
+    const note = sideNote(blob, settings, (offset) => this.#go(offset));
+    parts.note.hidden = !note;
+    fill(parts.note, note);
 
     const hasValues = this.panels.some((panel) => panel.values);
-    parts.facts.hidden = !hasValues; // Before the stage measures its room.
-    if (hasValues) stage.draw(page, this.panels, settings);
+    parts.facts.hidden = !hasValues;
+    fill(parts.truncation, hasValues && truncation(navigation, page));
+    this.#drawPin(); // The words take their room first.
+    if (hasValues) stage.draw(page, this.panels, settings, this.#room());
     else if (refusal) stage.say(refusal);
     else if (!blob.count) stage.say("Empty: there are no values.");
     else if (field.head === "UNINITIALIZED")
       stage.say("Nothing is allocated yet. The first access gives zeros.");
     else stage.say(`Nothing is allocated on the ${settings.side}. The first access there will copy.`);
-    fill(parts.truncation, hasValues && truncation(navigation, page));
     stage.element.ariaLabel = `${blob.name} ${settings.field}, ${formatShape(blob.shape)}. ${
       hasValues ? `${parts.truncation.textContent} ${HINT}` : stage.element.textContent
     }`;
     this.#drawPin();
   }
 
+  /** Whether the picture has a given height, as in Projector or inside another view, and not its own. */
+  get #isStretched() {
+    return getComputedStyle(this.parts.main).contain === "size";
+  }
+
+  /** The height that the picture may have. */
+  #room() {
+    const { root, parts, stage } = this;
+    if (this.#isStretched) return stage.element.clientHeight;
+    const em = Number.parseFloat(getComputedStyle(root).fontSize);
+    const rest = root.offsetHeight - parts.main.offsetHeight + parts.truncation.offsetHeight;
+    return clamp(HEIGHT * em - rest, 14 * em, 32 * em);
+  }
+
+  /** Pin an element and bring it on screen. @param {number} offset */
+  #go(offset) {
+    const index = indexOf(offset, this.blob.shape);
+    this.set("selection", index);
+    this.options.onchange?.("selection", index);
+    this.stage.element.focus({ preventScroll: true });
+  }
+
   #drawPin() {
     const { blob, page, panels, parts } = this;
     const pinned = this.settings.selection;
     const panel = panels.find(({ state }) => state === "current") ?? panels[0];
-    const go = (/** @type {number} */ offset) => {
-      const index = indexOf(offset, blob.shape);
-      this.set("selection", index);
-      this.options.onchange?.("selection", index);
-      this.stage.element.focus();
-    };
     const value = pinned && panel?.values?.[page.positionOf(pinned)];
     const whose = panels.length > 1 ? ` on the ${panel.name}` : "";
     if (panel?.stats) {
       fill(
         parts.facts,
         h("div.cv-label", `all values${whose}`),
-        statistics(panel.stats, blob.count, value ?? undefined, go),
+        statistics(panel.stats, blob, value ?? undefined, (offset) => this.#go(offset)),
       );
     }
     fill(parts.storage, storage(blob, page, pinned));

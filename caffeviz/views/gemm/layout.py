@@ -17,7 +17,7 @@ class Matrix(NamedTuple):
 
     @property
     def title(self) -> str:
-        return self.name + "ᵀ" * self.flipped
+        return f"{self.name}ᵀ" if self.flipped else self.name
 
     @property
     def leading(self) -> str:

@@ -3,14 +3,21 @@
 import { svg } from "../shared/dom.js";
 import { leading, offset, title } from "./layout.js";
 
-const [BOX, GAP, THINNEST, NUMBERED] = [280, 10, 4, 19];
-const [WIDTH, TOP, BOTTOM] = [480, 26, 38];
+const THINNEST = 4; // Pixels.
+// In em: between two matrices, the margins for labels, and the least cell that has room for its offset.
+const [GAP, SIDE, TOP, BOTTOM, NUMBERED] = [0.6, 4.6, 1.4, 1.6, 0.9];
 
-/** Units an element, the same in both products. @param {import("./layout.js").Gemm} gemm */
-export const scaleOf = ({ m, n, k }) => Math.min(34, BOX / (k + Math.max(m, n)));
+/**
+ * Pixels an element, the same in both products.
+ * @param {import("./layout.js").Gemm} gemm @param {import("../shared/axes.js").Size} size
+ */
+export function scaleOf({ m, n, k }, { width, height, em }) {
+  const room = Math.min(height - (TOP + GAP + BOTTOM) * em, width - (2 * SIDE + GAP) * em);
+  return Math.min(2.8 * em, Math.max(room, 3 * em) / (k + Math.max(m, n)));
+}
 
-/** Whether cells have room for their offsets. @param {number} scale */
-export const isNumbered = (scale) => scale >= NUMBERED;
+/** Whether cells have room for their offsets. @param {number} scale @param {number} em */
+export const isNumbered = (scale, em) => scale >= Math.max(16, NUMBERED * em);
 
 /** Whether a side is drawn longer than it is, to be seen. @param {number[]} sizes @param {number} scale */
 export const isWidened = (sizes, scale) => Math.min(...sizes) * scale < THINNEST;
@@ -23,9 +30,9 @@ const upTo = (count) => [...Array(count).keys()];
  * @param {{x: number, y: number, width: number, height: number}} box
  * @param {number | null} row the lit row; null for all
  * @param {number | null} column
- * @param {number} scale
+ * @param {boolean} hasNumbers
  */
-function drawMatrix(matrix, box, row, column, scale) {
+function drawMatrix(matrix, box, row, column, hasNumbers) {
   const { x, y, width, height } = box;
   const [dx, dy] = [width / matrix.columns, height / matrix.rows];
   const [litWidth, litHeight] = [dx, dy].map((size) => Math.max(size, THINNEST));
@@ -41,7 +48,7 @@ function drawMatrix(matrix, box, row, column, scale) {
     const at = (band * extent) / bands;
     return matrix.flipped ? `M${x + at},${y}v${height}` : `M${x},${y + at}h${width}`;
   });
-  const numbers = upTo(isNumbered(scale) ? matrix.rows : 0).map((r) =>
+  const numbers = upTo(hasNumbers ? matrix.rows : 0).map((r) =>
     upTo(matrix.columns).map((c) => {
       const on = (row ?? r) === r && (column ?? c) === c;
       const place = { x: x + (c + 0.5) * dx, y: y + (r + 0.5) * dy, class: on ? "cv-gm-on" : null };
@@ -50,7 +57,7 @@ function drawMatrix(matrix, box, row, column, scale) {
   );
   return svg(
     `g.cv-gm-${matrix.name}`,
-    { "data-matrix": matrix.name },
+    { "data-matrix": matrix.name, style: { "--cell": `${dx}px` } },
     svg("rect.cv-gm-box", box),
     svg("path.cv-gm-grain", { d: grain.join("") }),
     svg("rect.cv-gm-lit", lit),
@@ -61,16 +68,17 @@ function drawMatrix(matrix, box, row, column, scale) {
 /**
  * @param {import("./layout.js").Matrix[]} three the left factor, the right factor and the result
  * @param {number[]} cell a row and a column of that result
- * @param {number} scale
- * @returns {{viewBox: string, parts: Element[], cellAt: (x: number, y: number) => number[] | null}}
+ * @param {number} scale @param {import("../shared/axes.js").Size} size
+ * @returns {{parts: Element[], cellAt: (x: number, y: number) => number[] | null}}
  */
-export function drawProduct([left, top, result], [row, column], scale) {
+export function drawProduct([left, top, result], [row, column], scale, { width, height, em }) {
   const [tall, wide, inner] = [left.rows, top.columns, top.rows].map((n) => Math.max(THINNEST, n * scale));
-  const x = (WIDTH - inner - GAP - wide) / 2 + inner + GAP;
-  const y = TOP + inner + GAP;
+  const [gap, hasNumbers] = [GAP * em, isNumbered(scale, em)];
+  const x = (width + inner + gap - wide) / 2;
+  const y = (height + inner + gap - tall) / 2;
   const boxes = [
-    { x: x - GAP - inner, y, width: inner, height: tall },
-    { x, y: TOP, width: wide, height: inner },
+    { x: x - gap - inner, y, width: inner, height: tall },
+    { x, y: y - gap - inner, width: wide, height: inner },
     { x, y, width: wide, height: tall },
   ];
   /** @type {(matrix: import("./layout.js").Matrix, at: number, level: number, anchor: string) => Element} */
@@ -79,27 +87,23 @@ export function drawProduct([left, top, result], [row, column], scale) {
       `text.cv-gm-${matrix.name}`,
       { x: at, y: level, "text-anchor": anchor },
       svg("tspan.cv-gm-name", title(matrix)),
-      ` (${matrix.axes[0]} × ${matrix.axes[1]})`,
-      svg("tspan.cv-gm-quiet", { x: at, dy: 15 }, leading(matrix)),
+      ` ${leading(matrix)}`,
     );
-  const size = (/** @type {string} */ text, /** @type {object} */ place) =>
-    svg("text.cv-gm-quiet.cv-gm-size", place, text);
+  /** @type {(text: string, at: number, level: number, anchor: string) => Element} */
+  const size = (text, at, level, anchor) => svg("text", { x: at, y: level, "text-anchor": anchor }, text);
   const middle = [y + (tall * (row + 0.5)) / left.rows, x + (wide * (column + 0.5)) / top.columns];
+  const [above, below] = [boxes[1].y - 0.4 * em, y + tall + 1.2 * em];
   const parts = [
-    drawMatrix(left, boxes[0], row, null, scale),
-    drawMatrix(top, boxes[1], null, column, scale),
-    drawMatrix(result, boxes[2], row, column, scale),
-    !isNumbered(scale) && svg("path.cv-gm-guide", { d: `M${x - GAP},${middle[0]}H${middle[1]}V${y - GAP}` }),
-    label(left, x - GAP - 8, y + tall + 17, "end"),
-    label(top, x - GAP, Math.min(TOP + 12, y - 26), "end"),
-    label(result, x + 4, y + tall + 17, "start"),
-    size(`${left.axes[0]} = ${left.rows}`, { x: boxes[0].x - 7, y: y + tall / 2, "text-anchor": "end" }),
-    size(`K = ${top.rows}`, { x: x + wide + 7, y: TOP + inner / 2 }),
-    size(`${top.axes[1]} = ${top.columns}`, {
-      x: Math.max(x + wide / 2, x + 30),
-      y: TOP - 11,
-      "text-anchor": "middle",
-    }),
+    drawMatrix(left, boxes[0], row, null, hasNumbers),
+    drawMatrix(top, boxes[1], null, column, hasNumbers),
+    drawMatrix(result, boxes[2], row, column, hasNumbers),
+    !hasNumbers && svg("path.cv-gm-guide", { d: `M${x - gap},${middle[0]}H${middle[1]}V${y - gap}` }),
+    label(left, x - gap - 0.3 * em, below, "end"),
+    label(top, x - gap - 0.3 * em, Math.min(boxes[1].y + em, y - 1.4 * em), "end"),
+    label(result, x, below, "start"),
+    size(`${left.axes[0]} = ${left.rows}`, boxes[0].x - 0.4 * em, y + tall / 2 + 0.3 * em, "end"),
+    size(`K = ${top.rows}`, x + wide + 0.4 * em, boxes[1].y + inner / 2 + 0.45 * em, "start"),
+    size(`${top.axes[1]} = ${top.columns}`, x, above, "start"),
   ];
   /** A point in the result chooses a cell; in a factor, only a row or a column. */
   const cellAt = (/** @type {number} */ px, /** @type {number} */ py) => {
@@ -108,5 +112,5 @@ export function drawProduct([left, top, result], [row, column], scale) {
     const [r, c] = [((py - y) / tall) * left.rows, ((px - x) / wide) * top.columns].map(Math.floor);
     return near(boxes[2]) ? [r, c] : near(boxes[0]) ? [r, column] : near(boxes[1]) ? [row, c] : null;
   };
-  return { viewBox: `0 0 ${WIDTH} ${y + tall + BOTTOM}`, parts, cellAt };
+  return { parts, cellAt };
 }

@@ -2,9 +2,9 @@
 
 import { h, svg } from "../shared/dom.js";
 import { formatCount, plural } from "../shared/format.js";
-import { leading, title } from "./layout.js";
+import { title } from "./layout.js";
 
-const [MOST_CELLS, MOST_MARKS] = [64, 120];
+const [MOST_CELLS, MOST_MARKS] = [32, 120];
 
 /** Every element, in groups of one stored row. @param {number} count @param {number} ld @param {number[]} lit */
 function cells(count, ld, lit) {
@@ -48,22 +48,15 @@ export function drawStrip(matrix, run, what) {
     run.length === 1
       ? `at offset ${run.start}`
       : `${plural(run.length, "value")} from offset ${run.start}, ${together ? "side by side" : `${run.step} apart`}`;
-  const thinned = !together && every > 1 ? ` (${lit.length} of them are marked)` : "";
-  const stored = `stored as ${plural(count / matrix.ld, "row")} of ${formatCount(matrix.ld)}`;
+  const thinned = !together && every > 1 ? ` (${lit.length} marked)` : "";
+  const stored = `Stored as ${plural(count / matrix.ld, "row")} of ${formatCount(matrix.ld)}`;
   return h(
     `div.cv-gm-strip.cv-gm-${matrix.name}`,
     { "data-buffer": matrix.name },
     h("span.cv-gm-name", matrix.name),
-    h(
-      "div.cv-grow",
-      count <= MOST_CELLS
-        ? cells(count, matrix.ld, lit)
-        : bar(count, together ? [lit[0]] : lit, together ? run.length : 1),
-      h(
-        "div.cv-muted",
-        `${matrix.name} is ${stored}, so ${leading(matrix)}. `,
-        `${what} of ${title(matrix)} is ${where}${thinned}.`,
-      ),
-    ),
+    count <= MOST_CELLS
+      ? cells(count, matrix.ld, lit)
+      : bar(count, together ? [lit[0]] : lit, together ? run.length : 1),
+    h("div.cv-hint", `${stored}. ${what} of ${title(matrix)} is ${where}${thinned}.`),
   );
 }

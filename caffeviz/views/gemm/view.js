@@ -1,11 +1,11 @@
 // The explainer alone, with controls for the sizes and the transposes.
 
-import { h, toggle } from "../shared/dom.js";
+import { toggle } from "../shared/dom.js";
 import { formatBytes, formatFlops } from "../shared/format.js";
 import { explainer, numberField } from "./explainer.js";
 
 /** @param {import("../shared/host.js").Context} context */
-export function render({ el, payload, state, heading, announce, keys }) {
+export function render({ el, payload, state, heading, tools, announce, keys }) {
   const body = explainer({ announce, onchoose: (cell) => state.set("cell", cell) });
   const sizes = [..."MNK"].map((label, axis) =>
     numberField(label, 1, (value) => state.set("size", state.get("size").with(axis, value))),
@@ -18,12 +18,13 @@ export function render({ el, payload, state, heading, announce, keys }) {
   const draw = () => {
     const [[m, n, k], transposes] = [state.get("size"), state.get("transposes")];
     const bytes = (m * k + k * n + m * n) * (payload.dtype === "float32" ? 4 : 8);
-    heading("Inside a gemm", `${formatFlops(2 * m * n * k)} on ${formatBytes(bytes)} of ${payload.dtype}`);
+    heading("Inside a gemm", `${formatFlops(2 * m * n * k)} on ${formatBytes(bytes)}`);
     for (const [axis, size] of [m, n, k].entries()) sizes[axis].set(size, 2 ** 31 - 1);
     for (const [index, flip] of flips.entries()) flip.set(transposes[index] === "T");
     body.show({ m, n, k, transposes, dtype: payload.dtype }, state.get("cell"));
   };
-  el.append(h("div.cv-row", sizes, flips), body.element);
+  tools(sizes, flips);
+  el.append(body.element);
   for (const name of ["size", "transposes", "cell"]) state.on(name, draw);
   keys(body.keys);
   draw();

@@ -3,17 +3,16 @@
 import dataclasses
 import operator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import traitlets
 
 from caffeviz.profiling import Gemm
 from caffeviz.profiling.records import TRANSPOSES
 from caffeviz.views.base import View
+from caffeviz.views.drawing import Drawing
+from caffeviz.views.gemm.drawing import gemm_drawing
 from caffeviz.views.gemm.layout import calls, formula, matrices
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class GemmView(View):
@@ -80,7 +79,5 @@ class GemmView(View):
             ]
         )
 
-    def draw(self, figure: "Figure") -> None:
-        from caffeviz.views.gemm.figure import draw
-
-        draw(figure, self.gemm, *self._chosen())
+    def drawing(self, small: bool) -> Drawing:
+        return gemm_drawing(self.gemm, *self._chosen())

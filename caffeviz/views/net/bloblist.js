@@ -1,7 +1,8 @@
 // A list of stored blobs, such as a solverstate's.
 
 import { fill, h } from "../shared/dom.js";
-import { blobPane, skippedList } from "./parts.js";
+import { skippedList } from "../shared/skipped.js";
+import { blobPane } from "./parts.js";
 import { blobTable } from "./table.js";
 
 /** @param {import("../shared/host.js").Context} context */

@@ -8,14 +8,14 @@ from caffeviz.io.protos import naming
 from caffeviz.text import format_bytes, printable
 from caffeviz.views.blob import picture
 from caffeviz.views.net import table
-from caffeviz.views.net.opener import Opener, skipped_lines
-from caffeviz.views.net.shelf import Shelf
+from caffeviz.views.net.base import ListingView, skipped_lines
+from caffeviz.views.net.blobs import ListedBlobs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class BlobListView(Opener):
+class BlobListView(ListingView):
     """The blobs of a SolverState or BlobProtoVector, with their statistics.
 
     Args:
@@ -28,10 +28,10 @@ class BlobListView(Opener):
     def __init__(self, message: Any, *, skipped: Sequence[object] = (), **options: Any) -> None:
         kind = message.DESCRIPTOR.name
         field = "history" if kind == "SolverState" else "blobs"
-        self._shelf, blobs, notes = Shelf(), [], []
+        self._listed, blobs, notes = ListedBlobs(), [], []
         for i, proto in enumerate(getattr(message, field)):
             with naming(name := f"{field}[{i}]"):
-                blobs.append(self._shelf.add_proto(name, proto))
+                blobs.append(self._listed.add_proto(name, proto))
         size = format_bytes(sum(blob["bytes"] for blob in blobs))
         facts = [f"{len(blobs):,} blob{'s' * (len(blobs) != 1)} ({size})"]
         if kind == "SolverState":

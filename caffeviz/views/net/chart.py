@@ -9,8 +9,8 @@ from caffeviz.io.protos import naming
 from caffeviz.net import LayerOutline, Net, filter_net, outline
 from caffeviz.proto import LayerParameter, NetParameter
 from caffeviz.text import clip, format_bytes, printable
+from caffeviz.views.net.blobs import Entry, ListedBlobs, entry, unique
 from caffeviz.views.net.layout import WIDTH, Link, lay_out
-from caffeviz.views.net.shelf import Entry, Shelf, entry, unique
 
 ROW = 1.7  # The height of a line in a box, in em.
 PHASES = ("TRAIN", "TEST")
@@ -164,13 +164,13 @@ def _facts(chart: Chart, params: Iterable[Entry], is_whole: bool = True) -> list
     return facts + [f"{least}{count:,} parameters ({format_bytes(size)})"] * bool(count)
 
 
-def chart_of_net(net: Net, shelf: Shelf) -> Chart:
+def chart_of_net(net: Net, listed: ListedBlobs) -> Chart:
     """With each blob's head, and the memory that is allocated now. What blobs share counts once."""
 
     def params(i: int, _: LayerOutline) -> list[Entry]:
-        return [shelf.add_blob(blob.name, blob, True) for blob in net.layers[i].blobs]
+        return [listed.add_blob(blob.name, blob, True) for blob in net.layers[i].blobs]
 
-    chart = _chart(net.outline(), lambda name, _: shelf.add_blob(name, net.blobs[name], False), params)
+    chart = _chart(net.outline(), lambda name, _: listed.add_blob(name, net.blobs[name], False), params)
     blobs = [*net.blobs.values(), *(blob for layer in net.layers for blob in layer.blobs)]
     memories = {id(m): m for blob in blobs for m in (blob.data_memory, blob.diff_memory)}.values()
     host, device = (sum(m.size for m in memories if m.peek(side) is not None) for side in ("cpu", "gpu"))
@@ -186,12 +186,14 @@ def _without(message: Any, *names: str) -> Any:
 
 
 def _chart_of_phase(
-    param: NetParameter, phase: str, weights: dict[str, list], shelf: Shelf, **state: Any
+    param: NetParameter, phase: str, weights: dict[str, list], listed: ListedBlobs, **state: Any
 ) -> Chart:
     def params(_: int, layer: LayerOutline) -> list[Entry]:
         stored = weights[layer.name].pop(0) if weights.get(layer.name) else ()
         with naming(f"layer {layer.name!r}"):
-            found = [shelf.add_proto(f"{layer.name}.{_role(layer.type, i)}", p) for i, p in enumerate(stored)]
+            found = [
+                listed.add_proto(f"{layer.name}.{_role(layer.type, i)}", p) for i, p in enumerate(stored)
+            ]
         shapes = enumerate(() if weights else layer.param_shapes)
         return found or [entry(f"{layer.name}.{_role(layer.type, i)}", shape) for i, shape in shapes]
 
@@ -220,7 +222,7 @@ def _chart_of_phase(
 
 
 def charts_of_param(
-    param: Any, shelf: Shelf, stages: Iterable[str] = (), level: int | None = None
+    param: Any, listed: ListedBlobs, stages: Iterable[str] = (), level: int | None = None
 ) -> list[Chart]:
     """One chart, or one for each phase where they differ, the likelier first. Stored weights are not copied."""
     if not isinstance(param, NetParameter):  # Another package's message.
@@ -235,7 +237,7 @@ def charts_of_param(
         for layer in param.layer:
             weights.setdefault(layer.name, []).append(layer.blobs)
             bare.layer.append(_without(layer, "blobs", "include", "exclude"))
-        return [_chart_of_phase(bare, "", weights, shelf)]
+        return [_chart_of_phase(bare, "", weights, listed)]
 
     stages = [stages] if isinstance(stages, str) else list(stages)
     train, test = (filter_net(param, phase, stages, level).layer for phase in PHASES)
@@ -244,7 +246,7 @@ def charts_of_param(
         for phase, ours, others in zip(PHASES, (train, test), (test, train), strict=True)
     }
     phases = PHASES if own["TRAIN"] else PHASES[::-1] if own["TEST"] else [""]
-    charts = [_chart_of_phase(param, phase, weights, shelf, stages=stages, level=level) for phase in phases]
+    charts = [_chart_of_phase(param, phase, weights, listed, stages=stages, level=level) for phase in phases]
     for chart, other in zip(charts, phases[::-1], strict=True):
         if names := ", ".join(printable(layer.name) for layer in own.get(other, ())):
             chart["notes"].append(f"The {other} phase has layers of its own: {clip(names, 80)}.")

@@ -2,7 +2,7 @@
 
 import { mountBlob } from "../blob/viewer.js";
 import { button, fill, h, svg } from "../shared/dom.js";
-import { formatNumber, plural } from "../shared/format.js";
+import { formatNumber } from "../shared/format.js";
 
 /** @type {Record<string, [string, string, string]>} a head's short word, classes and meaning */
 export const HEADS = {
@@ -50,19 +50,6 @@ export function statisticCells(stats) {
     ),
   ];
 }
-
-/** The fields that a file held and stock Caffe lacks. @param {string[]} skipped */
-export const skippedList = (skipped) =>
-  skipped.length > 0 &&
-  h(
-    "details.cv-note.cv-warn",
-    { open: skipped.length <= 4 },
-    h("summary", `Skipped ${plural(skipped.length, "field")} that stock Caffe lacks`),
-    h(
-      "div.cvn-skipped.cv-mono",
-      skipped.map((line) => h("div", line)),
-    ),
-  );
 
 /** Mark the buttons of a blob or layer. @param {Element} root @param {string} kind @param {string | null} key */
 export function markChosen(root, kind, key) {

@@ -7,8 +7,8 @@ import numpy as np
 from caffeviz.text import clip, format_bytes, shape_text
 from caffeviz.views import palette
 from caffeviz.views.blob.scene import Label, Patch, Scene
+from caffeviz.views.net.blobs import Entry
 from caffeviz.views.net.chart import Chart
-from caffeviz.views.net.shelf import Entry
 
 Row = tuple[list[str], Entry | None]
 _LINE, _LETTER = 17, 6.2

@@ -2,8 +2,9 @@
 
 import { onAppearance } from "../shared/colour.js";
 import { button, fill, h, segmented, select } from "../shared/dom.js";
+import { skippedList } from "../shared/skipped.js";
 import { graph } from "./graph.js";
-import { blobPane, HEADS, headBadge, markChosen, skippedList } from "./parts.js";
+import { blobPane, HEADS, headBadge, markChosen } from "./parts.js";
 import { blobTable, layerTable } from "./table.js";
 
 const SMALLEST_FIT = 0.6; // A wider graph scrolls, so that it can still be read.

@@ -15,9 +15,9 @@ from caffeviz.text import printable
 from caffeviz.trace import paused
 from caffeviz.views.blob import picture
 from caffeviz.views.net import table
+from caffeviz.views.net.base import ListingView, check_name, skipped_lines
+from caffeviz.views.net.blobs import ListedBlobs
 from caffeviz.views.net.chart import PHASES, Chart, chart_of_net, charts_of_param
-from caffeviz.views.net.opener import Opener, check_name, skipped_lines
-from caffeviz.views.net.shelf import Shelf
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +33,7 @@ def _first_choice(chart: Chart) -> dict[str, Any]:
     return {"selection": chart["layers"][0]["name"]} if chart["layers"] else {}
 
 
-class NetView(Opener):
+class NetView(ListingView):
     """A Net with its heads as they are now, or a NetParameter with or without weights.
 
     Args:
@@ -62,21 +62,21 @@ class NetView(Opener):
         skipped: Sequence[object] = (),
         **options: Any,
     ) -> None:
-        self._shelf, self._net = Shelf(), weakref.ref(net) if isinstance(net, Net) else None
+        self._listed, self._net = ListedBlobs(), weakref.ref(net) if isinstance(net, Net) else None
         if self._net and (stages or level is not None):
             raise TypeError(
                 "a Net's stages and level were chosen when it was built; show its prototxt for others"
             )
         with paused():
             if self._net:
-                self._charts = [chart_of_net(net, self._shelf)]
+                self._charts = [chart_of_net(net, self._listed)]
             else:
                 require_message(net, "NetParameter")
-                self._charts = charts_of_param(net, self._shelf, stages, level)
+                self._charts = charts_of_param(net, self._listed, stages, level)
                 skipped = skipped or unknown_binary_fields(net)
         first = {
             "phase": self._charts[0]["phase"],
-            "tab": "table" if self._shelf.keys and not self._net else "graph",
+            "tab": "table" if self._listed.keys and not self._net else "graph",
         }
         if len(self._charts) > 1 and net.state.HasField("phase"):
             first["phase"] = PHASES[net.state.phase]
@@ -114,8 +114,8 @@ class NetView(Opener):
         if (net := self._net()) is None:
             raise LookupError("The net no longer exists. The view still shows it as it was.")
         with paused():
-            shelf = Shelf()
-            self._charts, self._shelf = [chart_of_net(net, shelf)], shelf
+            listed = ListedBlobs()
+            self._charts, self._listed = [chart_of_net(net, listed)], listed
         # The count makes the payload new even if no head moved, so that the open blob is read again.
         self.update(
             self.payload | {"charts": self._charts, "opened": [], "look": self.payload.get("look", 0) + 1}

@@ -2,15 +2,15 @@
 
 import { h } from "../shared/dom.js";
 import { formatSeconds, plural } from "../shared/format.js";
-import { figure, percent, sizeOf, tone } from "./scene.js";
+import { figure, percent, sizeText, tone } from "./rows.js";
 
-/** @typedef {import("./scene.js").Scene} Scene @typedef {import("./scene.js").Row} Row */
+/** @typedef {import("./rows.js").Shown} Shown @typedef {import("./rows.js").Row} Row */
 
 /** @param {string} part @param {number} share of the track */
 const segment = (part, share) =>
   share > 0 && h(`span.cv-pf-${part}`, { style: { width: `${100 * share}%` } });
 
-/** @param {number} row @param {string} side @param {any} label @param {any} segments @param {string} time @param {string} source */
+/** @param {number} row @param {string} side @param {any} label @param {any} segments @param {string} time @param {any} source */
 const line = (row, side, label, segments, time, source) =>
   h(
     `div.cv-pf-bar.${tone(side)}`,
@@ -18,7 +18,7 @@ const line = (row, side, label, segments, time, source) =>
     label,
     h("span.cv-pf-track", segments),
     h("span.cv-pf-time", time),
-    h("span.cv-muted", source),
+    source,
   );
 
 export const partKeys = () =>
@@ -37,48 +37,56 @@ function winner(rows) {
   return h(`span.cv-pf-winner.${tone(side)}`, `${side.toUpperCase()} ${times}× faster`);
 }
 
-/** The rows of each size, on a scale of their own. It holds still when the copies are switched off. @param {Scene} scene */
-export function callBars(scene) {
+/** The rows of each size, on a scale of their own. It holds still when the copies are switched off. @param {Shown} shown */
+export function callBars(shown) {
   /** @type {Map<any, Row[]>} */
   const groups = new Map();
-  for (const row of scene.rows) {
-    const key = row.shape.place ? row.shape : sizeOf(row.shape);
+  for (const row of shown.rows) {
+    const key = row.shape.place ? row.shape : sizeText(row.shape);
     groups.set(key, [...(groups.get(key) ?? []), row]);
   }
   return [...groups.values()].map((rows) => {
     const longest = Math.max(...rows.map((row) => row.upload + row.compute + row.download));
     const { shape } = rows[0];
     const bars = rows.map((row) => {
-      const parts = scene.resident ? ["compute"] : ["upload", "compute", "download"];
+      const parts = shown.resident ? ["compute"] : ["upload", "compute", "download"];
       const segments = parts.map((part) => segment(part, /** @type {any} */ (row)[part] / longest));
       const { label, side, source } = row.series;
-      return line(row.index, side, h("span", label), segments, formatSeconds(row.total), source);
+      return line(
+        row.index,
+        side,
+        h("span", label),
+        segments,
+        formatSeconds(row.total),
+        h("span.cv-muted", source),
+      );
     });
     const name = h(
       "div.cv-pf-name",
       shape.place && h("div.cv-pf-place", shape.place),
-      h("div", sizeOf(shape)),
+      h("div", sizeText(shape)),
       winner(rows),
     );
     return h("div.cv-pf-group", { style: { "--lines": rows.length } }, name, bars);
   });
 }
 
-/** What each layer's calls took, the costliest first. @param {Scene} scene @param {any} payload */
-export function layerBars(scene, payload) {
+/** What each layer's calls took, the costliest first. @param {Shown} shown @param {any} payload */
+export function layerBars(shown, payload) {
   /** @type {any[]} */
   const uses = payload.uses.map((/** @type {any} */ use, /** @type {number} */ index) => {
-    const [seconds, source] = scene.variant.costs[index];
+    const [seconds, source] = shown.variant.costs[index];
     return { ...use, seconds: seconds ?? 0, source, shape: payload.shapes[use.shape] };
   });
   uses.sort((a, b) => b.seconds - a.seconds);
   const total = uses.reduce((sum, use) => sum + use.seconds, 0);
   return uses.map(({ shape, side, place, calls, seconds, source }) => {
-    const rows = scene.rows.filter((row) => row.shape === shape);
+    const rows = shown.rows.filter((row) => row.shape === shape);
     const row = rows.findLast((each) => each.series.side === side) ?? rows[0];
-    const detail = `${plural(calls, `${side.toUpperCase()} call`)}, ${sizeOf(shape)}`;
-    const label = h("span.cv-pf-name", h("div.cv-pf-place", place), h("div.cv-muted", detail));
+    const detail = `${plural(calls, `${side.toUpperCase()} call`)}, ${sizeText(shape)}`;
+    const label = h("span.cv-pf-place", place);
+    const below = h("span.cv-muted.cv-pf-calls", h("span", detail), h("span", source));
     const time = seconds ? `${formatSeconds(seconds)}, ${percent(seconds / total)}` : "";
-    return line(row.index, side, label, segment("compute", seconds / uses[0].seconds), time, source);
+    return line(row.index, side, label, segment("compute", seconds / uses[0].seconds), time, below);
   });
 }

@@ -1,12 +1,12 @@
-// The two log-log charts: speed by size, and the roofline. Their units make 13 to an em.
+// The two log-log charts: speed by size, and the roofline.
 
+import { axes, logarithmic } from "../shared/axes.js";
 import { h, svg } from "../shared/dom.js";
 import { formatBytes } from "../shared/format.js";
-import { ceiling, figure, ridge, sizeOf, tone } from "./scene.js";
+import { ceiling, figure, ridge, sizeText, tone } from "./rows.js";
 
-/** @typedef {import("./scene.js").Scene} Scene @typedef {import("./scene.js").Row} Row */
+/** @typedef {import("./rows.js").Shown} Shown @typedef {import("./rows.js").Row} Row */
 
-const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [270, 54, 12, 22, 38];
 const MARKS = [
   "M-4,0a4,4 0 1 0 8,0a4,4 0 1 0 -8,0",
   "M-3.6,-3.6h7.2v7.2h-7.2z",
@@ -21,12 +21,12 @@ const MARKS = [
 /** @param {{side: string, source: string}} owner a series or a roof */
 const look = ({ side, source }) => `${tone(side)}.cv-pf-${source}`;
 
-/** @param {import("./scene.js").Series} series */
+/** @param {import("./rows.js").Series} series */
 const mark = (series) => svg("path.cv-pf-mark", { d: MARKS[series.mark % MARKS.length] });
 
-/** @param {Scene} scene */
-export const legend = (scene) =>
-  scene.series.map((series) =>
+/** @param {Shown} shown */
+export const legend = (shown) =>
+  shown.series.map((series) =>
     h(
       "span.cv-pf-key",
       svg(
@@ -39,66 +39,55 @@ export const legend = (scene) =>
     ),
   );
 
-/** A log scale over the values, with two or more ticks at powers of the base. @param {number[]} values @param {number[]} span */
-function logScale(values, span, base = 10, margin = 1.35, most = 8) {
-  const log = (/** @type {number} */ value) => Math.log(value) / Math.log(base);
-  const room = Math.max(margin, Math.sqrt((base * base * 1.01 * Math.min(...values)) / Math.max(...values)));
-  const [low, high] = [log(Math.min(...values) / room), log(Math.max(...values) * room)];
-  const step = Math.ceil((high - low) / most);
-  const ticks = [];
-  for (let power = Math.ceil(low); power <= high; power += step) ticks.push(base ** power);
-  const at = (/** @type {number} */ value) =>
-    span[0] + ((log(value) - low) / (high - low)) * (span[1] - span[0]);
-  return Object.assign(at, { ticks, min: base ** low, max: base ** high });
+/** @typedef {import("../shared/axes.js").Size} Size */
+
+/** A log scale with some room around the values, and two or more powers of its base. @param {number[]} values */
+function around(values, base = 10, margin = 1.35) {
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const room = Math.max(margin, Math.sqrt((base * base * 1.01 * low) / high));
+  return logarithmic(low / room, high * room, base);
 }
 
-/** @typedef {ReturnType<typeof logScale>} Scale */
+/** @param {number[]} speeds in FLOP/s @param {string} title */
+const speedAxis = (speeds, title) => ({
+  scale: around(speeds),
+  format: (speed) => figure(speed / 1e9),
+  title,
+});
 
-/** @param {string} name @param {number} width @param {Scale} x @param {Scale} y @param {string} across @param {...any} parts */
-function chart(name, width, x, y, across, ...parts) {
-  const [right, bottom] = [width - RIGHT, HEIGHT - BOTTOM];
-  const grid = [
-    ...x.ticks.map((t) => `M${x(t)},${TOP}V${bottom}`),
-    ...y.ticks.map((t) => `M${LEFT},${y(t)}H${right}`),
-  ];
-  return svg(
-    "svg.cv-pf-chart",
-    { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": name },
-    svg("path.cv-pf-grid", { d: grid.join("") }),
-    svg("path.cv-pf-axis", { d: `M${LEFT},${TOP}V${bottom}H${right}` }),
-    x.ticks.map((t) =>
-      svg("text", { x: x(t), y: bottom + 15, "text-anchor": "middle" }, t < 1 ? figure(t) : t),
-    ),
-    y.ticks.map((t) => svg("text", { x: LEFT - 6, y: y(t) + 4, "text-anchor": "end" }, figure(t / 1e9))),
-    svg("text", { x: (LEFT + right) / 2, y: HEIGHT - 4, "text-anchor": "middle" }, across),
-    svg("text", { x: 2, y: 11 }, "GFLOP/s"),
-    parts,
-  );
-}
-
-/** A row's mark, which selects it. @param {Row} row @param {number} x @param {number} y */
-const point = (row, x, y) =>
+/** A row's mark, which selects it. @param {Row} row @param {number} x @param {number} y @param {Size} size */
+const point = (row, x, y, { em }) =>
   svg(
     `g.cv-pf-point.${look(row.series)}`,
-    { transform: `translate(${x},${y})`, "data-row": row.index },
-    svg("title", `${row.shape.place ?? ""} ${sizeOf(row.shape)}, ${row.series.label} (${row.series.source})`),
+    { transform: `translate(${x},${y}) scale(${em / 13})`, "data-row": row.index },
+    svg(
+      "title",
+      `${row.shape.place ?? ""} ${sizeText(row.shape)}, ${row.series.label} (${row.series.source})`,
+    ),
     svg("circle.cv-pf-halo", { r: 8.5 }),
     mark(row.series),
   );
 
-/** @param {Scene} scene @param {number} width @param {number | null} crossover */
-export function speedChart(scene, width, crossover) {
+/** @param {Shown} shown @param {Size} size @param {number | null} crossover */
+export function speedChart(shown, size, crossover) {
   // Both settings of the switch share one scale, so that the eye sees the GPU's curve move.
-  const reach = scene.rows.flatMap(({ shape, low, high, upload, download }) => [
+  const reach = shown.rows.flatMap(({ shape, low, high, upload, download }) => [
     shape.flops / low,
     shape.flops / (upload + high + download),
   ]);
-  const edges = scene.rows.map((row) => row.shape.edge);
-  const x = logScale(edges, [LEFT, width - RIGHT], 2, 1.25, width / 50);
-  const y = logScale(reach, [HEIGHT - BOTTOM, TOP]);
+  const square = shown.rows.every(({ shape }) => shape.m === shape.n && shape.n === shape.k);
+  const title = square ? "n, for M = N = K = n" : "n, the cube root of M × N × K";
+  const scale = around(
+    shown.rows.map((row) => row.shape.edge),
+    2,
+    1.25,
+  );
+  const copies = shown.variant.source && !shown.resident ? ", with copies" : "";
+  const up = speedAxis(reach, `GFLOP/s${copies}`);
+  const { element, x, y, right, top, bottom } = axes("Speed by size", size, { scale, title }, up);
   const level = (/** @type {Row} */ row, compute = row.compute) =>
     y(row.shape.flops / (row.total - row.compute + compute));
-  const lines = scene.series.map((series) =>
+  const lines = shown.series.map((series) =>
     svg(
       `g.${look(series)}`,
       svg("polyline.cv-pf-line", {
@@ -111,47 +100,47 @@ export function speedChart(scene, width, crossover) {
       }),
     ),
   );
-  const at = crossover && x(Math.min(x.max, Math.max(x.min, crossover)));
-  const caption = {
-    x: Math.max(LEFT + 65, Math.min(width - 65, at || 0)),
-    y: TOP - 6,
-    "text-anchor": "middle",
-  };
-  const crossing =
-    at &&
-    svg(
-      "g.cv-pf-crossover",
-      svg("rect", { x: at, y: TOP, width: width - RIGHT - at, height: HEIGHT - BOTTOM - TOP }),
-      svg("path", { d: `M${at},${TOP}V${HEIGHT - BOTTOM}` }),
-      svg("text", caption, `crossover, n ≈ ${crossover}`),
+  if (crossover) {
+    const at = x(Math.min(scale.high, Math.max(scale.low, crossover)));
+    const caption = { x: right - 0.3 * size.em, y: bottom - 0.4 * size.em, "text-anchor": "end" };
+    const shade = svg("rect", { x: at, y: top, width: right - at, height: bottom - top });
+    const line = svg("path", { d: `M${at},${top}V${bottom}` });
+    element.append(
+      svg("g.cv-pf-crossover", shade, line, svg("text", caption, `crossover, n ≈ ${crossover}`)),
     );
-  const square = scene.rows.every(({ shape }) => shape.m === shape.n && shape.n === shape.k);
-  const across = square ? "n, for M = N = K = n" : "n, the cube root of M × N × K";
-  const points = scene.rows.map((row) => point(row, x(row.shape.edge), level(row)));
-  return chart("Speed by size", width, x, y, across, crossing || null, lines, points);
+  }
+  element.append(...lines, ...shown.rows.map((row) => point(row, x(row.shape.edge), level(row), size)));
+  return element;
 }
 
-/** @param {Scene} scene @param {number} width */
-export function roofline(scene, width) {
-  const intensities = [...scene.rows.map((row) => row.shape.intensity), ...scene.roofs.map(ridge)];
-  const x = logScale(intensities, [LEFT, width - RIGHT], 2, 1.7, width / 52);
-  const ends = scene.roofs.flatMap((roof) => [ceiling(roof, x.min), roof.flops]);
-  const y = logScale([...scene.rows.map((row) => row.speed), ...ends], [HEIGHT - BOTTOM, TOP], 10, 1.8);
-  /** @param {import("./scene.js").Roof} roof @param {string} points */
-  const line = (roof, points) =>
-    svg(`g.cv-pf-roof.cv-pf-${roof.dtype}.${look(roof)}`, svg("polyline.cv-pf-line", { points }));
-  const roofs = scene.roofs.map((roof) =>
-    line(roof, [x.min, ridge(roof), x.max].map((at) => `${x(at)},${y(ceiling(roof, at))}`).join(" ")),
-  );
-  const mixed = new Set(scene.roofs.map((roof) => roof.dtype)).size > 1;
-  const keys = scene.roofs.map((roof) =>
+/** @param {Shown} shown @param {Size} size */
+export function roofline(shown, size) {
+  const scale = around([...shown.rows.map((row) => row.shape.intensity), ...shown.roofs.map(ridge)], 2, 1.7);
+  const ends = shown.roofs.flatMap((roof) => [ceiling(roof, scale.low), 1.3 * roof.flops]);
+  const across = { scale, title: "FLOP for each byte of the operands" };
+  const up = speedAxis([...shown.rows.map((row) => row.speed), ...ends], "GFLOP/s, computation alone");
+  const { element, x, y } = axes("Roofline", size, across, up);
+  for (const roof of shown.roofs) {
+    const corners = [scale.low, ridge(roof), scale.high].map((at) => `${x(at)},${y(ceiling(roof, at))}`);
+    element.append(roofLine(roof, corners.join(" ")));
+  }
+  element.append(...shown.rows.map((row) => point(row, x(row.shape.intensity), y(row.speed), size)));
+  return element;
+}
+
+/** @param {import("./rows.js").Roof} roof @param {string} points */
+const roofLine = (roof, points) =>
+  svg(`g.cv-pf-roof.cv-pf-${roof.dtype}.${look(roof)}`, svg("polyline.cv-pf-line", { points }));
+
+/** @param {Shown} shown */
+export function roofKeys({ roofs }) {
+  const mixed = new Set(roofs.map((roof) => roof.dtype)).size > 1;
+  return roofs.map((roof) =>
     h(
       "div.cv-pf-key",
-      svg("svg", { viewBox: "-13 -7 26 14" }, line(roof, "-13,0 13,0")),
+      svg("svg", { viewBox: "-13 -7 26 14" }, roofLine(roof, "-13,0 13,0")),
       `${roof.side.toUpperCase()}${mixed ? ` ${roof.dtype}` : ""} (${roof.source}): `,
       `${figure(roof.flops / 1e9)} GFLOP/s, ${formatBytes(roof.bandwidth)}/s`,
     ),
   );
-  const points = scene.rows.map((row) => point(row, x(row.shape.intensity), y(row.speed)));
-  return [chart("Roofline", width, x, y, "FLOP for each byte of the operands", roofs, points), keys];
 }

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from caffeviz.profiling import GemmProfile, text
-from caffeviz.text import duration, format_bytes, rate
+from caffeviz.text import clip, duration, format_bytes, rate
 from caffeviz.views.palette import COLOURS
-from caffeviz.views.profiler.model import Series, family_of, marked_crossover, notes_of, places_of, series_of
+from caffeviz.views.profiler.model import Series, family_of, marked_crossover, notes_of, series_of
 
 TONES = {"cpu": COLOURS["host"], "gpu": COLOURS["device"]}
 MARKS = "os^DvP*X"
@@ -31,8 +31,7 @@ def draw(figure: Figure, profile: GemmProfile, resident: bool) -> None:
     header = 0.55 + 0.15 * len(lines)
     charts = max(2.3, 0.2 * min(MAX_BARS, len(profile.uses)))
     keys = 0.6 + 0.18 * max(math.ceil(min(len(series), MAX_LEGEND) / 2), len(profile.roofs))
-    bars = 0.2 * min(MAX_BARS, len(profile.select(side="gpu")))
-    height = header + charts + keys + (bars and bars + 0.45)
+    height = header + charts + keys
     figure.set_size_inches(9, height)
 
     def panel(left: float, down: float, width: float, tall: float) -> Axes:
@@ -52,8 +51,6 @@ def draw(figure: Figure, profile: GemmProfile, resident: bool) -> None:
         points[MAX_LEGEND - 1 :] = [Line2D([], [], ls="", label=f"and {len(points) - MAX_LEGEND + 1} more")]
     legend(0.1, points, 2)
     legend(5.2, roofs, 1)
-    if bars:
-        _copies(panel(2.4, height - bars - 0.1, 6.45, bars), profile, resident)
 
 
 def _style(profile: GemmProfile, series: Series, joined: bool = True) -> dict[str, Any]:
@@ -104,7 +101,7 @@ def _speeds(axes: Axes, profile: GemmProfile, series: Sequence[Series], resident
             math.log10(size), 0.03, f" crossover, n ≈ {size}", transform=axes.get_xaxis_transform(), size=8
         )
     copies = ", operands on the device" if resident else ", copies included"
-    _log_axes(axes, "Speed by size" + copies * bool(profile.gpu_source), "n (the cube root of M·N·K)", 2)
+    _log_axes(axes, f"Speed by size{copies if profile.gpu_source else ''}", "n (the cube root of M·N·K)", 2)
 
 
 def _roofline(
@@ -128,44 +125,17 @@ def _roofline(
     return roofs, points
 
 
-def _bar_axes(axes: Axes, title: str, labels: Sequence[str], total: int, reach: float) -> None:
-    axes.set_yticks(range(len(labels)), labels, size=8)
-    axes.set(xticks=[], xlim=(0, reach), ylim=(len(labels) - 0.5, -0.5))
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    axes.set_title(title + (f" ({len(labels)} of {total})" if total > len(labels) else ""), y=1, x=-0.3)
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 22 else name[:21] + "…"
-
-
 def _layers(axes: Axes, profile: GemmProfile) -> None:
-    costs = [(use, *profile.cost(use)) for use in profile.uses]
+    costs = [(use, *text.cost(profile, use)) for use in profile.uses]
     shown = sorted(costs, key=lambda cost: -(cost[1] or 0))[:MAX_BARS]
     for y, (use, seconds, source) in enumerate(shown):
-        axes.barh(y, seconds or 0, 0.7, color=TONES[use.side], alpha=1 if source == "measured" else 0.5)
+        axes.barh(y, seconds or 0, 0.7, color=TONES[use.side], alpha=0.5 if source == "modelled" else 1)
         axes.text(seconds or 0, y, f" {duration(seconds) if seconds else ''} {source}", va="center", size=7)
-    labels = [f"{_short(use.place)} ×{use.calls:,}" for use, _, _ in shown]
-    _bar_axes(axes, "The trace's gemm time", labels, len(costs), (shown[0][1] or 1) * 1.7)
-
-
-def _copies(axes: Axes, profile: GemmProfile, resident: bool) -> None:
-    every = profile.select(side="gpu")
-    rows = [every[index] for index in np.linspace(0, len(every) - 1, min(MAX_BARS, len(every)), dtype=int)]
-    rivals, places = {race.gpu.gemm: race.cpu for race in profile.races()}, places_of(profile)
-    parts = np.array(
-        [[part.median for part in (row.upload, row.compute, row.download) if part] for row in rows]
+    axes.set_yticks(
+        range(len(shown)), [f"{clip(use.place, 22)} ×{use.calls:,}" for use, _, _ in shown], size=8
     )
-    parts *= [not resident, 1, not resident]
-    shares = parts / parts.sum(1, keepdims=True)
-    soft, strong = COLOURS["device-soft"], COLOURS["device"]
-    for index, (fill, hatch) in enumerate([(soft, "////"), (strong, ""), (soft, "....")]):
-        left = shares[:, :index].sum(1)
-        axes.barh(range(len(rows)), shares[:, index], 0.7, left, fc=fill, ec=strong, hatch=hatch, lw=0.5)
-    for y, row in enumerate(rows):
-        rival = f";  CPU {duration(rivals[row.gemm].seconds())} measured" if row.gemm in rivals else ""
-        axes.text(1.02, y, f"{duration(row.seconds(resident))} {row.source}{rival}", va="center", size=8)
-    labels = [f"{_short(places[row.gemm])} {row.gemm.size}" if places else str(row.gemm) for row in rows]
-    title = "compute alone" if resident else "upload (hatched), compute (solid), download (dotted)"
-    _bar_axes(axes, f"One call on the GPU: {title}", labels, len(every), 1.85)
+    axes.set(xticks=[], xlim=(0, (shown[0][1] or 1) * 2.2), ylim=(len(shown) - 0.5, -0.5))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    some = f" ({len(shown)} of {len(costs)})" if len(costs) > len(shown) else ""
+    axes.set_title(f"The trace's gemm time{some}", y=1, x=-0.3)

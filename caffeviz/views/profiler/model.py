@@ -47,7 +47,8 @@ def places_of(profile: GemmProfile) -> dict[Gemm, str]:
 
 
 def notes_of(profile: GemmProfile) -> list[str]:
-    return [text.warning(profile)] * profile.unsteady + [f"Note: {note}." for note in profile.notes]
+    notes = [f"Note: {note}." for note in profile.notes]
+    return [text.warning(profile), *notes] if profile.unsteady else notes
 
 
 def payload(variants: dict[str, GemmProfile]) -> dict[str, Any]:
@@ -57,7 +58,7 @@ def payload(variants: dict[str, GemmProfile]) -> dict[str, Any]:
     families = list({str(kind): kind for kind in (family_of(profile, gemm) for gemm in number)}.values())
     places = places_of(profile)
     return {
-        "heading": f"{text.heading(profile)}, median of {text.counted(profile.repeats, 'run')} after a warm-up",
+        "heading": text.heading(profile),
         "cpu": text.cpu_line(profile) if profile.select(side="cpu") else None,
         "notes": notes_of(profile),
         "families": [" ".join(family.values()) for family in families],
@@ -96,7 +97,7 @@ def _variant(key: str, profile: GemmProfile, families: list[dict[str, str]]) -> 
         "line": text.gpu_line(profile),
         "times": [_times(row) for row in profile.rows],
         "roofs": [dataclasses.asdict(roof) for roof in profile.roofs],
-        "costs": [profile.cost(use) for use in profile.uses],
+        "costs": [text.cost(profile, use) for use in profile.uses],
         "verdicts": [_verdicts(profile, family) for family in families],
     }
 

@@ -2,9 +2,9 @@
 
 import { button, fill, h } from "../shared/dom.js";
 import { formatBytes, formatFlops, formatSeconds } from "../shared/format.js";
-import { figure, percent, ridge, sizeOf, tone } from "./scene.js";
+import { figure, percent, ridge, sizeText, tone } from "./rows.js";
 
-/** @typedef {import("./scene.js").Row} Row */
+/** @typedef {import("./rows.js").Row} Row */
 /** @typedef {{name: string, key: (row: Row) => any, show: (row: Row) => any, number?: boolean, traced?: boolean}} Column */
 
 /** @param {Row} row */
@@ -21,7 +21,7 @@ const COLUMNS = [
     show: (row) => h("div.cv-pf-from", row.shape.place),
     traced: true,
   },
-  { name: "M × N × K", key: (row) => row.shape.flops, show: (row) => sizeOf(row.shape) },
+  { name: "M × N × K", key: (row) => row.shape.flops, show: (row) => sizeText(row.shape) },
   { name: "Op", key: (row) => row.shape.transposes, show: (row) => row.shape.transposes, traced: true },
   {
     name: "Side",
@@ -86,11 +86,27 @@ export function sortableTable(traced, onsort) {
   };
 }
 
-/** A row in words: what it costs, and which ceiling is over it. @param {Row} row */
-export function describe(row) {
-  const { shape, series, roof } = row;
+/** @param {Row} row */
+export function nameOf({ shape, series }) {
   const extras = [shape.transposes, shape.dtype].filter((word) => !series.label.includes(word));
-  const name = `${shape.place ? `${shape.place}: ` : ""}${[sizeOf(shape), ...extras, series.label].join(", ")}`;
+  const name = [sizeText(shape), ...extras, series.label].join(", ");
+  return `${shape.place ? `${shape.place}: ` : ""}${name} (${series.source}).`;
+}
+
+/** What a call costs, at the speed that the chart of speeds shows. @param {Row} row @param {boolean} resident */
+export function costText({ shape, series, total, upload, compute, download }, resident) {
+  const cost = `${formatFlops(shape.flops)} in ${formatSeconds(total)}, at ${figure(shape.flops / total / 1e9)} GFLOP/s`;
+  if (series.side === "cpu") return ` It does ${cost}.`;
+  if (resident) return ` With no copies it does ${cost}.`;
+  return (
+    ` With its copies it does ${cost}: ${formatSeconds(upload)} to upload ${formatBytes(shape.input)}, ` +
+    `${formatSeconds(compute)} to compute and ${formatSeconds(download)} to download ${formatBytes(shape.output)}.`
+  );
+}
+
+/** Which ceiling is over a row, at the speed that the roofline shows. @param {Row} row */
+export function roofText(row) {
+  const { shape, roof } = row;
   const brief = row.method === "gemm" && row.share < 0.2 && row.compute < 50e-6;
   const limit =
     shape.intensity < ridge(roof)
@@ -100,14 +116,8 @@ export function describe(row) {
     row.share > 1.005
       ? "above that roof, which is main memory's: these operands stay in a cache"
       : `${percent(row.share)} of that roof${brief ? ": a call this short is mostly the cost of making it" : ""}`;
-  const copies =
-    series.side === "gpu"
-      ? ` Uploading ${formatBytes(shape.input)} takes ${formatSeconds(row.upload)}, and downloading ` +
-        `${formatBytes(shape.output)} takes ${formatSeconds(row.download)}.`
-      : "";
-  return [
-    `${name} (${series.source}).`,
+  return (
     ` It does ${formatFlops(shape.flops)} on ${formatBytes(shape.nbytes)}, or ${figure(shape.intensity)} a byte: ` +
-      `${limit}. It takes ${formatSeconds(row.compute)} at ${figure(row.speed / 1e9)} GFLOP/s, ${reached}.${copies}`,
-  ];
+    `${limit}. It computes at ${figure(row.speed / 1e9)} GFLOP/s, ${reached}.`
+  );
 }

@@ -29,6 +29,9 @@ class ProfileView(View):
     resident = traitlets.Bool(False, help="The operands are already on the device.").tag(sync=True)
     card = traitlets.Unicode("", help="A key of CARDS; empty for the profile's own GPU.").tag(sync=True)
     row = traitlets.Int(0, help="The selected row, as an index into profile.rows.").tag(sync=True)
+    tab = traitlets.Enum(("speed", "roofline", "table"), "speed", help="Which charts are shown.").tag(
+        sync=True
+    )
     explain = traitlets.Bool(False, help="Open the explainer of the selected row.").tag(sync=True)
 
     def __init__(self, profile: GemmProfile, **options: Any) -> None:

@@ -43,8 +43,9 @@ export function logarithmic(low, high, base = 10) {
     share: (value) => powers.share(log(value)),
     value: (share) => base ** powers.value(share),
     ticks(most) {
-      const found = powers.ticks(most).map((power) => base ** power);
-      return found.length > 1 || high / low > base ** 2 ? found : linear(low, high).ticks(most);
+      const all = powers.ticks(1000).map((power) => base ** power);
+      const every = Math.ceil(all.length / (most + 1));
+      return all.length > 1 ? all.filter((_, i) => i % every === 0) : linear(low, high).ticks(most);
     },
   };
 }
@@ -63,7 +64,7 @@ export function sizeOf(element) {
  * @param {Axis | null} up null for rows that the caller labels
  * @param {number} [margin] on the left, in em
  */
-export function axes(name, { width, height, em }, across, up, margin = 4) {
+export function axes(name, { width, height, em }, across, up, margin = 4.2) {
   const { labels = true } = across;
   const [left, right, top] = [margin * em, width - 1.5 * em, (up?.title ? 1.7 : 0.5) * em];
   const bottom = height - (!labels ? 0.5 : across.title ? 2.8 : 1.5) * em;
@@ -75,7 +76,7 @@ export function axes(name, { width, height, em }, across, up, margin = 4) {
   const text = (words, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, words);
 
   const longest = Math.max(...across.scale.ticks(8).map((tick) => label(across, tick).length), 3);
-  const columns = across.scale.ticks(Math.max(2, (right - left) / ((2 + 0.55 * longest) * em)));
+  const columns = across.scale.ticks(Math.max(2, (right - left) / ((2.2 + 0.55 * longest) * em)));
   const rows = up?.scale.ticks(Math.max(2, (bottom - top) / (2 * em))) ?? [];
   const grid = [
     ...columns.map((tick) => `M${x(tick)} ${top}V${bottom}`),

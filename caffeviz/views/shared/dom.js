@@ -163,5 +163,16 @@ export function onKeys(element, actions) {
   });
 }
 
+/** Scroll a box, and not the page, until a part of it shows. @param {Element} box @param {Element | null} part */
+export function reveal(box, part) {
+  if (!part) return;
+  const [outer, inner] = [box.getBoundingClientRect(), part.getBoundingClientRect()];
+  const top = outer.top + (box.querySelector("thead")?.offsetHeight ?? 0);
+  if (inner.top < top || inner.bottom > outer.bottom)
+    box.scrollTop += inner.top - top - (outer.bottom - top) / 3;
+  if (inner.width < outer.width && (inner.left < outer.left || inner.right > outer.right))
+    box.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
+}
+
 /** Whether the reader asks for no animation. CSS animations are stopped already; scripts ask here. */
 export const reducedMotion = () => matchMedia("(prefers-reduced-motion: reduce)").matches;

@@ -19,17 +19,24 @@ Panel = dict[str, Any]
 
 
 def series(name: str, x: ArrayLike, y: ArrayLike, colour: int = 0, marked: bool = False) -> Series:
-    """A curve. A long one has the mean, lowest and highest of each ``every`` values, so no spike is lost."""
+    """A curve. A long one has the mean, lowest and highest of a few values at a time, so no spike is lost."""
     x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
     every = max(1, -(-len(x) // MOST_POINTS))
-    curve = {"name": name, "colour": colour % len(SERIES), "marked": marked, "every": every, "x": x, "y": y}
+    curve = {"name": name, "colour": colour % len(SERIES), "marked": marked, "x": x, "y": y}
     if every > 1:
         starts = np.arange(0, len(x), every)
         sizes = np.diff(starts, append=len(x))
         with np.errstate(all="ignore"):
             curve |= {"x": x[starts + sizes - 1], "y": np.add.reduceat(y, starts) / sizes}
-        curve |= {"low": np.fmin.reduceat(y, starts), "high": np.fmax.reduceat(y, starts)}
+        curve |= {"counts": sizes, "low": np.fmin.reduceat(y, starts), "high": np.fmax.reduceat(y, starts)}
     return curve
+
+
+def point_text(curve: Series, index: int, unit: str) -> str:
+    """Such as "0.693 at 0"."""
+    count = curve["counts"][index] if "counts" in curve else 1
+    where = f"as the mean of {count:,} up to" if count > 1 else "at"
+    return f"{curve['y'][index]:{'.1%' if unit else '.3g'}} {where} {curve['x'][index]:,.0f}"
 
 
 def panel(title: str, curves: Sequence[Series], height: int, unit: str = "") -> Panel:

@@ -13,7 +13,8 @@ from caffeviz.net.solver_options import POLICIES, learning_rate
 from caffeviz.proto import SolverParameter
 from caffeviz.text import printable
 from caffeviz.views.base import View
-from caffeviz.views.net.opener import skipped_lines
+from caffeviz.views.net.base import skipped_lines
+from caffeviz.views.paths import without_folders
 from caffeviz.views.training import curves
 
 if TYPE_CHECKING:
@@ -44,7 +45,11 @@ class ScheduleView(View):
     def __init__(self, param: Any, *, skipped: Sequence[object] = (), **options: Any) -> None:
         param = upgrade_solver(SolverParameter.FromString(param.SerializeToString()))
         end, policy = param.max_iter if param.max_iter > 0 else 1000, printable(param.lr_policy)
-        x = np.unique(np.linspace(0, end - 1, curves.MOST_POINTS).astype(int)).tolist() * (policy in POLICIES)
+        x = (
+            np.unique(np.linspace(0, end - 1, curves.MOST_POINTS).astype(int)).tolist()
+            if policy in POLICIES
+            else []
+        )
         rates = [_rate(param, iteration) for iteration in x]
         if not x:
             summary = f"Stock Caffe has no lr_policy {policy!r}, so the learning rate cannot be drawn."
@@ -68,6 +73,9 @@ class ScheduleView(View):
         payload = self.payload
         lines = [f"{payload['name']}: {payload['detail']}", *payload["notes"], payload["settings"]]
         return "\n".join(lines + skipped_lines(payload["skipped"]))
+
+    def saved_payload(self) -> Any:
+        return self.payload | {"settings": without_folders(self.payload["settings"])}
 
     def draw(self, figure: "Figure") -> None:
         title = ". ".join(self.text().splitlines()[:2])

@@ -169,12 +169,8 @@ class TrainingView(View):
         lines = [f"{payload['name']}: {payload['detail']}"]
         for panel in payload["panels"]:
             for curve in filter(lambda curve: len(curve["x"]), panel["series"]):
-                ends = (
-                    f"{curve['y'][i]:{'.1%' if panel['unit'] else '.3g'}} at {curve['x'][i]:,.0f}"
-                    for i in (0, -1)
-                )
-                means = f" (means of {curve['every']:,})" * (curve["every"] > 1)
-                lines.append(f"  {curve['name']}: {', then '.join(dict.fromkeys(ends))}{means}")
+                ends = dict.fromkeys(curves.point_text(curve, i, panel["unit"]) for i in (0, -1))
+                lines.append(f"  {curve['name']}: {', then '.join(ends)}")
         return "\n".join(lines + payload["notes"] + payload["warnings"])
 
     def draw(self, figure: "Figure") -> None:

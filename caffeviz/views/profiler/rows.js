@@ -23,7 +23,7 @@ import { formatCount, formatNumber } from "../shared/format.js";
  * @property {Roof} roof
  * @property {number} share of what the roof allows this shape
  *
- * @typedef {object} Scene
+ * @typedef {object} Shown
  * @property {Row[]} all
  * @property {Row[]} rows those of the chosen family, as are `series` and `roofs`
  * @property {Series[]} series
@@ -32,8 +32,8 @@ import { formatCount, formatNumber } from "../shared/format.js";
  * @property {boolean} resident
  */
 
-/** @param {any} payload @param {string} card @param {boolean} resident @param {number} family or -1 @returns {Scene} */
-export function buildScene(payload, card, resident, family) {
+/** @param {any} payload @param {string} card @param {boolean} resident @param {number} family or -1 @returns {Shown} */
+export function chosenRows(payload, card, resident, family) {
   const variant = payload.variants.find((/** @type {any} */ each) => each.key === card);
   /** @type {Row[]} */
   const all = [];
@@ -74,7 +74,7 @@ export const ridge = (roof) => roof.flops / roof.bandwidth;
 export const tone = (side) => (side === "cpu" ? "cv-host" : "cv-device");
 
 /** @param {Shape} shape */
-export const sizeOf = ({ m, n, k }) => `${m} × ${n} × ${k}`;
+export const sizeText = ({ m, n, k }) => `${m} × ${n} × ${k}`;
 
 /** Three digits, in thousands where there are any. @param {number} x */
 export const figure = (x) => (x >= 999.5 ? formatCount(Number(x.toPrecision(3))) : formatNumber(x, 3));

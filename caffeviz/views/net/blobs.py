@@ -32,7 +32,7 @@ def entry(name: str, shape: Any, itemsize: int = 4) -> Entry:
     return {"name": name, "shape": shape, "count": count, "bytes": count and count * itemsize}
 
 
-class Shelf:
+class ListedBlobs:
     """Blobs, held weakly, and BlobProtos, by the ``key`` of their entries."""
 
     def __init__(self) -> None:

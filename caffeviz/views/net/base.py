@@ -7,7 +7,7 @@ from typing import Any
 import traitlets
 
 from caffeviz.views.base import View
-from caffeviz.views.net.shelf import Shelf
+from caffeviz.views.net.blobs import ListedBlobs
 
 
 def check_name(name: Any, names: Collection[str], noun: str) -> str | None:
@@ -23,26 +23,26 @@ def skipped_lines(skipped: Sequence[object]) -> list[str]:
     return [heading, *(f"  {field}" for field in skipped)] if skipped else []
 
 
-class Opener(View):
-    """A view with a ``Shelf`` of blobs, of which the one named by ``blob`` is open in the viewer."""
+class ListingView(View):
+    """A view with a ``ListedBlobs`` of blobs, of which the one named by ``blob`` is open in the viewer."""
 
-    _shelf: Shelf
+    _listed: ListedBlobs
     blob = traitlets.Unicode(None, allow_none=True).tag(sync=True)
 
     def __init__(self, payload: dict[str, Any], **options: Any) -> None:
-        if (key := check_name(options.get("blob"), self._shelf.keys, "blob with values named")) is not None:
-            payload = payload | {"opened": [(key, self._shelf.open(key))]}
+        if (key := check_name(options.get("blob"), self._listed.keys, "blob with values named")) is not None:
+            payload = payload | {"opened": [(key, self._listed.open(key))]}
         super().__init__(payload, **options)
 
     @traitlets.validate("blob")
     def _check_blob(self, proposal: Any) -> str | None:
-        return check_name(proposal.value, self._shelf.keys, "blob with values named")
+        return check_name(proposal.value, self._listed.keys, "blob with values named")
 
     def saved_payload(self) -> Any:
-        return self.payload | {"opened": self._shelf.saved()}
+        return self.payload | {"opened": self._listed.saved()}
 
     def answer_blob(self, key: str) -> dict[str, Any]:
-        return self._shelf.open(key)
+        return self._listed.open(key)
 
     def answer_page(self, key: str, args: dict[str, Any]) -> dict[str, Any]:
-        return self._shelf.page(key, args)
+        return self._listed.page(key, args)
