@@ -68,7 +68,6 @@ class View(anywidget.AnyWidget):
     formats: ClassVar[tuple[str, ...]] = (".html", ".png", ".svg")  # Add ".gif" along with `animation`.
 
     loaded: Any = None  # What show(path) read, which nothing else would keep alive.
-    _loaded_bytes = 0
 
     projector = traitlets.Bool(False, help="Fill the window, in large type.").tag(sync=True)
     _payload = traitlets.Bytes().tag(sync=True)
@@ -114,7 +113,7 @@ class View(anywidget.AnyWidget):
 
     def held_bytes(self) -> int:
         """About how much memory the view keeps. A view that holds more than its payload adds that."""
-        return 50_000 + 2 * len(self._payload) + self._loaded_bytes
+        return 50_000 + 2 * len(self._payload)
 
     def release(self) -> None:
         """Give up any copies that the view can do without; see ``budget``."""
@@ -128,8 +127,8 @@ class View(anywidget.AnyWidget):
 
     def keep(self, loaded: Any, nbytes: int) -> None:
         """Keep alive what was read from a file for this view."""
-        self.loaded, self._loaded_bytes = loaded, nbytes
-        budget.count(self)
+        self.loaded = loaded
+        budget.count(self, nbytes)
 
     def close(self) -> None:
         """End the widget. In JupyterLab its picture takes its place."""

@@ -14,10 +14,13 @@ _SPARED = 3  # The newest views stay as they are.
 _held: dict["View", int] = {}  # The bytes of each open view, the oldest first.
 
 
-def count(view: "View") -> None:
-    """Note what a view holds now. Past the bound, old views give up their copies, and then are closed."""
+def count(view: "View", least: int = 0) -> None:
+    """Note what a view holds now, or ``least`` if that is more.
+
+    Past the bound, old views give up their copies, and then are closed.
+    """
     _held.pop(view, None)
-    _held[view] = view.held_bytes()
+    _held[view] = max(least, view.held_bytes())
     if _held[view] > LARGE:
         for old in [each for each, size in _held.items() if size > LARGE][:-MOST_LARGE]:
             old.close()
@@ -25,10 +28,11 @@ def count(view: "View") -> None:
     others = [each for each, size in _held.items() if size <= LARGE]
     excess = sum(map(_held.__getitem__, others)) - MOST_BYTES
     for old in others[:-_SPARED] if excess > 0 else ():
-        before = _held[old]
+        before = old.held_bytes()
         old.release()
-        _held[old] = old.held_bytes()
-        if (excess := excess - before + _held[old]) <= 0:
+        freed = before - old.held_bytes()
+        _held[old] -= freed
+        if (excess := excess - freed) <= 0:
             return
     for old in sorted(others[:-_SPARED], key=lambda each: _held[each] < _SMALL) if excess > 0 else ():
         excess -= _held[old]

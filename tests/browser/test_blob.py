@@ -68,7 +68,7 @@ def test_both_sides_and_their_difference(place):
     expect(view).to_contain_text("The host's copy is stale")
     choose(view, "Compare")
     expect(view.locator("canvas")).to_have_count(3)
-    expect(view).to_contain_text("1 of 12 shown differ")
+    expect(view).to_contain_text("1 of 12 differ")
     expect(readout(view)).to_contain_text("host 1 device 5 difference -4")
     choose(view, "diff")
     expect(view).to_contain_text("Nothing is allocated yet")
@@ -202,3 +202,21 @@ def test_the_value_under_the_pointer_is_at_that_index(lab, shape):
             for index, offset, values in (match.groups() for match in found if match):
                 assert np.ravel_multi_index([int(i) for i in index.split(",")], shape) == int(offset)
                 assert offset in values.split()
+
+
+def test_a_difference_in_any_colour_is_read_out(saved):
+    view = saved.show(
+        "x = Blob.from_array(np.ones((3, 8, 8))); x.mutable_gpu_data()[2, 4, 4] = 5\n"
+        "view = show(x, side='both', selection=(0, 4, 4))"
+    )
+    expect(readout(view)).to_contain_text("difference B 0 G 0 R -4")
+
+
+def test_a_difference_that_sampling_steps_over_is_counted_and_reached(lab):
+    view = lab.show(
+        "x = Blob.from_array(np.full((1500, 1500), 0.5)); x.mutable_gpu_data()[751, 1:] = 5\n"
+        "view = show(x, side='both')"
+    )
+    expect(view).to_contain_text("1,499 of 2,250,000 differ")
+    view.get_by_role("button", name="Go to the first").click()
+    expect(readout(view)).to_contain_text("[751, 1] offset 751·1500 + 1 = 1126501 host 0.5 device 5")

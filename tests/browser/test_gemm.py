@@ -54,7 +54,7 @@ def test_keys_and_fields(place):
         expect(view.locator(".cv-gm-sum")).to_contain_text(f"C[{offset}]")
     for label, typed in [("N", "2"), ("K", "-3"), ("Row", "99")]:
         view.get_by_label(label, exact=True).fill(typed)
-        place.page.keyboard.press("Tab")
+        place.page.keyboard.press("Tab" if label == "N" else "Enter")
     expect(view.locator(".cv-gm-sum")).to_have_text(formula(Gemm(3, 2, 1), 2, 1))
     if place.live:
         place.expect_value("view.gemm", Gemm(3, 2, 1))
@@ -72,9 +72,7 @@ def test_large_matrices_are_to_scale(saved):
     )
     unit = a[0] / 64
     assert [size / unit for size in (*a, *b, *c)] == pytest.approx([64, 784, 784, 500, 64, 500], rel=1e-4)
-    expect(view.locator("[data-buffer=A]")).to_contain_text(
-        "784 values from offset 32, 64 apart (112 of them"
-    )
+    expect(view.locator("[data-buffer=A]")).to_contain_text("784 values from offset 32, 64 apart (112 marked")
 
 
 def test_the_largest_sizes_keep_exact_offsets(saved):

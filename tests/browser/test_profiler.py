@@ -24,6 +24,10 @@ def region(view, name):
     return view.get_by_role("region", name=name)
 
 
+def choose(view, name):
+    view.get_by_role("radio", name=name).click()
+
+
 def test_the_switch_moves_the_crossover(place, view):
     mark, bars = view.locator(".cv-pf-crossover path"), region(view, "One call")
     expect(view.locator(".cv-pf-crossover")).to_have_text(f"crossover, n ≈ {PROFILE.crossover()}")
@@ -45,6 +49,7 @@ def test_the_switch_moves_the_crossover(place, view):
 
     view.get_by_label("GPU", exact=True).select_option(label="Tesla K40 (modelled)")
     expect(view).to_contain_text("modelled from the published figures of Tesla K40")
+    choose(view, "Roofline")
     expect(region(view, "Roofline")).to_contain_text("GPU (modelled): 3,220 GFLOP/s")
     for line in view.locator("tr, .cv-pf-bar").filter(has_text="GPU").all():
         expect(line).to_contain_text("modelled")
@@ -54,7 +59,9 @@ def test_the_switch_moves_the_crossover(place, view):
 
 def test_roofline_and_sorted_table_are_linked(place, view):
     roofline, lines = region(view, "Roofline"), view.locator("tbody tr")
+    choose(view, "Roofline")
     roofline.locator("[data-row='5']").click()
+    choose(view, "Table")
     expect(view.locator("tr[data-row='5']")).to_have_class(SELECTED)
     expect(view.locator(".cv-pf-detail")).to_contain_text("256 × 256 × 256, NN, float32, GPU (modelled)")
 
@@ -63,6 +70,7 @@ def test_roofline_and_sorted_table_are_linked(place, view):
         view.get_by_role("button", name="GFLOP/s").click()
         assert [int(line.get_attribute("data-row")) for line in lines.all()] == order
     lines.first.click()
+    choose(view, "Roofline")
     expect(roofline.locator(f"[data-row='{order[0]}']")).to_have_class(SELECTED)
     for key in ("PageDown", "ArrowDown", "PageDown", "PageUp"):
         place.page.keyboard.press(key)
@@ -74,13 +82,12 @@ def test_roofline_and_sorted_table_are_linked(place, view):
 
 
 def test_the_explainer_follows_the_selection(place, view):
-    view.get_by_text("Inside this gemm").click()
-    view.locator("tr[data-row='0']").click()
+    region(view, "One call").locator("[data-row='0']").click()
+    choose(view, "Inside this gemm")
     expect(view.locator(".cv-gm-sum")).to_contain_text("C[136] = sum of A[128 + p] × B[8 + 16p]")
     view.get_by_role("img", name="Caffe, row-major").press("ArrowDown")
     expect(view.locator(".cv-gm-sum")).to_contain_text("C[152]")
     expect(view.locator("tr[data-row='0']")).to_have_class(SELECTED)
-    view.get_by_role("button", name="Operands already on the device").click()
     view.get_by_role("button", name="Projector").click()
     place.theme("dark")
     expect(view.locator(".cv-gm-sum")).to_contain_text("C[152]")
@@ -127,3 +134,12 @@ def test_one_side_and_one_size(saved, side):
     expect(view.locator("tbody tr")).to_have_count(1)
     expect(view.get_by_role("button", name="Operands")).to_have_count(int(side == "gpu"))
     assert not re.search("NaN|undefined|Infinity", view.inner_html())
+
+
+def test_the_sentence_gives_the_speed_that_the_chart_shows(saved):
+    PROFILE.save(path := saved.folder / "profile.json")
+    view, row = saved.show(f"view = show({str(path)!r}, row=5)"), PROFILE.rows[5]
+    for tab, seconds in [("Speed", row.seconds(resident=False)), ("Roofline", row.seconds())]:
+        choose(view, tab)
+        (speed,) = re.findall(r"([\d,.]+) GFLOP/s", view.locator(".cv-pf-detail").text_content())
+        assert float(speed.replace(",", "")) == pytest.approx(row.gemm.flops / seconds / 1e9, rel=0.006)

@@ -33,6 +33,14 @@ def test_reading_the_curves(place):
     expect(readings.first).to_contain_text("at 4")
 
 
+def test_a_last_point_of_one_value_is_no_mean(saved):
+    view = saved.show(
+        f"{SOLVERS}\nsolver = tiny_solver()\nfor i in range(501): solver.history.add(i, i, 1)\nview = show(solver)"
+    )
+    expect(view.locator(".cvt-reading").first).to_have_text("training loss 500 at 500")
+    assert "0.5 as the mean of 2 up to 1, then 500 at 500" in repr(saved.names["view"])
+
+
 def test_it_updates_while_the_solver_runs(lab):
     view = lab.show(f"{SOLVERS}\nsolver = tiny_solver()\nview = show(solver)")
     expect(view).to_contain_text("Nothing is trained yet")

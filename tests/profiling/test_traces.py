@@ -78,3 +78,18 @@ def test_a_trace_without_gemms_is_refused():
         profile_gemm(trace)
     with pytest.raises(ValueError, match="their own dtype"):
         profile_gemm(two_layers("cpu"), dtype="float64")
+
+
+def test_times_that_a_gpu_recorded_are_not_given_to_a_modelled_card():
+    trace = two_layers("gpu")
+    trace.device = "cuda"
+    profile = profile_gemm(trace, card="T4")
+    assert "measured on the trace's GPU" in repr(profile)
+    other = profile.with_card("K40")
+    assert other.cost(other.uses[0]) == (3 * other.select(side="gpu")[0].seconds(), "modelled")
+
+
+def test_a_profile_in_which_nothing_ran_says_so():
+    assert repr(profile_gemm(8, sides="gpu", card="T4")).startswith(
+        "gemm profile: 1 shape, modelled without a run"
+    )

@@ -15,6 +15,7 @@ from PIL import Image
 
 from caffeviz import Blob, SyncedMemory
 from caffeviz.views import palette, view_of
+from caffeviz.views.drawing import Pixels
 
 
 def colours(png):
@@ -64,8 +65,29 @@ def test_odd_blobs_say_what_they_are(tmp_path, make, words):
 
 
 def test_colours_are_centred_on_zero_and_mark_nan():
-    drawn = colours(view_of(np.array([0, 4, np.nan])).picture())
-    assert {palette.rgb("map-3"), palette.rgb("map-6"), palette.rgb("series-2"), (255, 255, 255)} <= drawn
+    view = view_of(np.array([-2, 0, 4, np.nan]))
+    tile = next(item for item in view.drawing(True).items if isinstance(item, Pixels))
+    image = Image.open(io.BytesIO(view.picture())).convert("RGB")
+    cells = [image.getpixel((tile.x + tile.width * i // 4 + 2, tile.y + 2)) for i in range(4)]
+    assert cells[1:] == [palette.rgb(token) for token in ("map-3", "map-6", "series-2")]
+    assert cells[0] == pytest.approx(np.mean([palette.rgb("map-1"), palette.rgb("map-2")], axis=0), abs=1)
+
+
+def test_masked_values_are_not_shown_as_data():
+    view = view_of(np.ma.array([1, 2, -9999], mask=[0, 0, 1]))
+    assert "NaN for what is masked" in repr(view) and "min 1, max 2" in repr(view)
+    np.testing.assert_array_equal(view.saved_payload()["block"]["buffers"][0], [1, 2, np.nan])
+
+
+@given(st.sets(st.integers(0, 299_999), max_size=4))
+@settings(max_examples=12)
+def test_differences_are_counted_over_the_whole_blob(offsets):
+    blob = Blob.from_array(np.resize([1, np.nan], 300_000))
+    device = blob.mutable_gpu_data()
+    for offset in offsets:
+        device[offset] = 2
+    found = view_of(blob).payload["fields"]["data"]["difference"]
+    assert found == ({"count": len(offsets), "first": min(offsets)} if offsets else None)
 
 
 @pytest.mark.parametrize(("bgr", "colour"), [(True, (0, 0, 255)), (False, (255, 0, 0))])

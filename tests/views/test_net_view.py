@@ -251,3 +251,43 @@ def test_a_graph_opens_on_the_first_layer_that_learns(tmp_path):
         (None, None),
         (None, None),
     ]
+
+
+def test_the_chosen_layer_and_the_open_blob_belong_together(lenet):
+    view = show(lenet)
+    view.selection = "conv2"
+    assert view.blob == "conv2.weights"
+    view.blob = "pool1"  # Its bottom.
+    assert view.selection == "conv2"
+    view.blob = "ip1.bias"
+    assert (view.selection, view.blob) == ("ip1", "ip1.bias")
+    assert show(lenet, selection="pool2").blob == "pool2"
+
+
+def test_activations_are_not_taken_for_filters():
+    net = Net(
+        param('layer { name: "x" type: "Input" top: "x" input_param { shape { dim: [64, 50, 5, 5] } } }'),
+        TEST,
+    )
+    opened = show(net).answer_blob("x")
+    assert opened["settings"]["arrange"] == "channels"
+    assert {name for layout in opened["layouts"].values() for name in layout["names"][:2]} == {
+        "item",
+        "channel",
+    }
+
+
+def test_a_shape_that_may_hang_on_a_skipped_field_is_unknown(tmp_path):
+    (path := tmp_path / "fork.prototxt").write_text(BRANCHED.replace("bias_term", "halve: 2 bias_term", 1))
+    view = show(path)
+    assert (blobs(view)["a"]["shape"], blobs(view)["b"]["shape"]) == (None, (2, 5))
+    assert "on a skipped field" in repr(view)
+
+
+@pytest.mark.parametrize(
+    "layer", ['layers { name: "w" type: WARP }', 'layers { layer { name: "w" type: "WARP" } }']
+)
+def test_a_forks_layer_keeps_its_type_in_an_old_format(tmp_path, layer):
+    (path := tmp_path / "fork.prototxt").write_text(layer)
+    show(path).save(tmp_path / "fork.svg")
+    assert "WARP (!)" in (tmp_path / "fork.svg").read_text(encoding="utf-8")

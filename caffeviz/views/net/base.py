@@ -6,6 +6,7 @@ from typing import Any
 
 import traitlets
 
+from caffeviz.text import counted
 from caffeviz.views.base import View
 from caffeviz.views.net.blobs import ListedBlobs
 
@@ -19,12 +20,12 @@ def check_name(name: Any, names: Collection[str], noun: str) -> str | None:
 
 def skipped_lines(skipped: Sequence[object]) -> list[str]:
     """The unknown fields that a file held, for a text form."""
-    heading = f"Skipped {len(skipped):,} field{'s' * (len(skipped) > 1)} that stock Caffe lacks:"
+    heading = f"Skipped {counted(len(skipped), 'field')} that stock Caffe lacks:"
     return [heading, *(f"  {field}" for field in skipped)] if skipped else []
 
 
 class ListingView(View):
-    """A view with a ``ListedBlobs`` of blobs, of which the one named by ``blob`` is open in the viewer."""
+    """A view that lists blobs, of which the one named by ``blob`` is open in the viewer."""
 
     _listed: ListedBlobs
     blob = traitlets.Unicode(None, allow_none=True).tag(sync=True)
@@ -37,6 +38,12 @@ class ListingView(View):
     @traitlets.validate("blob")
     def _check_blob(self, proposal: Any) -> str | None:
         return check_name(proposal.value, self._listed.keys, "blob with values named")
+
+    def held_bytes(self) -> int:
+        return super().held_bytes() + self._listed.held_bytes()
+
+    def release(self) -> None:
+        self._listed.release()
 
     def saved_payload(self) -> Any:
         return self.payload | {"opened": self._listed.saved()}

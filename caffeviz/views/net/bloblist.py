@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from caffeviz.io import format_proto
 from caffeviz.io.protos import naming
-from caffeviz.text import format_bytes, printable
-from caffeviz.views.blob import picture
+from caffeviz.proto import SolverState
+from caffeviz.text import counted, format_bytes
+from caffeviz.views.drawing import Drawing
 from caffeviz.views.net import table
 from caffeviz.views.net.base import ListingView, skipped_lines
 from caffeviz.views.net.blobs import ListedBlobs
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from caffeviz.views.paths import without_folders
 
 
 class BlobListView(ListingView):
@@ -33,10 +33,13 @@ class BlobListView(ListingView):
             with naming(name := f"{field}[{i}]"):
                 blobs.append(self._listed.add_proto(name, proto))
         size = format_bytes(sum(blob["bytes"] for blob in blobs))
-        facts = [f"{len(blobs):,} blob{'s' * (len(blobs) != 1)} ({size})"]
+        facts = [f"{counted(len(blobs), 'blob')} ({size})"]
         if kind == "SolverState":
             facts[:0] = [f"iteration {message.iter:,}", f"current_step {message.current_step}"]
-            notes += [f"The weights are in {printable(message.learned_net)}"] * bool(message.learned_net)
+            if message.learned_net:
+                notes.append(
+                    f"The weights are in {format_proto(SolverState(learned_net=message.learned_net)).strip()}"
+                )
             notes.append(
                 "The history is what the solver keeps for each parameter in turn: for SGD, its momentum."
             )
@@ -52,8 +55,8 @@ class BlobListView(ListingView):
         heading, rows = self._parts()
         return "\n".join(heading + table.as_text(rows) + skipped_lines(self.payload["skipped"]))
 
-    def draw(self, figure: "Figure") -> None:
-        picture.draw(table.scene_of(*self._parts(), 900), figure)
+    def drawing(self, small: bool) -> Drawing:
+        return table.table_drawing(*self._parts(), small)
 
-    def picture(self) -> bytes:
-        return picture.picture(table.scene_of(*self._parts(), 40))
+    def saved_payload(self) -> Any:
+        return super().saved_payload() | {"notes": list(map(without_folders, self.payload["notes"]))}

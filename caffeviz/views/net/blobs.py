@@ -36,7 +36,7 @@ class ListedBlobs:
     """Blobs, held weakly, and BlobProtos, by the ``key`` of their entries."""
 
     def __init__(self) -> None:
-        self._things: dict[str, tuple[Any, str]] = {}
+        self._things: dict[str, tuple[Any, bool]] = {}  # Each with whether it is a parameter.
         self._sizes: dict[str, int] = {}
         self._kept: dict[str, BlobSource] = {}
         self._room = KEPT_BYTES
@@ -48,7 +48,7 @@ class ListedBlobs:
 
     def _add(self, about: Entry, thing: Any, is_param: bool, copies: int) -> Entry:
         key = unique(about["name"], self._things)
-        self._things[key] = thing, "filters" if is_param else "auto"
+        self._things[key] = thing, is_param
         self._sizes[key] = about["bytes"] * copies
         return about | {"key": key}
 
@@ -78,13 +78,22 @@ class ListedBlobs:
         }
         return self._add(about, proto, True, 1 if diff is None else 2)
 
+    def held_bytes(self) -> int:
+        """Of the protos and of the copies."""
+        protos = (key for key, (thing, _) in self._things.items() if not isinstance(thing, weakref.ref))
+        sources = [*self._kept.values(), *([self._open[1]] if self._open else [])]
+        return sum(map(self._sizes.__getitem__, protos)) + sum(source.held_bytes() for source in sources)
+
+    def release(self) -> None:
+        self._kept, self._open = {}, None
+
     def _look(self, key: str) -> BlobSource:
-        thing, layout = self._things[key]
+        thing, is_param = self._things[key]
         if isinstance(thing, weakref.ref) and (thing := thing()) is None:
             if key in self._kept:
                 return self._kept[key]
             raise LookupError(f"The net no longer exists, so {key} is gone. Keep the net in a variable.")
-        return BlobSource(thing, key, layout)
+        return BlobSource(thing, key, weights=is_param)
 
     def open(self, key: str) -> dict[str, Any]:
         """What ``mountBlob`` takes, for the blob as it is now."""

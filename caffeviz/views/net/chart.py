@@ -8,7 +8,7 @@ from caffeviz.io import format_proto, upgrade_net
 from caffeviz.io.protos import naming
 from caffeviz.net import LayerOutline, Net, filter_net, outline
 from caffeviz.proto import LayerParameter, NetParameter
-from caffeviz.text import clip, format_bytes, printable
+from caffeviz.text import clip, counted, format_bytes, printable
 from caffeviz.views.net.blobs import Entry, ListedBlobs, entry, unique
 from caffeviz.views.net.layout import WIDTH, Link, lay_out
 
@@ -151,17 +151,16 @@ def _graph(layers: list[dict[str, Any]], blobs: list[Entry]) -> Chart:
 def _amount(blobs: Iterable[Entry], measure: str) -> tuple[str, int]:
     """The sum of what is known, and words that say so if that is not all."""
     values = [blob[measure] for blob in blobs]
-    return "at least " * (None in values), sum(filter(None, values))
+    return "at least " if None in values else "", sum(filter(None, values))
 
 
 def _facts(chart: Chart, params: Iterable[Entry], is_whole: bool = True) -> list[str]:
     layers, params = chart["layers"], list(params)
     (least, count), (_, size) = _amount(params, "count"), _amount(params, "bytes")
-    least = least or "at least " * (not is_whole)
+    least = least if is_whole else "at least "
     splits = sum(layer["type"] == "Split" for layer in layers)
-    among = f" ({splits:,} Split{'s' * (splits > 1)} among them)" * bool(splits)
-    facts = [f"{len(layers):,} layer{'s' * (len(layers) != 1)}{among}"]
-    return facts + [f"{least}{count:,} parameters ({format_bytes(size)})"] * bool(count)
+    facts = [counted(len(layers), "layer") + (f" ({counted(splits, 'Split')} among them)" if splits else "")]
+    return [*facts, f"{least}{count:,} parameters ({format_bytes(size)})"] if count else facts
 
 
 def chart_of_net(net: Net, listed: ListedBlobs) -> Chart:
@@ -210,19 +209,27 @@ def _chart_of_phase(
     least, size = _amount((blobs[blob] for blob in tops), "bytes")
     is_whole = bool(weights) or not any(None in layer.top_shapes for layer in outlines)
     facts = _facts(chart, distinct.values(), is_whole)
-    facts += [f"{format_bytes(size)} of outputs in a forward pass"] * (not least and size > 0)
+    if size and not least:
+        facts.append(f"{format_bytes(size)} of outputs in a forward pass")
 
     notes = []
     if failing := [layer["type"] or "no type" for layer in layers if layer["problem"]]:
         kinds = ", ".join(dict.fromkeys(failing))
         notes.append(f"caffeviz cannot run {len(failing):,} of the layers ({kinds}).")
     if least:
-        notes.append("A size shown as ? depends on the data, or on a layer that caffeviz cannot run.")
+        fields = "on a skipped field, " if state.get("skipped") else ""
+        notes.append(
+            f"A size shown as ? depends on the data, {fields}or on a layer that caffeviz cannot run."
+        )
     return chart | {"phase": phase, "facts": facts, "notes": notes}
 
 
 def charts_of_param(
-    param: Any, listed: ListedBlobs, stages: Iterable[str] = (), level: int | None = None
+    param: Any,
+    listed: ListedBlobs,
+    stages: Iterable[str] = (),
+    level: int | None = None,
+    skipped: Sequence[Any] = (),
 ) -> list[Chart]:
     """One chart, or one for each phase where they differ, the likelier first. Stored weights are not copied."""
     if not isinstance(param, NetParameter):  # Another package's message.
@@ -237,7 +244,7 @@ def charts_of_param(
         for layer in param.layer:
             weights.setdefault(layer.name, []).append(layer.blobs)
             bare.layer.append(_without(layer, "blobs", "include", "exclude"))
-        return [_chart_of_phase(bare, "", weights, listed)]
+        return [_chart_of_phase(bare, "", weights, listed, skipped=skipped)]
 
     stages = [stages] if isinstance(stages, str) else list(stages)
     train, test = (filter_net(param, phase, stages, level).layer for phase in PHASES)
@@ -246,7 +253,10 @@ def charts_of_param(
         for phase, ours, others in zip(PHASES, (train, test), (test, train), strict=True)
     }
     phases = PHASES if own["TRAIN"] else PHASES[::-1] if own["TEST"] else [""]
-    charts = [_chart_of_phase(param, phase, weights, listed, stages=stages, level=level) for phase in phases]
+    charts = [
+        _chart_of_phase(param, phase, weights, listed, stages=stages, level=level, skipped=skipped)
+        for phase in phases
+    ]
     for chart, other in zip(charts, phases[::-1], strict=True):
         if names := ", ".join(printable(layer.name) for layer in own.get(other, ())):
             chart["notes"].append(f"The {other} phase has layers of its own: {clip(names, 80)}.")

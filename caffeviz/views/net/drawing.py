@@ -1,27 +1,19 @@
-"""The graph, drawn with matplotlib."""
+"""The graph as a static picture."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
-
-from matplotlib.collections import PolyCollection
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path
+from typing import Any
 
 from caffeviz.text import clip
+from caffeviz.views.drawing import Box, Drawing, Item, Label, Point, Shape, fitted
+from caffeviz.views.fonts import width_of
 from caffeviz.views.net.chart import ROW, Chart
 from caffeviz.views.net.layout import WIDTH
-from caffeviz.views.net.table import blob_cells
-from caffeviz.views.palette import COLOURS
+from caffeviz.views.net.table import blob_cells, heading_drawing, layer_kind
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-_EM = 0.135  # Inches.
-_MOST_INCHES = 160
-# The most em across and down of a notebook's picture; a larger graph gets a map beside it.
-_SMALL = (94, 72)
+_EM = 12  # Pixels.
+_SMALL = (80, 72)  # The most em across and down of a notebook's picture; a larger graph gets a map beside it.
+_MAP = 130
 _HEADS = {
     "UNINITIALIZED": ("none", "muted"),
     "HEAD_AT_CPU": ("CPU", "host"),
@@ -30,120 +22,88 @@ _HEADS = {
 }
 
 
-def _rectangle(x: float, y: float, width: float, height: float) -> list[tuple[float, float]]:
-    return [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
+def _curve(route: Sequence[Point]) -> Iterator[Point]:
+    """The points of an edge, in pixels. It leaves and reaches each point of its route downwards."""
+    yield route[0][0] * _EM, route[0][1] * _EM
+    for (x0, y0), (x1, y1) in pairwise(route):
+        for t in [1] if x0 == x1 else [step / 12 for step in range(1, 13)]:
+            across, down = t * t * (3 - 2 * t), t * (1.5 - 1.5 * t + t * t)
+            yield (x0 + across * (x1 - x0)) * _EM, (y0 + down * (y1 - y0)) * _EM
 
 
-def _shapes(axes: "Axes", chart: Chart, line: float, is_map: bool = False) -> None:
-    points, codes, arrows = [], [], []
-    for edge in chart["edges"]:
-        route = edge["route"]
-        points.append(route[0])
-        for (x0, y0), (x1, y1) in pairwise(route):
-            points += [(x0, (y0 + y1) / 2), (x1, (y0 + y1) / 2), (x1, y1)]
-        codes += [Path.MOVETO] + [Path.CURVE4] * 3 * (len(route) - 1)
-        x, y = route[-1]
-        arrows.append([(x, y), (x - 0.3, y - 0.55), (x + 0.3, y - 0.55)])
-    ink = COLOURS["line-strong"]
-    if points:
-        axes.add_artist(PathPatch(Path(points, codes), fill=False, edgecolor=ink, linewidth=line))
-    rows, fills = [], []
-    for box in () if is_map else chart["boxes"]:
-        for i, (kind, index, _) in enumerate(box["rows"]):
-            rows.append(_rectangle(box["at"][0], box["at"][1] + i * ROW, WIDTH, ROW))
-            is_failing = kind == "layer" and chart["layers"][index]["problem"]
-            fills.append(COLOURS["warn-soft" if is_failing else "accent-soft" if kind == "layer" else "bg"])
-    frames = [_rectangle(box["at"][0], box["at"][1], WIDTH, ROW * len(box["rows"])) for box in chart["boxes"]]
-    if not is_map:
-        axes.add_collection(
-            PolyCollection(rows + arrows, facecolors=fills + [ink] * len(arrows), linewidths=0)
-        )
-    axes.add_collection(
-        PolyCollection(
-            frames, facecolors=COLOURS["line"] if is_map else "none", edgecolors=ink, linewidths=line
-        )
-    )
-    axes.set_axis_off()
+def _edge(chart: Chart, edge: dict[str, Any]) -> Iterator[Item]:
+    points = tuple(_curve(edge["route"]))
+    x, y = points[-1]
+    yield Shape(points, "line-strong", 1)
+    yield Shape(((x, y), (x - 4, y - 7), (x + 4, y - 7)), "line-strong")
+    if edge["blob"] is not None:  # Its name goes on the side that the edge does not come from.
+        shift, side = (-6, "right") if edge["route"][-2][0] > x / _EM + 4 else (6, "left")
+        yield Label(x + shift, y - 8, clip(chart["blobs"][edge["blob"]]["name"], 12), align=side)
 
 
-def _words(axes: "Axes", chart: Chart, field: str, em: float, window: Sequence[float]) -> None:
-    def write(x: float, y: float, text: str, token: str = "muted", **style: Any) -> None:
-        axes.text(x, y, text, color=COLOURS[token], size=em * 72 * 0.8, va="center", clip_on=True, **style)
-
-    left, right, bottom = window
-    for box in chart["boxes"]:
-        x, top = box["at"]
-        for i, (kind, index, name) in enumerate(
-            box["rows"] if top < bottom and left < x + WIDTH and x < right else ()
-        ):
-            y, end = top + (i + 0.52) * ROW, x + WIDTH - 0.5
-            if kind in ("layer", "split"):
-                layer = chart["layers"][index]
-                about = clip(f"{layer['type']} {layer['hint']}".strip(), 22) + " (!)" * bool(layer["problem"])
-                if kind == "layer":
-                    write(
-                        x + 0.5,
-                        y,
-                        clip(name, 39 - len(about)),
-                        "text",
-                        weight="normal" if i else "bold",
-                    )
-            else:
-                blob = chart["blobs"][index]
-                shape, size, _ = blob_cells(blob)
-                about = clip(shape.replace(" ", ""), 24) + f"  {size}" * (kind == "top" and bool(size))
-                if "heads" in blob:
-                    write(end, y, *_HEADS[blob["heads"][field]], ha="right", weight="bold")
-                    end -= 2.8
-                write(
-                    x + 0.5,
-                    y,
-                    clip(name, int(2 * (end - x)) - 2 - len(about)),
-                    "text" if kind == "top" else "muted",
+def _box(chart: Chart, box: dict[str, Any], field: str) -> Iterator[Item]:
+    x, top, width, height = (_EM * n for n in (*box["at"], WIDTH, ROW))
+    for i, (kind, index, name) in enumerate(box["rows"]):
+        y, end = top + (i + 0.5) * height, x + width - 6
+        if kind in ("layer", "split"):
+            layer = chart["layers"][index]
+            about = clip(layer_kind(layer), 26)
+            if kind == "layer":
+                yield Box(
+                    x, y - height / 2, width, height, "warn-soft" if layer["problem"] else "accent-soft"
                 )
-            write(end, y, about, ha="right")
-    for edge in chart["edges"]:
-        x, y = edge["route"][-1]
-        if edge["blob"] is not None and y < bottom:
-            shift, side = (-0.5, "right") if edge["route"][-2][0] > x + 4 else (0.5, "left")
-            write(x + shift, y - 0.7, clip(chart["blobs"][edge["blob"]]["name"], 12), ha=side)
+        else:
+            blob = chart["blobs"][index]
+            shape, size, _ = blob_cells(blob)
+            about = clip(shape.replace(" ", ""), 24) + (f"  {size}" if kind == "top" and size else "")
+            if "heads" in blob:
+                word, tone = _HEADS[blob["heads"][field]]
+                yield Label(end, y, word, 10, tone, "bold", "right")
+                end -= 34
+        face, ink = "" if i else "bold", "muted" if kind == "param" else "text"
+        yield Label(x + 6, y, fitted(name, end - x - 12 - width_of(about, 10), 10, face), 10, ink, face)
+        yield Label(end, y, about, align="right")
+    yield Box(x, top, width, height * len(box["rows"]), edge="line-strong")
 
 
-def draw(chart: Chart, heading: Sequence[str], field: str, figure: "Figure", is_small: bool) -> None:
-    """Size the figure to the graph, and draw it under the heading's lines."""
+def _map(chart: Chart, left: float, across: float, down: float) -> Drawing:
+    """All the boxes in little, over a patch that shows where the picture lies."""
     width, height = chart["size"]
-    across, down = (min(width, _SMALL[0]), min(height, _SMALL[1])) if is_small else (width, height)
+    sx, sy = _MAP / width, down * _EM / height
+    drawing = Drawing(_MAP + 8, int(down * _EM), [Box(left * sx, 0, across * sx, down * sy, "accent-soft")])
+    for box in chart["boxes"]:
+        x, y = box["at"]
+        drawing.add(Box(x * sx, y * sy, WIDTH * sx, ROW * len(box["rows"]) * sy, "line-strong"))
+    return drawing
+
+
+def graph_drawing(chart: Chart, heading: Sequence[str], field: str, small: bool) -> Drawing:
+    """The graph under the heading's lines. A ``small`` one has the boxes that fit around its start."""
+    width, height = chart["size"]
+    across, down = (min(width, _SMALL[0]), min(height, _SMALL[1])) if small else (width, height)
     middle = chart["boxes"][0]["at"][0] + WIDTH / 2 if chart["boxes"] else 0
     left = max(0, min(middle - across / 2, width - across))
-    side = 14 if (across, down) != (width, height) else 0
-    lines = [clip(line, 120) for line in heading]
+    lines = list(heading)
     if any("heads" in blob for blob in chart["blobs"]):
         lines.append(
             f"The head of each blob's {field}: at the CPU, at the GPU, both (synced) or none (uninitialized)"
         )
-    if side:
+    if is_part := (across, down) != (width, height):
         lines.append("Showing the start of the graph, beside a map of all of it")
-    top = 1.2 + 1.4 * len(lines)
-    full = max(across + side, 2 + 0.46 * max(map(len, lines))), down + top
-    em = min(_EM, _MOST_INCHES / max(full), 12 / full[0] if is_small else (3000 / full[0] / full[1]) ** 0.5)
-    figure.set_size_inches(full[0] * em, full[1] * em)
-    for i, line in enumerate(lines):
-        style = {
-            "color": COLOURS["muted" if i else "text"],
-            "size": em * 72 * (0.8 if i else 1),
-            "va": "center",
-        }
-        figure.text(1 / full[0], 1 - (1.2 + 1.4 * i) / full[1], line, style)
 
-    axes = figure.add_axes(
-        (0, 0, across / full[0], down / full[1]), xlim=(left, left + across), ylim=(down, 0)
-    )
-    _shapes(axes, chart, em * 6)
-    _words(axes, chart, field, em, (left, left + across, down))
-    if side:
-        place = ((across + 2) / full[0], 0.01, (side - 3) / full[0], down / full[1] - 0.02)
-        overview = figure.add_axes(place, xlim=(0, width), ylim=(height, 0))
-        _shapes(overview, chart, 0.3, is_map=True)
-        overview.fill(
-            *zip(*_rectangle(left, 0, across, down), strict=True), color=COLOURS["accent"], alpha=0.2
-        )
+    def is_shown(box: dict[str, Any]) -> bool:
+        x, y = box["at"]
+        return not is_part or (left <= x <= left + across - WIDTH and y + ROW * len(box["rows"]) <= down)
+
+    graph, shown = Drawing(int(across * _EM), int(down * _EM)), list(map(is_shown, chart["boxes"]))
+    for edge in chart["edges"]:
+        if all(shown[end] for end in edge["ends"]):
+            graph.add(*_edge(chart, edge), x=-left * _EM)
+    for box in filter(is_shown, chart["boxes"]):
+        graph.add(*_box(chart, box, field), x=-left * _EM)
+    drawing = heading_drawing(lines)
+    top = drawing.height
+    drawing.paste(graph, 0, top)
+    if is_part:
+        drawing.paste(_map(chart, left, across, down), graph.width + 16, top)
+    return drawing

@@ -6,10 +6,10 @@ import { formatNumber } from "../shared/format.js";
 
 /** @type {Record<string, [string, string, string]>} a head's short word, classes and meaning */
 export const HEADS = {
-  HEAD_AT_CPU: ["CPU", ".cv-host.cv-current", "newest on the host"],
-  HEAD_AT_GPU: ["GPU", ".cv-device.cv-current", "newest on the device"],
+  HEAD_AT_CPU: ["CPU", ".cv-host.cv-current", "is newest"],
+  HEAD_AT_GPU: ["GPU", ".cv-device.cv-current", "is newest"],
   SYNCED: ["both", ".cv-good.cv-current", "synced"],
-  UNINITIALIZED: ["none", ".cv-absent", "not allocated"],
+  UNINITIALIZED: ["none", ".cv-absent", "allocated"],
 };
 
 /** @param {string} head */
@@ -20,26 +20,32 @@ export const headBadge = (head) =>
 export const shapeText = (shape, between = " × ") =>
   shape ? shape.map((size) => size ?? "?").join(between) || "scalar" : "?";
 
-/** A blob's name: a button if it has values to open. @param {any} blob @param {(blob: any) => void} open */
-export const blobName = (blob, open) =>
-  blob.key === undefined
-    ? blob.name
-    : h("button.cvn-link", { type: "button", "data-blob": blob.key, onclick: () => open(blob) }, blob.name);
+/**
+ * A blob's name: a button if it has values to open.
+ * @param {any} blob @param {(blob: any) => void} open @param {string} [layer] whose name it need not repeat
+ */
+export function blobName({ name, key }, open, layer) {
+  const text = name === layer ? "top" : name.startsWith(`${layer}.`) ? name.slice(layer.length + 1) : name;
+  const attributes = { type: "button", "data-blob": key, onclick: () => open({ key }) };
+  return key === undefined ? text : h("button.cvn-link", attributes, text);
+}
 
 export const STATISTICS = ["min", "max", "mean", "std"];
 
 /** The cells for STATISTICS and a histogram. @param {any} stats */
 export function statisticCells(stats) {
-  if (!stats) return h("td", { colspan: STATISTICS.length + 1 });
+  if (!stats) return h("td.cvn-extra", { colspan: STATISTICS.length + 1 });
   const { histogram, odd } = stats;
   const most = Math.max(...histogram);
   const bars = histogram.map(
     (/** @type {number} */ n, /** @type {number} */ i) => `M${i} 12v${-Math.ceil((12 * n) / most)}h1V12z`,
   );
   return [
-    STATISTICS.map((name) => h("td.cv-number", histogram.length > 0 && formatNumber(stats[name], 3))),
+    STATISTICS.map((name) =>
+      h("td.cv-number.cvn-extra", histogram.length > 0 && formatNumber(stats[name], 3)),
+    ),
     h(
-      "td",
+      "td.cvn-extra",
       histogram.length > 1 &&
         svg(
           "svg.cvn-spark",
@@ -86,8 +92,6 @@ export function blobPane({ el, payload, state, request, live }) {
     settings.side = sides.find(([, side]) => side.state === "current")?.[0] ?? blob.settings.side;
     mountBlob(element, blob, (args) => request("page", { key, args }), { settings });
     element.append(button("Close", close, { class: "cvn-close" }));
-    if (el.querySelector("[data-blob]:focus"))
-      element.querySelector(".cv-heading").scrollIntoView({ block: "nearest" });
   }
   state.on("blob", () => show());
   return { element, show };

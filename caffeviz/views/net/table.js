@@ -11,35 +11,40 @@ import { blobName, headBadge, STATISTICS, shapeText, statisticCells } from "./pa
  */
 export function blobTable(titles, rows, open) {
   const [hasStats, hasHeads] = ["stats", "heads"].map((part) => rows.some(({ blob }) => blob?.[part]));
-  const number = (/** @type {any} */ text, tag = "td") => h(`${tag}.cv-number`, text);
+  const number = (/** @type {any} */ text, tag = "td") => h(`${tag}.cv-number.cvn-extra`, text);
   const bytes = (/** @type {number | null} */ n) => number(n !== null && formatBytes(n));
   const cells = (/** @type {any} */ blob, /** @type {string | undefined} */ remark) => [
-    h("td", blob && blobName(blob, open)),
+    h("td.cvn-names", blob && blobName(blob, open)),
     !blob || remark
       ? h("td.cv-muted", { colspan: 7 }, remark)
       : [
           h("td", shapeText(blob.shape)),
           bytes(blob.bytes),
-          hasHeads && Object.values(blob.heads).map((head) => h("td", headBadge(head))),
+          hasHeads && Object.values(blob.heads).map((head) => h("td.cvn-extra", headBadge(head))),
           hasHeads && [bytes(blob.host), bytes(blob.device)],
           hasStats && statisticCells(blob.stats),
         ],
   ];
   const head = h(
     "tr",
-    [...titles, "blob", "shape"].map((title) => h("th", title)),
+    [...titles, "blob", "shape"].map((title) => h(title === "type" ? "th.cvn-extra" : "th", title)),
     number("size", "th"),
-    hasHeads && [h("th", "data"), h("th", "diff"), number("on host", "th"), number("on device", "th")],
-    hasStats && [STATISTICS.map((name) => number(name, "th")), h("th", "histogram")],
+    hasHeads && [
+      h("th.cvn-extra", "data"),
+      h("th.cvn-extra", "diff"),
+      number("on host", "th"),
+      number("on device", "th"),
+    ],
+    hasStats && [STATISTICS.map((name) => number(name, "th")), h("th.cvn-extra", "histogram")],
   );
   const body = rows.map(({ lead, blob, remark, isContinued }) =>
     h(
       isContinued ? "tr.cvn-continued" : "tr",
-      lead.map((cell) => h("td", cell)),
+      lead.map((cell, i) => h(i ? "td.cvn-extra" : "td.cvn-names", cell)),
       cells(blob, remark),
     ),
   );
-  return h("div.cvn-rows", h("table.cv-table", head, body));
+  return h("div.cvn-rows", h("table.cv-table", h("thead", head), h("tbody", body)));
 }
 
 /** @param {any} chart @param {import("./graph.js").Actions} actions */

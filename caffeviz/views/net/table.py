@@ -1,17 +1,21 @@
 """Layers and blobs in rows: as text, and as a picture with a histogram for each stored blob."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from caffeviz.text import clip, format_bytes, shape_text
 from caffeviz.views import palette
-from caffeviz.views.blob.scene import Label, Patch, Scene
+from caffeviz.views.drawing import Drawing, Label, Pixels
+from caffeviz.views.fonts import width_of
 from caffeviz.views.net.blobs import Entry
 from caffeviz.views.net.chart import Chart
+from caffeviz.views.paths import without_folders
 
 Row = tuple[list[str], Entry | None]
 _LINE, _LETTER = 17, 6.2
+_SMALL_ROWS, _MOST_ROWS = 40, 900  # In a notebook's picture and in a file.
 
 
 def blob_cells(blob: Entry) -> list[str]:
@@ -21,10 +25,15 @@ def blob_cells(blob: Entry) -> list[str]:
     return [shape_text(blob["shape"]), size, heads or blob.get("summary", "")]
 
 
+def layer_kind(layer: dict[str, Any]) -> str:
+    """Such as "Pooling max 2×2/2", with a mark if it cannot run."""
+    return " ".join(filter(None, [layer["type"], layer["hint"], "(!)" if layer["problem"] else ""]))
+
+
 def layer_rows(chart: Chart) -> Iterator[Row]:
     """For each layer, a row for each of its outputs and parameters."""
     for layer in chart["layers"]:
-        first = [layer["name"], f"{layer['type']} {layer['hint']}".strip() + " (!)" * bool(layer["problem"])]
+        first = [layer["name"], layer_kind(layer)]
         if not layer["tops"]:
             yield first, None
         for i, index in enumerate(layer["tops"][: 1 if layer["type"] == "Split" else None] + layer["params"]):
@@ -57,23 +66,31 @@ def _sparkline(counts: list[int]) -> np.ndarray:
     return np.where(is_bar[..., None], palette.rgb("host"), 255).astype(np.uint8)
 
 
-def scene_of(heading: Sequence[str], rows: Sequence[Row], most: int) -> Scene:
-    """The heading's lines and the first ``most`` rows."""
-    shown = rows[:most]
+def heading_drawing(lines: Sequence[str]) -> Drawing:
+    """The first line as a title, above the others."""
+    labels = [Label(8, 14, clip(lines[0], 110), 12, "text")]
+    labels += [Label(8, 31 + 15 * i, clip(without_folders(line), 130)) for i, line in enumerate(lines[1:])]
+    width = max(width_of(label.text, label.size) for label in labels)
+    return Drawing(int(width) + 16, 12 + 15 * len(lines), [*labels])
+
+
+def table_drawing(heading: Sequence[str], rows: Sequence[Row], small: bool) -> Drawing:
+    """The heading's lines and the first rows."""
+    shown = rows[: _SMALL_ROWS if small else _MOST_ROWS]
     lefts = np.cumsum([0, *(width and width * _LETTER + 14 for width in _widths(shown, 56))]).tolist()
-    top = 22 + 15 * len(heading)
-    width = max(lefts[-1] + 64, 20 + _LETTER * max(len(clip(line, 130)) for line in heading))
-    scene = Scene(int(width), top + _LINE * (len(shown) + (len(rows) > most)), True)
-    scene.add([Label(0, 14, clip(heading[0], 110), colour=palette.COLOURS["text"], size=12)])
-    scene.add(Label(0, 31 + 15 * i, clip(line, 130)) for i, line in enumerate(heading[1:]))
+    body = Drawing(int(lefts[-1]) + 56, _LINE * len(shown) + 8)
     for i, (cells, blob) in enumerate(shown):
-        y = top + _LINE * i + 4
-        inks = [palette.COLOURS["muted" if column else "text"] for column in range(len(cells))]
-        scene.add(
-            Label(x, y, clip(cell, 56), colour=ink) for x, cell, ink in zip(lefts, cells, inks, strict=False)
-        )
+        y = _LINE * i + 12
+        for column, cell in enumerate(cells):
+            body.add(Label(lefts[column], y, clip(cell, 56), colour="muted" if column else "text"))
         if blob and len(counts := blob.get("stats", {}).get("histogram", ())) > 1:
-            scene.add([Patch(int(lefts[-1]) - 8, y - 6, 48, 12, _sparkline(counts))])
-    if len(rows) > most:
-        scene.add([Label(0, top + _LINE * most + 4, f"showing {most:,} of {len(rows):,} rows")])
-    return scene
+            body.add(Pixels(lefts[-1] - 8, y - 6, 48, 12, _sparkline(counts)))
+    if len(rows) > len(shown):
+        body.paste(
+            Drawing(200, _LINE, [Label(0, 4, f"showing {len(shown):,} of {len(rows):,} rows")]),
+            0,
+            body.height,
+        )
+    drawing = heading_drawing(heading)
+    drawing.paste(body, 8, drawing.height)
+    return drawing

@@ -1,22 +1,21 @@
 // A net as a graph or a table, beside the chosen layer and the open blob.
 
 import { onAppearance } from "../shared/colour.js";
-import { button, fill, h, segmented, select } from "../shared/dom.js";
+import { button, fill, h, reveal, segmented, select } from "../shared/dom.js";
 import { skippedList } from "../shared/skipped.js";
 import { graph } from "./graph.js";
-import { blobPane, HEADS, headBadge, markChosen } from "./parts.js";
+import { blobName, blobPane, HEADS, headBadge, markChosen } from "./parts.js";
 import { blobTable, layerTable } from "./table.js";
 
 const SMALLEST_FIT = 0.6; // A wider graph scrolls, so that it can still be read.
 
-/** @param {any} layer @param {any[]} blobs @param {(blob: any) => void} open */
-function layerPanel(layer, blobs, open) {
+/** A layer's blobs and its prototxt. @param {any} layer @param {any[]} blobs @param {(blob: any) => void} open */
+function layerSettings(layer, blobs, open) {
   const rows = Object.entries({ bottom: layer.bottoms, top: layer.tops, param: layer.params }).flatMap(
     ([role, indices]) =>
       indices.map((/** @type {number} */ i) => ({ lead: [role], blob: { ...blobs[i], stats: null } })),
   );
   return [
-    h("div.cv-row", h("b.cvn-title", layer.name), h("span.cv-muted", `${layer.type} ${layer.hint}`)),
     layer.problem !== "" && h("div.cv-note.cv-warn", `caffeviz cannot run it: ${layer.problem}`),
     layer.type === "Split" &&
       h(
@@ -24,13 +23,13 @@ function layerPanel(layer, blobs, open) {
         "A Split gives each reader the same data and a diff of its own, for backward to add up.",
       ),
     blobTable([""], rows, open),
-    h("pre.cv-mono.cv-panel.cvn-text", layer.text),
+    h("pre.cv-code.cvn-text", layer.text),
   ];
 }
 
 /** @param {import("../shared/host.js").Context} context */
 export function render(context) {
-  const { el, state, request, live, heading, announce, keys } = context;
+  const { el, state, request, live, heading, tools, announce, keys } = context;
   let { payload } = context;
   /** @type {any} */
   let chart;
@@ -41,16 +40,15 @@ export function render(context) {
   let finder = select("Layer", [], null, () => {});
 
   const pane = blobPane(context);
-  const [tools, notes, legend] = [
-    h("div.cv-row.cvn-tools"),
-    h("div.cv-stack.cvn-notes"),
-    h("div.cv-row.cv-muted"),
-  ];
+  const [controls, notes] = [h("div.cv-row.cvn-tools"), h("div.cv-stack.cvn-notes")];
+  const [legend, facts] = [h("div.cv-row.cv-hint.cvn-legend"), h("div.cv-hint")];
   const failure = h("div.cv-note.cv-warn", { role: "alert", hidden: true });
-  const [stage, panel] = [h("div.cvn-stage", { role: "group", "aria-label": "Layers" }), h("div.cv-stack")];
-  const side = h("div.cv-stack.cvn-side", pane.element, panel);
-  const main = h("div.cvn-main", stage, side);
-  el.append(tools, notes, failure, main, legend);
+  const stage = h("div.cvn-stage", { role: "group", "aria-label": "Layers" });
+  const [about, settings] = [h("div.cv-row.cvn-about-layer"), h("div.cv-stack.cvn-settings")];
+  const side = h("div.cv-stack.cvn-side", about, pane.element, settings);
+  const main = h("div.cv-fill.cvn-main", h("div.cv-stack.cvn-list", controls, stage, legend), side);
+  el.classList.add("cvn-view");
+  el.append(notes, failure, main, facts);
 
   /** @type {import("./graph.js").Actions} */
   const actions = {
@@ -68,7 +66,7 @@ export function render(context) {
   const place = () =>
     chart.layers.findIndex((/** @type {any} */ layer) => layer.name === state.get("selection"));
   const step = (/** @type {number} */ by) => () =>
-    actions.choose(chart.layers[Math.max(0, Math.min(chart.layers.length - 1, place() + by))]);
+    place() + by in chart.layers && actions.choose(chart.layers[place() + by]);
 
   const fitting = () => {
     const em = Number.parseFloat(getComputedStyle(stage).fontSize);
@@ -80,35 +78,42 @@ export function render(context) {
     const isScrolled = stage.scrollTop > 0;
     stage.style.setProperty("--cvn-zoom", zoom ?? fitting());
     if (isScrolled) stage.scrollTop = middle * stage.scrollHeight - stage.clientHeight / 2;
-    reveal(
-      stage.querySelector("[data-layer][aria-pressed=true]") ??
-        (!isScrolled && stage.querySelector(".cvn-box")),
-    );
+    reveal(stage, chosen() ?? (isScrolled ? null : stage.querySelector(".cvn-box")));
   }
+  const chosen = () => stage.querySelector("[data-layer][aria-pressed=true]");
   const zoomBy = (/** @type {number} */ factor) => () => {
     zoom = Math.max(0.1, Math.min(2, (zoom ?? fitting()) * factor));
     resize();
   };
 
-  /** Scroll the stage, and not the notebook. @param {Element | null | false} element */
-  function reveal(element) {
-    if (!element) return;
-    const [inner, outer] = [element.getBoundingClientRect(), stage.getBoundingClientRect()];
-    if (inner.top < outer.top + 12 || inner.bottom > outer.bottom - 12)
-      stage.scrollTop += inner.top - outer.top - outer.height / 3;
-    if (inner.left < outer.left || inner.right > outer.right)
-      stage.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
-  }
-
   function drawSelection() {
-    const layer = chart.layers[place()];
-    const hint = `Click a layer for its settings${chart.blobs.some(({ key }) => key) ? ", or a blob to see inside it" : ""}. PageUp and PageDown step through the layers.`;
-    fill(panel, layer ? layerPanel(layer, chart.blobs, actions.open) : [], h("div.cv-muted", hint));
+    const [layer, key] = [chart.layers[place()], state.get("blob")];
+    const own = layer ? [...layer.params, ...layer.tops].map((i) => chart.blobs[i]) : [];
+    const link = (/** @type {string} */ text, /** @type {() => void} */ onclick) =>
+      h("button.cvn-link", { type: "button", onclick }, text);
+    const wasFocused = side.matches(":focus-within");
+    fill(
+      about,
+      layer && [
+        h("b.cvn-title", layer.name),
+        h("span.cv-muted", `${layer.type} ${layer.hint}`),
+        h("span.cv-grow"),
+      ],
+      key === null
+        ? link("close", () => actions.choose(null))
+        : [
+            own.slice(0, 4).map((blob) => blobName(blob, actions.open, layer.name)),
+            link("settings", () => state.set("blob", null)),
+          ],
+    );
+    fill(settings, layer && layerSettings(layer, chart.blobs, actions.open));
+    [about.hidden, settings.hidden, side.hidden] = [!layer, key !== null, !layer && key === null];
+    if (wasFocused && !side.matches(":focus-within")) el.closest(".cv-root").focus({ preventScroll: true });
     finder.set(layer?.name ?? null);
     markChosen(stage, "layer", layer?.name);
-    markChosen(el, "blob", state.get("blob"));
+    markChosen(el, "blob", key);
     drawing?.mark(layer?.name);
-    reveal(stage.querySelector("[data-layer][aria-pressed=true]"));
+    resize();
     announce(
       layer
         ? `Layer ${layer.name}, ${layer.type} ${layer.hint}. ${layer.problem}`
@@ -122,7 +127,8 @@ export function render(context) {
     );
 
   function drawTools() {
-    const focused = tools.querySelector(":focus")?.textContent;
+    const root = el.closest(".cv-root");
+    const focused = root.querySelector(":is(.cv-header, .cvn-tools) :focus")?.textContent;
     const choice = (/** @type {string} */ name, /** @type {import("../shared/dom.js").Choices} */ choices) =>
       segmented({ tab: "Show", phase: "Phase", field: "Heads of" }[name], choices, state.get(name), (value) =>
         state.set(name, value),
@@ -131,25 +137,26 @@ export function render(context) {
     finder = select("Layer", [[null, "none"], ...names], null, (name) =>
       actions.choose(chart.layers[names.indexOf(name)]),
     );
-    fill(
-      tools,
+    tools(
       choice("tab", [
         ["graph", "Graph"],
         ["table", "Table"],
       ]),
       payload.charts.length > 1 && choice("phase", ["TRAIN", "TEST"]),
-      drawing && payload.isLive && h("span.cv-field", "Heads of", choice("field", ["data", "diff"])),
-      finder,
-      h("span.cv-grow"),
-      drawing &&
-        h(
-          "span.cv-segmented",
-          button("−", zoomBy(0.8), { "aria-label": "Zoom out" }),
-          button("+", zoomBy(1.25), { "aria-label": "Zoom in" }),
-        ),
       live && payload.isLive && button("Refresh", refresh, { title: "Look at the net again" }),
     );
-    [...tools.querySelectorAll("button")].find((control) => control.textContent === focused)?.focus();
+    const zooms = [
+      button("−", zoomBy(0.8), { "aria-label": "Zoom out" }),
+      button("+", zoomBy(1.25), { "aria-label": "Zoom in" }),
+    ];
+    fill(
+      controls,
+      finder,
+      drawing && [payload.isLive && choice("field", ["data", "diff"]), h("span.cv-segmented", zooms)],
+    );
+    [...root.querySelectorAll(":is(.cv-header, .cvn-tools) button")]
+      .find((each) => each.textContent === focused)
+      ?.focus();
   }
 
   function draw() {
@@ -157,7 +164,7 @@ export function render(context) {
       payload.charts.find((/** @type {any} */ { phase }) => phase === state.get("phase")) ??
       payload.charts[0];
     drawing = state.get("tab") === "graph" ? graph(chart, state.get("field"), actions) : null;
-    heading(payload.name, [chart.phase, ...chart.facts].filter(Boolean).join(" · "));
+    heading(payload.name, [chart.phase, chart.facts[0]].filter(Boolean).join(" · "));
     drawTools();
     fill(
       notes,
@@ -167,23 +174,29 @@ export function render(context) {
     const { scrollTop, scrollLeft } = stage;
     fill(stage, drawing?.element ?? layerTable(chart, actions).firstChild);
     stage.classList.toggle("cvn-rows", !drawing);
-    stage.style.setProperty("--cvn-width", drawing ? `${chart.size[0] + 2}em` : "100%");
-    main.classList.toggle("cvn-wide", payload.isLive || chart.blobs.some(({ key }) => key));
+    const most = chart.blobs.some(({ key }) => key) ? "38%" : "60%"; // Values need more room than settings.
+    main.style.setProperty("--cvn-width", drawing ? `min(${chart.size[0] + 2}em, ${most})` : most);
     Object.assign(stage, { scrollTop, scrollLeft });
     const meanings = Object.entries(HEADS).map(([head, [, , meaning]]) =>
       h("span", headBadge(head), ` ${meaning}`),
     );
-    fill(legend, meanings, live && h("span", "Heads are as they were when shown or refreshed."));
+    fill(legend, meanings);
     legend.hidden = !payload.isLive;
+    const when = live && payload.isLive && "heads are as when shown or refreshed";
+    fill(
+      facts,
+      [...chart.facts.slice(1), when, "PageUp and PageDown step through the layers"]
+        .filter(Boolean)
+        .join(" · "),
+    );
     drawSelection();
-    resize();
   }
 
   draw();
   pane.show(payload.opened);
-  onAppearance(el, resize);
+  onAppearance(main, resize);
   for (const name of ["tab", "phase", "field"]) state.on(name, draw);
-  state.on("selection", drawSelection);
+  for (const name of ["selection", "blob"]) state.on(name, drawSelection);
   keys({
     PageUp: step(-1),
     PageDown: step(1),
@@ -192,7 +205,7 @@ export function render(context) {
     "+": zoomBy(1.25),
     "=": zoomBy(1.25),
     "-": zoomBy(0.8),
-    Escape: () => actions.choose(null),
+    Escape: () => !side.hidden && !state.get("projector") && actions.choose(null),
   });
   return {
     update(fresh) {

@@ -1,10 +1,11 @@
 """A Net, a prototxt or a caffemodel as a widget."""
 
+import ntpath
+import os
 import weakref
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import traitlets
 
@@ -13,24 +14,23 @@ from caffeviz.net import Net
 from caffeviz.proto.arrays import require_message
 from caffeviz.text import printable
 from caffeviz.trace import paused
-from caffeviz.views.blob import picture
+from caffeviz.views.drawing import Drawing
 from caffeviz.views.net import table
 from caffeviz.views.net.base import ListingView, check_name, skipped_lines
 from caffeviz.views.net.blobs import ListedBlobs
 from caffeviz.views.net.chart import PHASES, Chart, chart_of_net, charts_of_param
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_SMALL_ROWS, _MOST_ROWS = 40, 900  # Of the table, in a notebook's picture and in a file.
+from caffeviz.views.net.drawing import graph_drawing
+from caffeviz.views.paths import without_folders
 
 
-def _first_choice(chart: Chart) -> dict[str, Any]:
-    """What stands beside the graph at first: the first layer that learns, with its weights if it has values."""
-    for layer in chart["layers"]:
-        if layer["params"]:
-            return {"selection": layer["name"], "blob": chart["blobs"][layer["params"][0]].get("key")}
-    return {"selection": chart["layers"][0]["name"]} if chart["layers"] else {}
+def _layer(chart: Chart, name: str | None) -> dict[str, Any] | None:
+    return next((layer for layer in chart["layers"] if layer["name"] == name), None)
+
+
+def _own_keys(chart: Chart, layer: dict[str, Any] | None) -> list[str]:
+    """The names of a layer's parameters and tops that have values."""
+    blobs = (chart["blobs"][index] for index in (layer["params"] + layer["tops"] if layer else ()))
+    return [blob["key"] for blob in blobs if "key" in blob]
 
 
 class NetView(ListingView):
@@ -72,7 +72,7 @@ class NetView(ListingView):
                 self._charts = [chart_of_net(net, self._listed)]
             else:
                 require_message(net, "NetParameter")
-                self._charts = charts_of_param(net, self._listed, stages, level)
+                self._charts = charts_of_param(net, self._listed, stages, level, skipped)
                 skipped = skipped or unknown_binary_fields(net)
         first = {
             "phase": self._charts[0]["phase"],
@@ -80,10 +80,35 @@ class NetView(ListingView):
         }
         if len(self._charts) > 1 and net.state.HasField("phase"):
             first["phase"] = PHASES[net.state.phase]
-        if options.get("tab", first["tab"]) == "graph" and not options.keys() & {"selection", "blob"}:
-            first |= _first_choice(self._charts[0])
-        payload = {"name": printable(net.name) or "Net", "isLive": bool(self._net), "charts": self._charts}
-        super().__init__(payload | {"skipped": list(map(str, skipped))}, **first | options)
+        name = printable(net.name)
+        if os.path.isabs(name) or ntpath.splitdrive(name)[0]:  # Converters name a net by its file.
+            name = ntpath.basename(name)
+        payload = {"name": name or "Net", "isLive": bool(self._net), "charts": self._charts}
+        chart, state = self._charts[0], first | options
+        if state["tab"] == "graph" and not options.keys() & {"selection", "blob"} and chart["layers"]:
+            learning = (layer for layer in chart["layers"] if layer["params"])
+            state["selection"] = next(learning, chart["layers"][0])["name"]
+        if "blob" not in state:
+            state["blob"] = next(iter(_own_keys(chart, _layer(chart, state.get("selection")))), None)
+        super().__init__(payload | {"skipped": list(map(str, skipped))}, **state)
+        self.observe(self._keep_together, ["selection", "blob"])
+
+    def _keep_together(self, change: Any) -> None:
+        """Choosing a layer opens its first blob, and opening another layer's blob chooses that layer."""
+        chart = self._chart
+        layer = _layer(chart, self.selection)
+        own = _own_keys(chart, layer)
+        if change.name == "selection":
+            if layer and self.blob not in own:
+                self.blob = own[0] if own else None
+        elif layer and self.blob not in [
+            None,
+            *own,
+            *(chart["blobs"][i].get("key") for i in layer["bottoms"]),
+        ]:
+            self.selection = next(
+                each["name"] for each in chart["layers"] if self.blob in _own_keys(chart, each)
+            )
 
     @traitlets.validate("phase")
     def _check_phase(self, proposal: Any) -> str:
@@ -130,7 +155,7 @@ class NetView(ListingView):
 
     def _heading(self) -> list[str]:
         chart = self._chart
-        title = self.payload["name"] + f", {chart['phase']}" * bool(chart["phase"])
+        title = ", ".join(filter(None, [self.payload["name"], chart["phase"]]))
         return [
             f"{title}: {chart['facts'][0]}",
             *filter(None, ["; ".join(chart["facts"][1:])]),
@@ -138,40 +163,30 @@ class NetView(ListingView):
         ]
 
     def text(self) -> str:
-        layers = self._chart["layers"]
         problems: dict[str, list[str]] = {}
-        for layer in layers:
-            problems.setdefault(layer["problem"], []).append(layer["name"])
+        for layer in self._chart["layers"]:
+            if layer["problem"]:
+                problems.setdefault(layer["problem"], []).append(layer["name"])
         lines = self._heading() + table.as_text(list(table.layer_rows(self._chart)))
-        for problem, names in problems.items():
-            lines += [f"(!) {names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {problem}"] * bool(
-                problem
-            )
+        for problem, (first, *rest) in problems.items():
+            lines.append(f"(!) {first}{f' and {len(rest)} more' if rest else ''}: {problem}")
         return "\n".join(lines + skipped_lines(self.payload["skipped"]))
 
-    def _pictured_heading(self) -> list[str]:
-        skipped = self.payload["skipped"]
-        return self._heading() + [
-            f"{line} {skipped[0]}{', …' * (len(skipped) > 1)}" for line in skipped_lines(skipped)[:1]
+    def drawing(self, small: bool) -> Drawing:
+        heading = self._heading()
+        if skipped := self.payload["skipped"]:
+            heading.append(f"{skipped_lines(skipped)[0]} {skipped[0]}{', …' if skipped[1:] else ''}")
+        if self.tab == "table":
+            return table.table_drawing(heading, list(table.layer_rows(self._chart)), small)
+        return graph_drawing(self._chart, heading, self.field, small)
+
+    def saved_payload(self) -> Any:
+        charts = [
+            chart
+            | {"layers": [layer | {"text": without_folders(layer["text"])} for layer in chart["layers"]]}
+            for chart in self._charts
         ]
-
-    def _scene(self, most: int) -> Any:
-        return table.scene_of(self._pictured_heading(), list(table.layer_rows(self._chart)), most)
-
-    def draw(self, figure: "Figure", is_small: bool = False) -> None:
-        from caffeviz.views.net.drawing import draw
-
-        if self.tab == "table":
-            picture.draw(self._scene(_MOST_ROWS), figure)
-        else:
-            draw(self._chart, self._pictured_heading(), self.field, figure, is_small)
-
-    def picture(self) -> bytes:
-        if self.tab == "table":
-            return picture.picture(self._scene(_SMALL_ROWS))
-        from caffeviz.views.figures import render
-
-        return render(partial(self.draw, is_small=True), "small")
+        return super().saved_payload() | {"charts": charts}
 
     def save(self, path: Any) -> None:
         """As for any view. A saved page holds blobs' values, so a Net's heads are read again to match them."""
