@@ -36,7 +36,7 @@ def test_many_views_hold_no_more_than_the_bound(monkeypatch):
 
 
 def test_the_latest_large_views_stay_open_among_small_ones(monkeypatch, tmp_path):
-    monkeypatch.setattr(budget, "LARGE", 200_000)
+    monkeypatch.setattr(budget, "LARGE", 150_000)
     path = tmp_path / "mean.binaryproto"
     path.write_bytes(Blob.from_array(np.ones((200, 200))).to_proto().SerializeToString())
     views = [view for _ in range(5) for view in (show(path), show(np.eye(2)))]

@@ -41,15 +41,13 @@ export class Geometry {
     }
     this.columns = best.columns;
 
-    // Cells are square, unless a tile would be a sliver. Very many tiles may run past the height asked for.
-    const least = Math.min(1.1 * em, best.most[0]) / Math.max(wide, high);
+    // Cells are square, unless a tile would be a sliver. Many tiles may run past the height asked for.
+    const least = Math.min(1.3 * em, best.most[0]) / Math.max(wide, high);
     const unit = Math.max(best.unit, least);
     const size = (/** @type {number} */ length, /** @type {number} */ cells, /** @type {number} */ most) => {
-      const pixels = Math.max(
-        unit * length,
-        Math.min(cells * em, 9 * em, tileCount === 1 ? most : 0.6 * em),
-        1,
-      );
+      const isThin = 3 * length < Math.max(wide, high);
+      const thinnest = isThin ? Math.min(cells * em, 9 * em, tileCount === 1 ? most : 0.6 * em) : 1;
+      const pixels = Math.max(unit * length, thinnest, 1);
       return pixels >= 4 * cells ? Math.floor(pixels / cells) * cells : Math.round(pixels);
     };
     this.tileWidth = size(wide, this.across, best.most[0]);
@@ -60,6 +58,7 @@ export class Geometry {
     this.pitchY = this.tileHeight + this.gap + this.label;
     this.width = this.left + this.columns * this.pitchX - this.gap;
     this.height = this.top + Math.ceil(tileCount / this.columns) * this.pitchY - this.gap;
+    this.isTooHigh = this.height > height + 1;
   }
 
   /** A tile's top left corner. @param {number} tile */

@@ -49,6 +49,14 @@ export class Navigation {
     this.zoomTo(0);
   }
 
+  /** Put half as many tiles, or rows of tiles, on a page. False if there are few already. */
+  halve() {
+    const { span, tiles } = this.layout;
+    if (this.zoom || !(span[tiles[0]] > 4)) return false;
+    this.use({ ...this.layout, span: span.with(tiles[0], Math.ceil(span[tiles[0]] / 2)) });
+    return true;
+  }
+
   /** @param {number} zoom */
   zoomTo(zoom) {
     this.zoom = clamp(zoom, 0, this.spans.length - 1);

@@ -105,5 +105,7 @@ export function createStage(blob, on) {
   /** How many cells a row has, if a run of values is wrapped; else 0. */
   const wrapping = () => (geometry?.isWrapped ? geometry.across : 0);
 
-  return { element, draw, mark, say, wrapping };
+  const isTooHigh = () => geometry?.isTooHigh;
+
+  return { element, isTooHigh, draw, mark, say, wrapping };
 }

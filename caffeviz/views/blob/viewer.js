@@ -67,10 +67,9 @@ class Viewer {
     );
     fill(element, this.root);
     onKeys(this.root, this.keys);
-    onAppearance(this.root, () => this.#draw());
-    new ResizeObserver(() => this.#isStretched && requestAnimationFrame(() => this.#draw())).observe(
-      parts.main,
-    );
+    onAppearance(this.root, () => this.#resize());
+    const stretch = () => this.#isStretched && requestAnimationFrame(() => this.#resize());
+    new ResizeObserver(stretch).observe(parts.main);
     this.#reveal();
     this.#drawControls();
     this.#draw();
@@ -248,10 +247,24 @@ class Viewer {
     else if (field.head === "UNINITIALIZED")
       stage.say("Nothing is allocated yet. The first access gives zeros.");
     else stage.say(`Nothing is allocated on the ${settings.side}. The first access there will copy.`);
+    if (stage.isTooHigh() && navigation.halve()) {
+      this.#drawControls();
+      return this.#draw();
+    }
     stage.element.ariaLabel = `${blob.name} ${settings.field}, ${formatShape(blob.shape)}. ${
       hasValues ? `${parts.truncation.textContent} ${HINT}` : stage.element.textContent
     }`;
     this.#drawPin();
+  }
+
+  /** Draw again, on whole pages if they fit now. */
+  #resize() {
+    const whole = this.blob.layouts[this.settings.arrange];
+    if (!this.navigation.zoom && this.navigation.layout !== whole) {
+      this.navigation.use(whole);
+      this.#drawControls();
+    }
+    this.#draw();
   }
 
   /** Whether the picture has a given height, as in Projector or inside another view, and not its own. */

@@ -26,7 +26,7 @@ export function render(context) {
   heading(payload.name, payload.facts.join(" · "));
   fill(
     el,
-    payload.notes.length > 0 && h("div.cv-hint", payload.notes.join(". ")),
+    payload.notes.length > 0 && h("div.cv-hint", payload.notes.join(" ")),
     skippedList(payload.skipped),
     main,
   );

@@ -37,9 +37,8 @@ class BlobListView(ListingView):
         if kind == "SolverState":
             facts[:0] = [f"iteration {message.iter:,}", f"current_step {message.current_step}"]
             if message.learned_net:
-                notes.append(
-                    f"The weights are in {format_proto(SolverState(learned_net=message.learned_net)).strip()}"
-                )
+                field_text = format_proto(SolverState(learned_net=message.learned_net)).strip()
+                notes.append(f"{field_text} names the weights.")
             notes.append(
                 "The history is what the solver keeps for each parameter in turn: for SGD, its momentum."
             )

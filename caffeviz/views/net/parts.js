@@ -4,12 +4,12 @@ import { mountBlob } from "../blob/viewer.js";
 import { button, fill, h, svg } from "../shared/dom.js";
 import { formatNumber } from "../shared/format.js";
 
-/** @type {Record<string, [string, string, string]>} a head's short word, classes and meaning */
+/** @type {Record<string, [string, string]>} a head's short word and classes */
 export const HEADS = {
-  HEAD_AT_CPU: ["CPU", ".cv-host.cv-current", "is newest"],
-  HEAD_AT_GPU: ["GPU", ".cv-device.cv-current", "is newest"],
-  SYNCED: ["both", ".cv-good.cv-current", "synced"],
-  UNINITIALIZED: ["none", ".cv-absent", "allocated"],
+  HEAD_AT_CPU: ["CPU", ".cv-host.cv-current"],
+  HEAD_AT_GPU: ["GPU", ".cv-device.cv-current"],
+  SYNCED: ["both", ".cv-good.cv-current"],
+  UNINITIALIZED: ["none", ".cv-absent"],
 };
 
 /** @param {string} head */
@@ -26,7 +26,7 @@ export const shapeText = (shape, between = " × ") =>
  */
 export function blobName({ name, key }, open, layer) {
   const text = name === layer ? "top" : name.startsWith(`${layer}.`) ? name.slice(layer.length + 1) : name;
-  const attributes = { type: "button", "data-blob": key, onclick: () => open({ key }) };
+  const attributes = { type: "button", "aria-label": name, "data-blob": key, onclick: () => open({ key }) };
   return key === undefined ? text : h("button.cvn-link", attributes, text);
 }
 

@@ -6,15 +6,19 @@ import { blobName, headBadge, STATISTICS, shapeText, statisticCells } from "./pa
 
 /**
  * @param {string[]} titles of the columns in front of the blob's
- * @param {{lead: any[], blob?: any, remark?: string, isContinued?: boolean}[]} rows
+ * @param {{lead: any[], blob?: any, layer?: string, remark?: string, isContinued?: boolean}[]} rows
  * @param {(blob: any) => void} open
  */
 export function blobTable(titles, rows, open) {
   const [hasStats, hasHeads] = ["stats", "heads"].map((part) => rows.some(({ blob }) => blob?.[part]));
   const number = (/** @type {any} */ text, tag = "td") => h(`${tag}.cv-number.cvn-extra`, text);
   const bytes = (/** @type {number | null} */ n) => number(n !== null && formatBytes(n));
-  const cells = (/** @type {any} */ blob, /** @type {string | undefined} */ remark) => [
-    h("td.cvn-names", blob && blobName(blob, open)),
+  const cells = (
+    /** @type {any} */ blob,
+    /** @type {string | undefined} */ remark,
+    /** @type {string | undefined} */ layer,
+  ) => [
+    h("td.cvn-names", blob && blobName(blob, open, layer)),
     !blob || remark
       ? h("td.cv-muted", { colspan: 7 }, remark)
       : [
@@ -37,11 +41,11 @@ export function blobTable(titles, rows, open) {
     ],
     hasStats && [STATISTICS.map((name) => number(name, "th")), h("th.cvn-extra", "histogram")],
   );
-  const body = rows.map(({ lead, blob, remark, isContinued }) =>
+  const body = rows.map(({ lead, blob, layer, remark, isContinued }) =>
     h(
       isContinued ? "tr.cvn-continued" : "tr",
-      lead.map((cell, i) => h(i ? "td.cvn-extra" : "td.cvn-names", cell)),
-      cells(blob, remark),
+      lead.map((cell, i) => h(i ? "td.cvn-extra.cvn-type" : "td.cvn-names", cell)),
+      cells(blob, remark, layer),
     ),
   );
   return h("div.cvn-rows", h("table.cv-table", h("thead", head), h("tbody", body)));
@@ -60,6 +64,7 @@ export function layerTable({ layers, blobs }, actions) {
     return (listed.length ? listed : [-1]).map((/** @type {number} */ index, /** @type {number} */ i) => ({
       lead: i ? ["", ""] : lead,
       blob: blobs[index],
+      layer: layer.name,
       remark: layer.bottoms.includes(index) ? (isSplit ? "data shared" : "in place") : undefined,
       isContinued: i < listed.length - 1,
     }));

@@ -177,18 +177,10 @@ export function render(context) {
     const most = chart.blobs.some(({ key }) => key) ? "38%" : "60%"; // Values need more room than settings.
     main.style.setProperty("--cvn-width", drawing ? `min(${chart.size[0] + 2}em, ${most})` : most);
     Object.assign(stage, { scrollTop, scrollLeft });
-    const meanings = Object.entries(HEADS).map(([head, [, , meaning]]) =>
-      h("span", headBadge(head), ` ${meaning}`),
-    );
-    fill(legend, meanings);
+    fill(legend, "Newest copy:", Object.keys(HEADS).map(headBadge));
     legend.hidden = !payload.isLive;
-    const when = live && payload.isLive && "heads are as when shown or refreshed";
-    fill(
-      facts,
-      [...chart.facts.slice(1), when, "PageUp and PageDown step through the layers"]
-        .filter(Boolean)
-        .join(" · "),
-    );
+    const when = live && payload.isLive && "as when shown or refreshed";
+    fill(facts, [...chart.facts.slice(1), when].filter(Boolean).join(" · "));
     drawSelection();
   }
 
