@@ -44,7 +44,7 @@ import traitlets
 
 from caffeviz import atomic
 from caffeviz.trace import paused
-from caffeviz.views import budget, notebook
+from caffeviz.views import budget, notebook, palette
 from caffeviz.views.bundle import bundle
 from caffeviz.views.drawing import Drawing, Label
 from caffeviz.views.page import html_page
@@ -72,6 +72,7 @@ class View(anywidget.AnyWidget):
     projector = traitlets.Bool(False, help="Fill the window, in large type.").tag(sync=True)
     _payload = traitlets.Bytes().tag(sync=True)
     _mark = traitlets.Unicode().tag(sync=True)
+    _sheets = traitlets.Unicode().tag(sync=True)
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
 
@@ -81,7 +82,9 @@ class View(anywidget.AnyWidget):
             raise TypeError(f"{type(self).__name__} has no option {', '.join(map(repr, sorted(unknown)))}")
         self.payload = payload
         code = bundle(self.module)
-        super().__init__(_esm=code.script, _css=code.style, _payload=pack(payload), **state)
+        super().__init__(
+            _esm=code.script, _css=palette.style_sheet(), _sheets=code.style, _payload=pack(payload), **state
+        )
         self.on_msg(self._serve)
         budget.count(self)
 

@@ -10,8 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from caffeviz.views import palette
-
 _HOST = Path(__file__).parent / "shared" / "host.js"
 _IMPORT = re.compile(r'^import\s*\{([^}]*)\}\s*from\s*"(\.[^"]+)";', re.M)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) ([\w$]+))", re.M)
@@ -20,7 +18,7 @@ _OTHER = re.compile(r"^(?:import|export)\b.*", re.M)
 
 class Bundle(NamedTuple):
     script: str  # An ES module: its default export is anywidget's, and `startPage` starts a saved file.
-    style: str
+    style: str  # The modules' style sheets, each after those it builds on, with a form feed between them.
 
 
 @cache
@@ -28,7 +26,7 @@ def bundle(entry: Path) -> Bundle:
     """The module ``entry``, which exports ``render``, with all that it imports."""
     scopes: dict[Path, tuple[str, list[str]]] = {}
     scripts: list[str] = []
-    styles = [palette.style_sheet()]
+    styles: list[str] = []
 
     def link(path: Path, names: list[str], importers: tuple[Path, ...] = ()) -> str:
         """Add a module unless it is there, check that it exports ``names``, and give its variable."""
@@ -62,4 +60,4 @@ def bundle(entry: Path) -> Bundle:
     view = link(entry.resolve(), ["render"])
     scripts.append(f"export default {widget}.widget({view}.render);")
     scripts.append(f"export const startPage = (data) => {page}.page({view}.render, data);")
-    return Bundle("\n".join(scripts), "\n".join(styles))
+    return Bundle("\n".join(scripts), "\f".join(styles))

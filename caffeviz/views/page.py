@@ -5,6 +5,7 @@ import html
 import re
 import zlib
 
+from caffeviz.views import palette
 from caffeviz.views.bundle import Bundle
 
 _PAGE = """<!doctype html>
@@ -35,7 +36,7 @@ def html_page(code: Bundle, text: str, packed: bytes) -> bytes:
     return _PAGE.format(
         title=html.escape(text.partition("\n")[0]),
         text=html.escape(text),
-        style=code.style,
+        style=palette.style_sheet() + code.style.replace("\f", "\n"),
         script=re.sub(r"<(?=/script|!--)", r"\\x3c", code.script, flags=re.I),
         data=base64.b64encode(zlib.compress(packed, 1)).decode("ascii"),
     ).encode("utf-8", "replace")

@@ -24,6 +24,7 @@ _BY_CLASS = {
     ("caffeviz.db", "DB"): "gallery.GalleryView",
     ("caffeviz.net", "Net"): "net.NetView",
     ("caffeviz.net", "SGDSolver"): "training.TrainingView",
+    ("caffeviz.net", "History"): "training.TrainingView",
 }
 _BY_MESSAGE = {
     "caffe.BlobProto": "blob.BlobView",
@@ -35,7 +36,8 @@ _BY_MESSAGE = {
 }
 _CHOICES = (
     "a Blob, SyncedMemory, host or device array, BlobProto, Trace or Timeline (or two, to compare them), "
-    "gemm profile, open database, Datum, net or solver message, Net or SGDSolver, or the path of a file that holds one"
+    "gemm profile, open database, Datum, net or solver message, Net, solver or History, "
+    "or the path of a file that holds one"
 )
 
 
@@ -93,7 +95,7 @@ def show(*things: Any, **options: Any) -> "View":
     """Display the view of a thing, exactly once, and return it. Outside IPython it is only returned.
 
     It takes a Blob, SyncedMemory, array, BlobProto, Trace or Timeline (or two), gemm profile, database, Datum,
-    net or solver message, Net or SGDSolver, or a path that ``load`` reads. ``projector=True`` makes any
+    net or solver message, Net, solver or History, or a path that ``load`` reads. ``projector=True`` makes any
     view fill the window; other options are the view's own.
     Looking changes nothing: no head moves and no event is recorded.
     """

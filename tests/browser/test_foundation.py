@@ -127,3 +127,11 @@ def test_a_page_in_a_slide_leaves_the_focus_and_hands_on_its_last_key(saved, tmp
     saved.page.wait_for_function("heard.length")
     expect(step).to_have_text("6")
     assert saved.page.evaluate("[heard, document.activeElement.tagName]") == [["next"], "BODY"]
+
+
+def test_a_later_view_of_another_kind_leaves_an_earlier_one_as_it_was(lab, tmp_path):
+    first = lab.show("show(np.eye(2))").bounding_box()["height"]
+    lab.run("show(np.eye(2))", stepper(tmp_path, 1).replace("Steps", "Later"))
+    expect(lab.views).to_have_count(2)
+    lab.settle()
+    assert lab.views.first.bounding_box()["height"] == first

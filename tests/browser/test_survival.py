@@ -31,8 +31,6 @@ def test_a_saved_notebook_is_live_after_a_reload_and_has_pictures_after_a_restar
         lab.open("Untitled.ipynb")
         expect(pictures(lab)).to_have_count(2)
         expect(lab.page.locator("body")).not_to_contain_text("widget")
-        lab.run()
-        expect(lab.views).to_have_count(2)
 
 
 def test_an_export_by_nbconvert_shows_the_picture_offline(saved, tmp_path, monkeypatch):

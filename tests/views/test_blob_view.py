@@ -114,7 +114,7 @@ def test_drawing_filters_leaves_the_weights_alone(tmp_path):
 @pytest.mark.parametrize("shape", [(4000, 4000), (300, 3, 224, 224), (1, 3, 500, 500)])
 def test_all_that_a_notebook_receives_is_under_a_megabyte(shape):
     view = view_of(np.random.default_rng(0).integers(0, 255, shape, np.uint8))
-    sent = [view._payload, view._esm, view._css, view._repr_mimebundle_()[0]["image/png"]]
+    sent = [view._payload, view._esm, view._css, view._sheets, view._repr_mimebundle_()[0]["image/png"]]
     assert sum(map(len, sent)) < 1_000_000
 
 

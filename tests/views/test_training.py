@@ -3,6 +3,7 @@
 import gc
 import time
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 pytest.importorskip("anywidget")
 
 from caffeviz import record, show
+from caffeviz.net import read_training_log
 from caffeviz.proto import SolverParameter
 from caffeviz.views.training import curves
 from tests.views.solvers import tiny_solver
@@ -123,3 +125,12 @@ def test_a_schedule_that_cannot_be_drawn_says_why(settings, words):
     view = show(SolverParameter(base_lr=0.1, **settings))
     assert words in repr(view)
     assert view.picture().startswith(b"\x89PNG")
+
+
+def test_a_caffe_log_is_plotted_up_to_its_last_iteration():
+    history = read_training_log(Path(__file__).parents[1] / "data" / "solvers" / "adam.log")
+    view = show(history)
+    assert f"iteration {history.max_iter} of {history.max_iter}" in repr(view)
+    assert series(view.payload)["training loss"]["y"].tolist() == history.losses
+    history.iterations, history.losses, history.learning_rates = [], [], []
+    assert "Nothing is trained" not in repr(view) and view.picture()

@@ -1,5 +1,6 @@
 // Runs a view as a widget: in an output of its own, or in place of its picture (see notebook.py).
 
+import { h } from "./dom.js";
 import { frame, GONE } from "./host.js";
 import { unpack } from "./wire.js";
 
@@ -15,8 +16,19 @@ function lifeOf(model) {
   return life;
 }
 
+/**
+ * Add the style sheets that the page lacks. A second copy of a shared one would undo other views' rules.
+ * @param {string} sheets
+ */
+function addStyles(sheets) {
+  const present = new Set([...document.querySelectorAll("style.cv-sheet")].map((style) => style.textContent));
+  for (const sheet of sheets.split("\f"))
+    if (!present.has(sheet)) document.head.append(h("style.cv-sheet", sheet));
+}
+
 /** @param {Render} render @param {any} model @param {AbortController} life */
 function connect(render, model, life) {
+  addStyles(model.get("_sheets"));
   /** @type {[string, Function][]} */
   const listeners = [];
   const listen = (/** @type {string} */ event, /** @type {Function} */ listener) => {

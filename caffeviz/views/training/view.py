@@ -23,16 +23,6 @@ PAUSE = 0.25  # Seconds between updates, at least.
 _SHARE = 0.02  # Of the time, at most, goes into updates.
 
 
-def _kinds(solver: SGDSolver) -> dict[tuple[int, str], str]:
-    """Which outputs of each test net are a "loss" or an "accuracy"."""
-    kinds: dict[tuple[int, str], str] = {}
-    for i, net in enumerate(solver.test_nets):
-        kinds |= {(i, name): "loss" for name in net.outputs if net.blob_loss_weights[name]}
-        kinds |= {(i, layer.param.top[0]): "accuracy" for layer in net.layers if layer.type == "Accuracy"}
-        kinds[i, "total loss"] = "loss"
-    return kinds
-
-
 def _axis_end(start: int, now: int, last: int) -> int:
     """Room to grow: up to max_iter once a third of the way there, and else in round steps."""
     if start < last and now <= last and (now == start or 3 * (now - start) >= last - start):
@@ -43,6 +33,8 @@ def _axis_end(start: int, now: int, last: int) -> int:
 
 class TrainingView(View):
     """Loss, test accuracy and learning rate. It updates while the solver runs, in this cell or a later one.
+
+    It also takes a History, as ``load`` reads from a Caffe log.
 
     The picture stored in the notebook is drawn again after each cell that trained.
 
@@ -56,10 +48,14 @@ class TrainingView(View):
     log_scale = traitlets.Bool(False).tag(sync=True)
     selection = traitlets.CInt(None, allow_none=True).tag(sync=True)
 
-    def __init__(self, solver: SGDSolver, **options: Any) -> None:
-        self._history, self._kinds = solver.history, _kinds(solver)  # Neither leads to the solver or a blob.
-        self._name, self._last = printable(solver.net.name) or "Net", solver.param.max_iter
-        self._solver, self._start, self._net_count = weakref.ref(solver), solver.iter, len(solver.test_nets)
+    def __init__(self, source: SGDSolver | History, **options: Any) -> None:
+        self._solver = None if isinstance(source, History) else weakref.ref(source)
+        self._history = source if isinstance(source, History) else source.history  # It leads to no blob.
+        self._name, self._start, self._last = (
+            printable(self._history.name) or "Net",
+            0,
+            self._history.max_iter,
+        )
         self._lock = threading.RLock()
         self._due = 0.0
         self._timer: threading.Timer | None = None
@@ -71,7 +67,7 @@ class TrainingView(View):
 
     def _gather(self) -> dict[str, Any]:
         history = self._history
-        if (solver := self._solver()) is not None:
+        if solver := self._solver and self._solver():
             self._start, self._last = solver.iter, solver.param.max_iter
         count = len(history.learning_rates)  # The list that grows last.
         x, losses = np.array(history.iterations[:count]), np.array(history.losses[:count])
@@ -84,15 +80,16 @@ class TrainingView(View):
             "loss": [curves.series("training loss", x, losses)],
             "accuracy": [],
         }
+        has_several = any(net for net, _ in [*tested, *history.kinds])
         for (net, name), points in tested.items():
-            group = groups.setdefault(kind := self._kinds.get((net, name), "other"), [])
-            title = f"test{f' {net}' * (self._net_count > 1)} {printable(name)}"
-            colour = len(group) + 2 * (kind != "loss")
+            group = groups.setdefault(kind := history.kinds.get((net, name), "other"), [])
+            title = f"test {net} {printable(name)}" if has_several else f"test {printable(name)}"
+            colour = len(group) + (0 if kind == "loss" else 2)
             group.append(
                 curves.series(title, [p[0] for p in points], [p[1] for p in points], colour, marked=True)
             )
         panels = [curves.panel("Loss", groups["loss"], 12)]
-        if "accuracy" in self._kinds.values():
+        if "accuracy" in history.kinds.values():
             panels.append(curves.panel("Test accuracy", groups["accuracy"], 8, "%"))
         if "other" in groups:
             panels.append(curves.panel("Other test outputs", groups["other"], 8))
@@ -100,15 +97,18 @@ class TrainingView(View):
         panels.append(curves.panel("Learning rate", [rates], 3))
 
         start, now = (int(x[0]), int(x[-1]) + 1) if count else (self._start, self._start)
+        if self._solver is None:  # A log may begin or end with a test, and has a last loss at max_iter.
+            seen = [*x[:1], *x[-1:], *(test.iteration for test in history.tests)] or [0]
+            start, now = int(min(seen)), int(max(seen))
         odd = np.flatnonzero(~np.isfinite(losses))
         return {
             "name": f"Training {self._name}",
-            "detail": f"iteration {now:,}" + f" of {self._last:,}" * (now <= self._last and self._last > 0),
+            "detail": f"iteration {now:,}" + (f" of {self._last:,}" if self._last >= max(now, 1) else ""),
             "isRunning": self._is_running,
             "span": [start, _axis_end(start, now, self._last)],
             "panels": panels,
             "notes": []
-            if count
+            if count or tested
             else ["Nothing is trained yet. The curves appear here as solver.step(n) runs."],
             "warnings": [
                 f"The loss became {losses[i]} at iteration {x[i]:,}. Try a lower base_lr." for i in odd[:1]
