@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffeviz.blob import Blob
-from caffeviz.device import array_module
+from caffeviz.device import array_module, get_mode
 from caffeviz.net.layer import MANY, Blobs, Layer, ShapedByData, register_layer
 from caffeviz.net.layers.routing import resized
 from caffeviz.net.side import Array
@@ -17,7 +17,8 @@ def count_indices(blob: Blob, limit: int, complaint: str, ignored: int | None = 
 
     Values that the host has are checked there. Otherwise only the count comes back from the device.
     """
-    values = (blob.cpu_data() if blob.data_memory.head.is_current("cpu") else blob.gpu_data()).reshape(-1)
+    on_device = get_mode() == "gpu" and not blob.data_memory.head.is_current("cpu")
+    values = (blob.gpu_data() if on_device else blob.cpu_data()).reshape(-1)
     xp = array_module(values)
     values = xp.trunc(values)
     counted = values != (np.nan if ignored is None else ignored)
