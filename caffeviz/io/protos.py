@@ -16,7 +16,7 @@ from caffeviz.proto.wire import MAX_MESSAGE_BYTES
 
 StrPath = str | os.PathLike[str]
 HDF5_SIGNATURE = b"\x89HDF"
-NO_HDF5 = "HDF5 is not supported by this reader; Net and a solver's restore take such snapshots"
+NO_HDF5 = "HDF5 is not supported by this reader; load, Net and a solver's restore take such snapshots"
 
 
 class naming:
