@@ -1,5 +1,8 @@
 """The gallery and the record view, in JupyterLab and as saved pages."""
 
+import re
+from itertools import product
+
 from playwright.sync_api import expect
 
 from tests.views import databases
@@ -38,8 +41,8 @@ def test_paging_filtering_and_following_a_record(place, tmp_path):
     expect(detail).to_contain_text("Record #19")
     view.get_by_label("Label", exact=True).select_option(label="2 (33)")
     expect(card_keys(view).first).to_have_text("00000004")
-    view.get_by_label("Key or position").press_sequentially("00000100")
-    view.get_by_label("Key or position").press("Enter")
+    view.get_by_label("key or position").press_sequentially("00000100")
+    view.get_by_label("key or position").press("Enter")
     expect(detail).to_contain_text("Record #50")
     expect(view).to_contain_text("48–51 of 100")
     expect(view.get_by_label("Label", exact=True)).to_have_value("all")
@@ -60,6 +63,7 @@ def test_odd_records_show_and_their_keys_stay_text(place, tmp_path):
         view.locator(".cvg-card").nth(index).click()
         expect(view.locator(".cvg-detail")).to_contain_text(f"Record #{index}")
         expect(view.locator(".cvg-detail")).to_contain_text(words)
+    view.press("Escape")
     view.get_by_role("button", name="no Datum: 2 records").click()
     expect(card_keys(view)).to_have_text(["empty", "num_samples"])
 
@@ -84,13 +88,48 @@ def test_a_large_database_is_counted_on_request(lab, tmp_path):
 
 
 def test_a_rewritten_database_is_noticed(lab, tmp_path):
-    view = gallery(lab, databases.numbered(tmp_path / "db", 100))
+    view = lab.show(f"view = show({str(databases.numbered(tmp_path / 'db', 100))!r})")
     expect(view).to_contain_text("in all 100 records")
     databases.numbered(tmp_path / "db", 45, labels=1)
     view.press("PageDown")
     expect(view).to_contain_text("in all 45 records")
     expect(view).to_contain_text("40–44 of 45")
     expect(view).to_contain_text("has changed since it was shown")
+    databases.numbered(tmp_path / "db", 45, labels=2)
+    view.locator(".cvg-card").nth(1).click()
+    expect(view.locator(".cvg-card").nth(1)).to_have_accessible_name(re.compile("^00000082: 1;"))
+
+
+def test_finding_each_file_of_a_name(place, tmp_path):
+    keys = [
+        f"{i:08d}_{folder}/{name}.jpg" for i, (folder, name) in enumerate(product(["cats", "dogs"], "ab"))
+    ]
+    view = gallery(place, databases.write_db(tmp_path / "db", dict.fromkeys(keys, b"").items()), "per_page=2")
+    expect(card_keys(view)).to_have_text(["a.jpg", "b.jpg"])
+    view.get_by_label("File name").fill("B.JPG")
+    for index in 1, 3, 1:
+        view.get_by_role("button", name="Find").click()
+        expect(view.locator(".cvg-detail")).to_contain_text(keys[index])
+
+
+def test_the_page_and_the_open_record_fit(place, tmp_path):
+    view = gallery(place, databases.numbered(tmp_path / "db", 100, labels=10))
+    last, readout = view.locator(".cvg-card").last, view.locator(".cvb-readout")
+    chosen = view.locator(".cvg-card[aria-pressed=true]")
+    for size in (1280, 720), (1024, 768):
+        place.resize(*size)
+        if size == (1024, 768):
+            view.get_by_role("button", name="Projector").click()
+        assert place.misfits(view, view, last, view.locator(".cvg-bar").last) == []
+        last.click()
+        assert place.misfits(view, view, chosen, readout, view.get_by_role("row", name="label")) == []
+        view.get_by_role("button", name="Close").click()
+    view.get_by_role("button", name="Projector").click()
+    if not place.live:
+        place.resize(360, 740)
+        last.click()
+        assert place.misfits(view, chosen, view.get_by_role("button", name="Next page")) == []
+        assert readout.is_visible()
 
 
 def test_a_saved_page_says_what_it_lacks(saved, tmp_path, monkeypatch):

@@ -35,13 +35,16 @@ export function histogram({ bars }, chosen, choose) {
         "aria-pressed": String(label === chosen),
         onclick: () => choose(label === chosen ? null : label),
       },
-      isNamed && h("span", formatCount(count)),
-      h("span.cvg-fill", { style: { height: `${(3 * count) / most}em` } }),
-      isNamed && h("span.cvg-caption", name),
+      h("span.cvg-fill", { style: { width: `${(100 * count) / most}%` } }),
+      isNamed && [h("span.cvg-caption", name), h("span.cvg-count", formatCount(count))],
     );
   const range = `${formatCount(Math.min(...counts))} to ${plural(most, "record")} a label`;
+  if (isNamed) return h("div.cvg-bars.cvg-named", bars.map(bar));
+  const tick = (/** @type {string} */ name) => h("span.cvg-caption.cv-muted", name);
   return [
-    h(isNamed ? "div.cvg-bars.cvg-named" : "div.cvg-bars", bars.map(bar)),
-    !isNamed && h("div.cvb-ticks", h("span", bars[0][1]), h("span", range), h("span", bars.at(-1)[1])),
+    tick(bars[0][1]),
+    h("div.cvg-bars", bars.map(bar)),
+    tick(bars.at(-1)[1]),
+    h("span.cv-label", range),
   ];
 }

@@ -1,8 +1,10 @@
-// A database as pages of pictures, under the histogram of its labels and above the record that is open.
+// A database as pages of pictures beside the histogram of its labels. An open record leaves them one row.
 
-import { mountRecord, picture } from "../record/record.js";
-import { button, fill, h, onKeys, select } from "../shared/dom.js";
+import { mountRecord } from "../record/record.js";
+import { onAppearance } from "../shared/colour.js";
+import { button, fill, h, select } from "../shared/dom.js";
 import { formatCount, plural } from "../shared/format.js";
+import { cards, fitCards } from "./cards.js";
 import { describeCensus, histogram } from "./histogram.js";
 import { kernelRecords, savedRecords } from "./records.js";
 
@@ -16,10 +18,15 @@ export function render({ el, payload, state, request, live, heading, announce, k
   let [turn, slices, isLoading, isStale] = [0, 0, false, false];
 
   const chart = h("div.cvg-chart");
-  const [tally, filter, place] = [h("span.cv-label"), h("span"), h("span.cvg-place")];
-  const [grid, notes] = [h("div.cvg-grid", { role: "group", "aria-label": "Records" }), h("div.cv-muted")];
+  const [tally, filter, place] = [h("span.cv-label"), h("span.cvg-filter"), h("span.cvg-place")];
+  const [grid, notes] = [
+    h("div.cvg-grid", { role: "group", "aria-label": "Records" }),
+    h("div.cvg-notes.cv-muted"),
+  ];
   const notice = h("div.cv-note.cv-warn", { role: "alert", hidden: true });
   const detail = h("div.cv-stack.cvg-detail", { hidden: true });
+  const labels = h("div.cvg-labels", tally, chart);
+  const body = h("div.cv-fill.cvg-body", labels, h("div.cvg-page", grid, notes), detail);
   const warn = (/** @type {any} */ text) => Object.assign(notice, { textContent: text || "", hidden: !text });
 
   const matches = () => {
@@ -43,9 +50,10 @@ export function render({ el, payload, state, request, live, heading, announce, k
     button("»", () => go(lastPage()), { "aria-label": "Last page" }),
   ];
   const counter = button("Count the rest", () => count(slices ? 0 : Number.POSITIVE_INFINITY));
+  labels.append(counter);
   const finder = h("input.cv-input.cvg-find", {
-    "aria-label": "Key or position",
-    placeholder: "key or position",
+    "aria-label": "File name, key or position",
+    placeholder: "file, key or position",
   });
   const find = async () => {
     try {
@@ -62,12 +70,13 @@ export function render({ el, payload, state, request, live, heading, announce, k
     "keydown",
     (/** @type {KeyboardEvent} */ { key, isComposing }) => key === "Enter" && !isComposing && find(),
   );
-  const form = h("span.cv-field", finder, button("Find", find));
+  const form = h("span.cv-field.cvg-form", finder, button("Find", find));
 
   function drawCensus() {
     const focused = chart.querySelector(":focus")?.dataset.label;
     const label = state.get("label");
     heading(payload.name, `LMDB · ${plural(census.total, "record")}`);
+    labels.hidden = !census.total;
     fill(tally, describeCensus(census));
     Object.assign(counter, {
       hidden: !live || census.counted === census.total,
@@ -116,35 +125,29 @@ export function render({ el, payload, state, request, live, heading, announce, k
 
   function drawPage() {
     const hadFocus = grid.matches(":focus-within");
-    const isMixed = new Set(shown.cards.map((/** @type {any} */ card) => card.about)).size > 1;
-    const card = (/** @type {any} */ { index, key, caption, about, image }) =>
-      h(
-        "button.cvg-card",
-        {
-          type: "button",
-          "data-index": index,
-          "aria-label": `${key}: ${caption}; ${about}`,
-          onclick: () => state.set("selection", state.get("selection") === index ? null : index),
-        },
-        image ? picture(image, "") : h("span.cvr-image.cvg-blank.cv-absent", about),
-        h("b.cvg-caption", caption),
-        h("span.cvg-caption.cv-mono.cv-muted", key),
-        isMixed && image && h("span.cvg-caption.cv-muted", about.replaceAll(" × ", "×")),
-      );
-    fill(grid, shown.cards.map(card));
+    const toggle = (/** @type {number} */ index) =>
+      state.set("selection", state.get("selection") === index ? null : index);
+    fill(grid, cards(shown.cards, toggle));
+    const formats = new Set(shown.cards.map((/** @type {any} */ card) => card.about));
     const remarks = new Set(shown.cards.flatMap((/** @type {any} */ card) => card.notes));
-    const format = !isMixed && shown.cards.length > 0 && `On this page: ${shown.cards[0].about}. `;
-    const hint = shown.cards.length > 0 && "Click a record to follow it from its key to its planes.";
+    const format = formats.size === 1 && `On this page: ${shown.cards[0].about}. `;
+    const hint = census.total
+      ? "Click a record to follow it to its planes."
+      : "This database has no records.";
     fill(notes, format, remarks.size > 0 && `Pictures: ${[...remarks].join("; ")}. `, hint);
     drawCensus();
-    mark();
+    layOut();
     if (hadFocus) el.closest(".cv-root").focus({ preventScroll: true });
     announce(`${payload.name}: records ${place.textContent}.`);
   }
 
-  function mark() {
+  function layOut() {
+    body.classList.toggle("cvg-open", !detail.hidden);
     for (const card of grid.children)
       card.ariaPressed = String(Number(card.dataset.index) === state.get("selection"));
+    const chosen = grid.querySelector("[aria-pressed=true]");
+    if (detail.hidden) fitCards(grid);
+    else if (chosen) grid.scrollLeft = chosen.offsetLeft + (chosen.offsetWidth - grid.clientWidth) / 2;
   }
 
   /** Fetch the page that the state names. One request runs at a time, so a held key queues none. */
@@ -181,65 +184,55 @@ export function render({ el, payload, state, request, live, heading, announce, k
   /** @param {any} [known] the record, if the payload has it */
   async function open(known) {
     const [index, mine] = [state.get("selection"), ++turn];
-    mark();
     if (index === null) {
       if (detail.matches(":focus-within")) el.closest(".cv-root").focus({ preventScroll: true });
       detail.hidden = true;
-      return;
+      return layOut();
     }
+    layOut();
     const record = known ?? (await records.record(index).catch((error) => error));
     if (mine !== turn) return;
     if (!known && record.census) takeCensus(record.census);
-    const body = h("div.cv-stack");
-    const title = h("b.cv-grow", `Record #${formatCount(index)}`);
-    fill(
-      detail,
-      h(
-        "div.cv-row",
-        title,
-        button("Close", () => state.set("selection", null)),
-      ),
-      body,
-    );
+    const close = button("Close", () => state.set("selection", null));
+    const title = h("div.cv-row", h("b.cv-grow", `Record #${formatCount(index)}`), close);
     detail.hidden = false;
+    layOut();
     if (record instanceof Error)
-      return fill(body, h("div.cv-note.cv-warn", { role: "alert" }, record.message));
-    mountRecord(body, record, (args) => request("planes", { index, args }));
-    if (!known && el.closest(".cv-root").matches(":focus-within")) title.scrollIntoView({ block: "nearest" });
+      return fill(detail, title, h("div.cv-note.cv-warn", { role: "alert" }, record.message));
+    const hadFocus = detail.matches(":focus-within");
+    mountRecord(detail, record, (args) => request("planes", { index, args }), title);
+    if (hadFocus) close.focus({ preventScroll: true });
     announce(`Record ${index}, key ${record.key}: ${record.about}; ${record.label}.`);
   }
 
-  /** Open a neighbouring record of this page. @param {number} right @param {number} down */
-  function walk(right, down) {
-    const cards = [...grid.children];
-    const columns = cards.filter((card) => card.offsetTop === cards[0].offsetTop).length;
-    const at = cards.findIndex((card) => card.ariaPressed === "true");
-    const next = cards[at < 0 ? 0 : at + right + down * columns];
+  /** Open a neighbouring record of this page. @param {number} by */
+  function walk(by) {
+    const all = [...grid.children];
+    const at = all.findIndex((card) => card.ariaPressed === "true");
+    const next = all[at < 0 ? 0 : at + by];
     if (next) state.set("selection", Number(next.dataset.index));
   }
 
-  const paging = { PageUp: () => go(state.get("page") - 1), PageDown: () => go(state.get("page") + 1) };
-  onKeys(grid, { ArrowUp: () => walk(0, -1), ArrowDown: () => walk(0, 1) });
+  /** False at either end, so that a slide deck around the page gets the key. @param {number} by */
+  function turnPage(by) {
+    const before = state.get("page");
+    go(before + by);
+    return state.get("page") !== before;
+  }
+
   keys({
-    ...paging,
+    PageUp: () => turnPage(-1),
+    PageDown: () => turnPage(1),
     Home: () => go(0),
     End: () => go(lastPage()),
-    ArrowLeft: () => walk(-1, 0),
-    ArrowRight: () => walk(1, 0),
+    ArrowLeft: () => walk(-1),
+    ArrowRight: () => walk(1),
     Escape: () => state.set("selection", null),
   });
   const pager = h("div.cv-field", turners.slice(0, 2), place, turners.slice(2));
-  if (!census.total) fill(el, h("div.cv-note", "This database has no records."));
-  else
-    fill(
-      el,
-      h("div", h("div.cv-row.cvg-tally", tally, counter), chart),
-      h("div.cv-row", pager, filter, h("span.cv-grow"), form),
-      notice,
-      grid,
-      notes,
-      detail,
-    );
+  el.classList.add("cvr-frame");
+  fill(el, h("div.cv-row", pager, filter, form), notice, body);
+  onAppearance(body, layOut);
   drawPage();
   state.on("page", (page) => (isLoading || page !== shown.page) && load());
   state.on("label", load);

@@ -28,7 +28,7 @@ function stored({ key, size, label, image, notes, about, dump }) {
     image && picture(image, about),
     h(
       "div",
-      facts.map((fact) => fact && h("div.cvr-fact", h("div.cv-label", fact[0]), fact[1])),
+      facts.map((fact) => fact && h("div.cvr-fact", h("span.cv-label", fact[0]), " ", fact[1])),
       notes?.length > 0 && h("div.cv-muted", `Picture: ${notes.join("; ")}.`),
     ),
   );
@@ -51,11 +51,12 @@ function fieldTable(fields) {
 /**
  * Fill an element with a `RecordSource.payload()`.
  * @param {HTMLElement} element @param {any} record @param {import("../blob/viewer.js").Fetch} fetch
+ * @param {import("../shared/dom.js").Child} [title]
  * @returns the viewer of the planes, if there are any
  */
-export function mountRecord(element, record, fetch) {
+export function mountRecord(element, record, fetch, title) {
   const { dump, planes } = record;
-  const viewer = h("div");
+  const viewer = h("div.cv-stack");
   const second = dump
     ? step(
         2,
@@ -64,18 +65,21 @@ export function mountRecord(element, record, fetch) {
         h("div.cv-mono.cvr-dump.cv-muted", dump.text),
       )
     : step(2, "The Datum's fields", fieldTable(record.fields));
-  fill(
-    element,
-    h("div.cvr-steps", step(1, "What is stored", stored(record)), second),
-    record.remarks.map((/** @type {string} */ remark) => h("div.cv-note", remark)),
-    record.problem !== "" && h("div.cv-note.cv-warn", `No planes: ${record.problem}.`),
-    planes &&
-      step(
+  const facts = h(
+    "div.cv-stack.cvr-facts",
+    title,
+    step(1, "What is stored", stored(record)),
+    second,
+    record.remarks.map((/** @type {string} */ remark) => h("div.cv-muted", remark)),
+  );
+  const third = planes
+    ? step(
         3,
         `The planes, C × H × W = ${formatShape(planes.shape)}`,
-        h("div.cv-muted", record.explanation),
+        h("div.cvr-why", record.explanation),
         viewer,
-      ),
-  );
+      )
+    : step(3, "The planes", h("div.cv-note.cv-warn", `No planes: ${record.problem}.`));
+  fill(element, h("div.cvr-record", facts, third));
   return planes && mountBlob(viewer, planes, fetch, { title: false, settings: record.settings });
 }
