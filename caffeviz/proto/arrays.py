@@ -50,9 +50,13 @@ def extend_field(message: Any, name: str, values: np.ndarray) -> None:
     dtype = _dtype(field)
     _check_size(values.size * dtype.itemsize)
     if values.size:  # A parser accepts the packed form for any repeated number.
-        flat = np.ascontiguousarray(unmasked(values, "a Caffe message"), dtype).reshape(-1)
-        header = wire.varint(field.number << 3 | wire.BYTES) + wire.varint(flat.nbytes)
-        message.MergeFromString(b"".join([header, flat.data]))
+        nbytes = values.size * dtype.itemsize
+        header = wire.varint(field.number << 3 | wire.BYTES) + wire.varint(nbytes)
+        # numpy, unlike bytes, gives a large array huge pages, which spares most of its page faults.
+        packed = np.empty(len(header) + nbytes, np.uint8)
+        packed[: len(header)] = list(header)
+        packed[len(header) :].view(dtype).reshape(values.shape)[...] = unmasked(values, "a Caffe message")
+        message.MergeFromString(packed.data)
 
 
 def _check_size(nbytes: int) -> None:
