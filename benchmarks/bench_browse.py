@@ -1,7 +1,6 @@
 """The views of databases, nets and training, and the inspect command. Each show() includes its static picture."""
 
 import io
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import caffeviz
-from benchmarks.harness import Row, caffe_program, compare, measure
+from benchmarks.harness import Row, caffe_program, compare, fresh, measure, run
 from caffeviz.course import samples
 from caffeviz.course.lenet import write_lenet
 from caffeviz.io import array_to_blobproto, array_to_datum, datum_to_array, read_image_to_datum
@@ -37,14 +36,19 @@ def _show(thing: Any, **options: Any) -> None:
     view.close()
 
 
-def _database(path: Path, datums: list[Any], count: int) -> Any:
+def _show_row(work: str, thing: Any, **options: Any) -> Row:
+    """Opening a file is not timed."""
+    loaded = caffeviz.load(thing) if isinstance(thing, Path) else thing
+    return Row(work, measure(partial(_show, loaded, **options), rounds=3)[0])
+
+
+def _database(path: Path, datums: list[Any], count: int) -> None:
     values = [datum.SerializeToString() for datum in datums]
     with caffeviz.open_db(path, "new") as db:
         for start in range(0, count, 100_000):
             with db.new_transaction() as transaction:
                 for i in range(start, min(count, start + 100_000)):
                     transaction.put(b"%08d" % i, values[i % len(values)])
-    return caffeviz.open_db(path)
 
 
 def _matplotlib_grid(db: Any) -> None:
@@ -59,6 +63,16 @@ def _matplotlib_grid(db: Any) -> None:
     figure.savefig(io.BytesIO(), format="png")
 
 
+def _gallery_row(path: Path, name: str, count: bool) -> Row:
+    db = caffeviz.open_db(path)
+    ours = partial(_show, db, count=count)
+    if count:
+        work, loop = f"show(db) with all labels counted, {name}", partial(_count_labels, db)
+        return compare(work, ours, "a loop that only counts labels", loop, rounds=3)
+    grid = partial(_matplotlib_grid, db)
+    return compare(f"show(db), {name}", ours, "a matplotlib grid", grid, speedup=2, rounds=5)
+
+
 def _galleries(folder: Path) -> Iterator[Row]:
     images, labels = samples.fashion_arrays()
     small = [array_to_datum(image, label) for image, label in zip(images, labels, strict=True)]
@@ -66,21 +80,11 @@ def _galleries(folder: Path) -> Iterator[Row]:
     photo = [read_image_to_datum(samples.photo_path(), 1, encoding="jpg")]
     cases = {"60,000 MNIST-size records": (small, 60_000), "2 million records": (tiny, 2_000_000)}
     for i, (name, (datums, count)) in enumerate((cases | {"600 x 512 JPEGs": (photo, 200)}).items()):
-        with _database(folder / f"db{i}", datums, count) as db:
-            grid = partial(_matplotlib_grid, db)
-            yield compare(
-                f"show(db), {name}", partial(_show, db), "a matplotlib grid", grid, speedup=2, rounds=5
-            )
-            if name in cases:
-                last = partial(_show, db, page=count // 40 - 1)
-                yield Row(f"show(db) on its last page, {name}", measure(last, rounds=5)[0])
-                yield compare(
-                    f"show(db) with all labels counted, {name}",
-                    partial(_show, db, count=True),
-                    "a loop that only counts labels",
-                    partial(_count_labels, db),
-                    rounds=3,
-                )
+        _database(path := folder / f"db{i}", datums, count)
+        yield fresh(_gallery_row, path, name, count=False)
+        if name in cases:
+            yield fresh(_show_row, f"show(db) on its last page, {name}", path, page=count // 40 - 1)
+            yield fresh(_gallery_row, path, name, count=True)
 
 
 def _count_labels(db: Any) -> Counter[int]:
@@ -107,39 +111,46 @@ def _residual(blocks: int, channels: int = 0) -> NetParameter:
     return net
 
 
-def _run(*command: Any) -> None:
-    subprocess.run(command, check=True, capture_output=True)
-
-
 def _nets(folder: Path) -> Iterator[Row]:
     for blocks in (50, 500):
-        yield Row(
-            f"show() of a prototxt of {5 * blocks:,} layers",
-            measure(partial(_show, _residual(blocks)), rounds=3)[0],
-        )
+        yield fresh(_show_row, f"show() of a prototxt of {5 * blocks:,} layers", _residual(blocks))
     python = caffe_program("python")
     for channels in (32, 240):
         model = _residual(50, channels)
         (path := folder / "model.caffemodel").write_bytes(model.SerializeToString())
         size = f"{path.stat().st_size / 1e6:.0f} MB"
-        yield Row(f"show() of a caffemodel of {size}", measure(partial(_show, model), rounds=3)[0])
-        works = [partial(_run, sys.executable, "-m", "caffeviz", "inspect", path)]
-        works += [partial(_run, python, "-c", _PYCAFFE, path)] * bool(python)
+        yield fresh(_show_row, f"show() of a caffemodel of {size}", path)
+        works = [partial(run, sys.executable, "-m", "caffeviz", "inspect", path)]
+        if python:
+            works.append(partial(run, python, "-c", _PYCAFFE, path))
         ours, peer = [*measure(*works, rounds=3), []][:2]
         yield Row(f"caffeviz inspect, a caffemodel of {size}", ours, "a pycaffe script", peer, speedup=2)
 
 
-def _training(folder: Path) -> Iterator[Row]:
-    path = write_lenet(folder).solver
+def _live_plot_row(path: Path) -> Row:
     watched, alone = caffeviz.SGDSolver(path), caffeviz.SGDSolver(path)
     view = view_of(watched)
-    steps = [partial(solver.step, 50, progress=False) for solver in (watched, alone)]
-    yield compare(
-        "50 LeNet iterations with the live plot", steps[0], "with no view", steps[1], speedup=0.97, rounds=5
+    ours, peer = (partial(solver.step, 50, progress=False) for solver in (watched, alone))
+    row = compare(
+        "50 LeNet iterations with the live plot", ours, "with no view", peer, speedup=0.97, rounds=5
     )
     view.close()
-    yield Row("show(solver) after 300 iterations", measure(partial(_show, watched), rounds=5)[0])
-    yield Row("show(net), LeNet in training", measure(partial(_show, watched.net), rounds=5)[0])
+    return row
+
+
+def _trained_row(path: Path, of_net: bool) -> Row:
+    solver = caffeviz.SGDSolver(path)
+    solver.step(300, progress=False)
+    if of_net:
+        return _show_row("show(net), LeNet in training", solver.net)
+    return _show_row("show(solver) after 300 iterations", solver)
+
+
+def _training(folder: Path) -> Iterator[Row]:
+    path = write_lenet(folder).solver
+    yield fresh(_live_plot_row, path)
+    yield fresh(_trained_row, path, of_net=False)
+    yield fresh(_trained_row, path, of_net=True)
 
 
 def rows() -> Iterator[Row]:
