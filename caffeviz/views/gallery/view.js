@@ -19,10 +19,7 @@ export function render({ el, payload, state, request, live, heading, announce, k
 
   const chart = h("div.cvg-chart");
   const [tally, filter, place] = [h("span.cv-label"), h("span.cvg-filter"), h("span.cvg-place")];
-  const [grid, notes] = [
-    h("div.cvg-grid", { role: "group", "aria-label": "Records" }),
-    h("div.cvg-notes.cv-muted"),
-  ];
+  const [grid, notes] = [h("div.cvg-grid", { role: "group", "aria-label": "Records" }), h("div.cv-hint")];
   const notice = h("div.cv-note.cv-warn", { role: "alert", hidden: true });
   const detail = h("div.cv-stack.cvg-detail", { hidden: true });
   const labels = h("div.cvg-labels", tally, chart);

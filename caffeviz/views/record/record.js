@@ -76,7 +76,7 @@ export function mountRecord(element, record, fetch, title) {
     ? step(
         3,
         `The planes, C × H × W = ${formatShape(planes.shape)}`,
-        h("div.cvr-why", record.explanation),
+        h("div.cv-hint", record.explanation),
         viewer,
       )
     : step(3, "The planes", h("div.cv-note.cv-warn", `No planes: ${record.problem}.`));
