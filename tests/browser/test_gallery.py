@@ -71,16 +71,16 @@ def test_odd_records_show_and_their_keys_stay_text(place, tmp_path):
 def test_a_large_database_is_counted_on_request(lab, tmp_path):
     path = databases.numbered(tmp_path / "db", 3000, labels=1500)
     lab.execute(
-        "from caffeviz.views.gallery import catalogue as c; usual, c._SLICE_RECORDS = c._SLICE_RECORDS, 100"
+        "from caffeviz.views.gallery import catalogue as c; usual, c._SLICE_RECORDS = c._SLICE_RECORDS, 300"
     )
     try:
         view = gallery(lab, path)
-        expect(view).to_contain_text("Labels in the first 400 of 3,000 records")
+        expect(view).to_contain_text("Labels in the first 1,200 of 3,000 records")
         lab.execute("view.label = 999")
         expect(card_keys(view)).to_have_text(["00001998", "00004998"])
         expect(view).to_contain_text("The 1,000 commonest of 1,500 labels in all 3,000 records")
         view = gallery(lab, path)
-        expect(view).to_contain_text("the first 400 of")
+        expect(view).to_contain_text("the first 1,200 of")
         view.get_by_role("button", name="Count the rest").click()
         expect(view).to_contain_text("in all 3,000 records")
     finally:

@@ -210,6 +210,19 @@ class GalleryView(View):
         beyond = "" if position is None else f", and there is no record {position:,}"
         raise LookupError(f"No key starts with {text!r} or has it in its file name{beyond}.")
 
+    def held_bytes(self) -> int:
+        images, record = self._cached[1][1] if self._cached[1] else [], self._open[1]
+        pixels = sum(4 * image.width * image.height for image in images if image)
+        return (
+            super().held_bytes()
+            + 8 * self._catalogue.counted
+            + pixels
+            + (record.held_bytes() if record else 0)
+        )
+
+    def release(self) -> None:
+        self._cached = self._open = None, None
+
     # Text, picture and saved page.
 
     def _showing(self, page: dict[str, Any]) -> str:

@@ -79,6 +79,10 @@ class RecordSource:
     def _settings(self) -> dict[str, Any]:
         return {"grey": self.content.kind != "float"}
 
+    def held_bytes(self) -> int:
+        """Of the value, its Datum and its array."""
+        return 2 * self.size + (0 if self.content.array is None else self.content.array.nbytes)
+
     def _remarks(self) -> list[str]:
         content = self.content
         shown = sum(field["size"] for field in self.fields)

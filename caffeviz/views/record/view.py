@@ -28,6 +28,9 @@ class RecordView(View):
         self._source = RecordSource(datum.SerializeToString(), None, class_names(classes))
         super().__init__(self._source.payload(), **options)
 
+    def held_bytes(self) -> int:
+        return super().held_bytes() + self._source.held_bytes()
+
     def text(self) -> str:
         return self._source.text()
 
