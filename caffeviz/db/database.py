@@ -79,7 +79,7 @@ class DB:
         self.mode: Mode | None = None  # None while closed.
         self._environment: Environment | None = None
         self._cursors: WeakSet[Cursor] = WeakSet()
-        self._job = Job(self.path, None)
+        self._job = Job(self.path)
 
     def open(self, source: StrPath, mode: str = Mode.READ, overwrite: bool = False) -> None:
         """Open a database's folder. With "new" and ``overwrite``, the old records stay until ``close``."""
@@ -105,7 +105,7 @@ class DB:
         self._environment = Environment.acquire(
             pending.folder if pending else self.path, self, writable=mode != Mode.READ
         )
-        self.mode, self._job = mode, Job(self.path, pending)
+        self.mode, self._job = mode, Job(self.path, pending, writes=mode != Mode.READ)
         self._unclosed = finalize(self, self._job.warn_unclosed)
 
     def close(self) -> None:

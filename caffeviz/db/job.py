@@ -17,12 +17,12 @@ def _last_uncaught() -> object:
 class Job:
     """``pending`` is the database being built, if it is to take its place only at the end."""
 
-    def __init__(self, path: Path, pending: Pending | None) -> None:
+    def __init__(self, path: Path, pending: Pending | None = None, writes: bool = False) -> None:
         self.uncommitted: set[bytes] = set()
         self._path, self._pending = path, pending
         self._committed = self._transaction_failed = False
-        self._handling = sys.exception()  # An error that was being handled already is not this job's.
-        self._uncaught = _last_uncaught()
+        # Errors from before are not this job's. A reader does not note them, which would keep their frames alive.
+        self._handling, self._uncaught = (sys.exception(), _last_uncaught()) if writes else (None, None)
 
     def settle(self, keys: Iterable[bytes], stored: bool) -> None:
         """Note how a transaction ended."""

@@ -75,7 +75,7 @@ def test_a_large_database_is_counted_on_request(lab, tmp_path):
     )
     try:
         view = gallery(lab, path)
-        expect(view).to_contain_text("Labels in the first 1,200 of 3,000 records")
+        expect(view).to_contain_text("labels in the first 1,200 of 3,000 records")
         lab.execute("view.label = 999")
         expect(card_keys(view)).to_have_text(["00001998", "00004998"])
         expect(view).to_contain_text("The 1,000 commonest of 1,500 labels in all 3,000 records")
