@@ -245,6 +245,24 @@ view = show(trace)
     expect(view.locator(".pl-active .pl-name")).to_contain_text("conv2.data")
 
 
+def test_a_solver_s_tests_fold_as_one_and_hold_their_layers(saved):
+    code = """\
+from caffeviz.trace import scope
+nets = {"test": Blob(1, name="data"), "forward": Blob(1, name="data")}
+with record() as trace:
+    for pass_name, blob in nets.items():
+        for layer in ("conv", "pool", "loss"):
+            with scope(layer, pass_name):
+                blob.cpu_data(), blob.gpu_data()
+view = show(trace)
+"""
+    view = saved.show(code)
+    expect(view.locator(".pl-name")).to_have_text(["test:data.data", "data.data"])
+    for name, title in [("Next", "test net"), ("Step inside", "conv test"), ("Next", "pool test")]:
+        click(view, name)
+        expect(view.locator(".pl-title")).to_have_text(title)
+
+
 def test_the_filter_keeps_one_blob_and_its_steps(place):
     view = place.show(LOOP + "view = show(trace)")
     click(view, "Blobs")

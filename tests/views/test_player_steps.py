@@ -14,6 +14,7 @@ from caffeviz.math import caffe_cpu_gemm, caffe_exp, caffe_gpu_axpby, caffe_gpu_
 from caffeviz.trace import scope
 from caffeviz.views.player.branch import branch
 from caffeviz.views.player.build import build_steps
+from caffeviz.views.player.text import headline
 from tests.views.player_helpers import programs, run
 
 
@@ -224,6 +225,7 @@ def test_a_trace_cut_anywhere_says_so(cap):
     steps = build_steps(trace)
     assert steps.last == len(trace.accesses) == steps.held.shape[1] - 1
     assert steps.notes[0].startswith(f"The trace was cut after {cap} events")
+    assert "of a cut trace" in headline(steps)
 
 
 def test_memory_left_to_a_sharer_is_released_under_the_sharer_s_name():

@@ -38,7 +38,7 @@ class _Effect(NamedTuple):
 def build_steps(trace: Trace, *, idle_blobs: bool = False) -> Steps:
     """``idle_blobs`` gives rows also to blobs that the trace met and no step uses."""
     findings = trace.findings()
-    steps = Steps(trace.totals, findings, trace.sources, _notes(trace) + findings.notes())
+    steps = Steps(trace.totals, findings, trace.sources, _notes(trace) + findings.notes(), trace.cut)
     builder = _Builder(trace, steps)
     for key, blob in trace.blobs.items() if idle_blobs else ():
         builder.rows.row(Label(blob.name, "data", blob.shape, blob.dtype, key), blob.data, 0, 0)

@@ -120,5 +120,5 @@ export function outline(cursor, manual) {
       list.scrollTop = (current - 3) * height;
     paint();
   };
-  return { element: h("div.pl-outline", h("div.cv-label", "Steps, by line"), list), draw, scroll };
+  return { element: h("div.pl-outline", h("div.cv-label", "Steps"), list), draw, scroll };
 }

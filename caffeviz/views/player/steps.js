@@ -18,7 +18,7 @@ const TYPES = {
  * @typedef {{state: string, note: string, values: number[] | null}} Cell
  * @typedef {{name: string, shape: number[], count: number, memory: number, size: number,
  *   head: number | null, cells: Cell[]}} Lane
- * @typedef {{at: Float64Array, values: Int32Array}} History
+ * @typedef {{at: Float64Array, values: Uint8Array | Uint16Array | Uint32Array}} History
  */
 
 /** The blob that a row belongs to: each has one for its data, and then one for its diff. @param {number} row */
@@ -79,7 +79,7 @@ export class Steps {
     return operation;
   }
 
-  /** The rows that a step touches. @param {number} step @returns {Int32Array} */
+  /** The rows that a step touches. @param {number} step @returns {Iterable<number>} */
   rows(step) {
     const { touches, touchEnds, operationOf } = this.data;
     return touches.row.subarray(touchEnds[operationOf[step]], touchEnds[operationOf[step] + 1]);

@@ -105,7 +105,7 @@ class History:
         keys, steps, values = np.array(self.changes, np.int64).reshape(-1, 3).T
         at = keys * self.SPAN + steps
         order = np.argsort(at, kind="stable")
-        return {"at": at[order], "values": values[order].astype(np.int32)}
+        return {"at": at[order], "values": values[order].astype(np.min_scalar_type(values.max(initial=0)))}
 
     def get(self, key: int, step: int) -> int | None:
         at = self.table["at"]
@@ -125,6 +125,7 @@ class Steps:
     findings: Findings
     sources: dict[str, dict[int, str]]
     notes: list[str]  # What the trace lacks.
+    cut: bool
     # One of each for each step.
     operation_of: list[int] = field(default_factory=list)
     site_of: list[int] = field(default_factory=list)

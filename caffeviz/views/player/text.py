@@ -20,7 +20,8 @@ def copies_text(count: int, nbytes: int) -> str:
 def headline(steps: Steps) -> str:
     """Copies within a side are counted apart from those that cross."""
     totals = steps.totals
-    line = f"{counted(steps.last, 'step')}, {copies_text(totals.transfers, totals.transferred)}"
+    count = f"{counted(steps.last, 'step')} of a cut trace" if steps.cut else counted(steps.last, "step")
+    line = f"{count}, {copies_text(totals.transfers, totals.transferred)}"
     within = [f"{totals.copies[way]:,} within the {place}" for way, place in _WITHIN if totals.copies[way]]
     return f"{line} between host and device, {', '.join(within)}" if within else line
 
