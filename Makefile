@@ -7,7 +7,7 @@ BIOME := npx --yes @biomejs/biome@2.6.12
 CUPY = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null | \
 	awk -F', *' 'NR == 1 && $$1 + 0 >= 525 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? "[cuda13]" : "[cuda12]" }')
 
-.PHONY: lab setup test lint notebooks bench
+.PHONY: lab setup test test-firefox lint notebooks bench
 
 lab: .venv/installed
 	$(BIN)/caffeviz lab lab $(ARGS)
@@ -28,6 +28,9 @@ setup: .venv/tools
 test: setup
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadscope \
 		--nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg $(ARGS)
+
+test-firefox: setup
+	CAFFEVIZ_BROWSER=firefox $(BIN)/python -m pytest tests/browser $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check

@@ -21,24 +21,22 @@ from caffeviz.course.handout import find_lessons, lessons_folder
 from caffeviz.course.markers import is_solution
 
 _VERDICT = re.compile(r"(?P<sign>[✓✗…]) [\w ]+: (?P<name>.*)")
-_WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 @contextlib.contextmanager
-def kernel(folder: str | os.PathLike[str]) -> Iterator[Callable[[Any], Any]]:
+def kernel(folder: str | os.PathLike[str], allow_errors: bool = False) -> Iterator[Callable[[Any], Any]]:
     """A kernel of this Python, as a function that runs a notebook in it and fills in its outputs."""
     manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     client = NotebookClient(
         nbformat.v4.new_notebook(), manager, record_timing=False, coalesce_streams=True, timeout=600
     )
+    client.allow_errors = allow_errors
 
     def run(notebook: Any) -> Any:
         client.nb = notebook
         client.reset_execution_trackers()
         for index, cell in enumerate(notebook.cells):
             client.execute_cell(cell, index, execution_count=client.code_cells_executed + 1)
-            for output in cell.get("outputs", ()):
-                output.get("data", {}).pop(_WIDGET, None)  # Without its kernel, it would hide the picture.
         notebook.metadata.pop("widgets", None)
         return notebook
 

@@ -36,7 +36,7 @@ def fashion_arrays(split: str = "train") -> tuple[np.ndarray, np.ndarray]:
 def cache_folder() -> Path:
     """Where the sample databases are kept: ``CAFFEVIZ_CACHE``, or the user's usual cache folder."""
     if chosen := os.environ.get("CAFFEVIZ_CACHE"):
-        return Path(chosen).absolute()
+        return Path(chosen).expanduser().absolute()
     usual = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
     return Path(
         usual or Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache"), "caffeviz"

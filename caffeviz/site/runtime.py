@@ -1,0 +1,96 @@
+"""Python for the browser: Pyodide from npm, wheels from pip, and a lock file that names only those."""
+
+import hashlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import caffeviz
+
+_PYODIDE = "314.0.8"  # The one that the pinned JupyterLite kernel is made for.
+_TARGET = ["--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]
+_RUNTIME = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "python_stdlib.zip", "pyodide-lock.json")
+# Tests, type stubs, C sources and front-end files: nothing that Python in the browser reads.
+_UNUSED = re.compile(r"/tests/|\.data/|^numpy/.*\.(pyi|h|c|a)$|^anywidget/\w+extension/")
+_HERE = Path(__file__).parent
+
+
+def run_tool(job: str, *command: str | Path, cwd: Path) -> None:
+    """Run a program, and quote the end of its output if it fails."""
+    program = shutil.which(command[0]) or command[0]  # On Windows, npm is npm.cmd.
+    done = subprocess.run([program, *command[1:]], cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        last = done.stdout.decode(errors="replace").strip().splitlines()[-6:]
+        raise RuntimeError("\n".join([f"could not {job}:", *last]))
+
+
+def download(folder: Path) -> dict[str, Path]:
+    """Put Pyodide's archive and the pinned wheels into a folder, and give the wheels by package."""
+    folder.mkdir()
+    run_tool("download Pyodide", "npm", "pack", "--prefer-offline", f"pyodide@{_PYODIDE}", cwd=folder)
+    pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", *_TARGET]
+    run_tool("download the wheels", *pip, "--requirement", _HERE / "packages.txt", cwd=folder)
+    return {package_of(wheel): wheel for wheel in sorted(folder.glob("*.whl"))}
+
+
+def package_of(wheel: Path) -> str:
+    return wheel.name.partition("-")[0].lower().replace("_", "-")
+
+
+def _write_zip(path: Path, files: Mapping[str, bytes]) -> None:
+    """Not compressed, since ``precompile`` writes each archive again."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+
+
+def _our_files() -> dict[str, bytes]:
+    """This package, without the lessons, which hold their solutions."""
+    package = _HERE.parent
+    files = {
+        path.relative_to(package.parent).as_posix(): path.read_bytes()
+        for path in sorted(package.rglob("*"))
+        if path.is_file() and not {"__pycache__", "notebooks"} & set(path.relative_to(package).parts)
+    }
+    metadata = f"Metadata-Version: 2.1\nName: caffeviz\nVersion: {caffeviz.__version__}\n"
+    return files | {f"caffeviz-{caffeviz.__version__}.dist-info/METADATA": metadata.encode()}
+
+
+def assemble(folder: Path, downloads: Path, wheels: list[Path]) -> dict[str, Path]:
+    """Fill a folder with all that ``loadPyodide`` needs, and give its wheels by package."""
+    folder.mkdir(parents=True)
+    with tarfile.open(downloads / f"pyodide-{_PYODIDE}.tgz") as archive:
+        for name in _RUNTIME:
+            member = archive.extractfile(f"package/{name}")
+            assert member is not None
+            (folder / name).write_bytes(member.read())
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel) as whole:
+            used = [name for name in whole.namelist() if not _UNUSED.search(name)]
+            _write_zip(folder / wheel.name, {name: whole.read(name) for name in used})
+    _write_zip(folder / f"caffeviz-{caffeviz.__version__}-py3-none-any.whl", _our_files())
+    run_tool("compile the wheels", "node", _HERE / "precompile.mjs", _HERE / "precompile.py", cwd=folder)
+
+    packages = {package_of(wheel): wheel for wheel in sorted(folder.glob("*.whl"))}
+    lock = json.loads((folder / "pyodide-lock.json").read_bytes())
+    lock["packages"] = {
+        name: {
+            "name": name,
+            "version": wheel.name.split("-")[1],
+            "file_name": wheel.name,
+            "sha256": hashlib.sha256(wheel.read_bytes()).hexdigest(),
+            "install_dir": "site",
+            "package_type": "package",
+            "depends": [],  # The pages name every package, and load them side by side.
+            "imports": [],
+        }
+        for name, wheel in packages.items()
+    }
+    (folder / "pyodide-lock.json").write_text(json.dumps(lock), encoding="utf-8")
+    return packages
