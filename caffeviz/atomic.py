@@ -65,7 +65,7 @@ def sweep(folder: Path) -> None:
         if len(names) > 1000:  # Listing it for each of many saves would take longer than they do.
             _next_sweep = folder, start + 20 * (time.perf_counter() - start)
     for draft in drafts:
-        with suppress(OSError, ImportError):
+        with suppress(OSError):
             if not draft.is_symlink():
                 _remove(draft, _claim(draft))
 
@@ -83,8 +83,8 @@ class Draft:
                 claim = _claim(draft)
             except _TAKEN:
                 continue  # Another process swept it before it was claimed.
-            except (OSError, ImportError):
-                break  # This disk, or Python in a browser, has no locks. So nobody sweeps here either.
+            except OSError:
+                break  # This disk has no locks, so nobody sweeps it either.
         self.path = draft / "new"
         self.discard = finalize(self, _remove, draft, claim)
 
@@ -104,8 +104,9 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
 def write_bytes(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace the file at ``path`` (or behind it, if it is a link) in one step, keeping its permissions."""
     path = os.path.expanduser(path)
-    if os.path.exists(path) and not os.path.isfile(path):
-        Path(path).write_bytes(content)  # A pipe or terminal is written to, never replaced.
+    # A browser's drive stores a file whole, on closing. A pipe or terminal is written to, never replaced.
+    if sys.platform == "emscripten" or (os.path.exists(path) and not os.path.isfile(path)):
+        Path(path).write_bytes(content)
         return
     target, draft = check_writable(path), None
     try:

@@ -1,9 +1,9 @@
 """Drafts that killed writers leave, and paths that begin with a tilde."""
 
+import errno
 import os
 import shutil
 import stat
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,7 +34,10 @@ def test_the_next_save_in_a_folder_removes_what_a_killed_one_left(tmp_path):
 
 
 def test_saving_where_there_are_no_locks(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "fcntl", None)
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
     live = atomic.Draft(tmp_path)
     atomic.write_bytes(tmp_path / "file", b"new")
     assert set(tmp_path.iterdir()) == {tmp_path / "file", live.path.parent}
