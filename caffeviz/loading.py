@@ -67,6 +67,8 @@ def _load(name: StrPath, message_type: Any, skip_unknown: bool) -> tuple[Any, li
     elif suffix == ".npy":
         return _load_npy(path), []
     elif suffix in HDF5_SUFFIXES:
+        if not hdf5.is_hdf5(path):
+            raise ValueError(f"{path}: despite its name, it does not begin as an HDF5 file does")
         if Path(path.stem).suffix.lower() not in BINARY_TYPES:
             raise ValueError(f"{path}: {HDF5_DATA}")
         return hdf5.read_snapshot(path), []
