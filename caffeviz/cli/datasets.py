@@ -23,7 +23,9 @@ def _option(parser: argparse.ArgumentParser, name: str, text: str, **details: An
 
 def _common(parser: argparse.ArgumentParser) -> None:
     _option(parser, "backend", "only lmdb", default="lmdb")
-    parser.add_argument("--quiet", dest="progress", action="store_false", help="show no progress bar")
+    parser.add_argument(
+        "--quiet", dest="progress", action="store_const", const=False, help="show no progress bar"
+    )
 
 
 def register(commands: Any) -> None:
@@ -56,9 +58,7 @@ def register(commands: Any) -> None:
 
 
 def _options(args: argparse.Namespace) -> dict[str, Any]:
-    options = {name: value for name, value in vars(args).items() if name != "run"}
-    # Off a terminal, a bar is worth its lines only in a long job.
-    return options | {"progress": args.progress and (sys.stderr.isatty() or None)}
+    return {name: value for name, value in vars(args).items() if name != "run"}
 
 
 def _convert(args: argparse.Namespace) -> None:

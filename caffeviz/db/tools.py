@@ -41,11 +41,26 @@ class Conversion:
     problems: list[str] = field(default_factory=list, repr=False)
 
 
-def _bar(total: int, shown: bool | None) -> Any:
-    """A progress bar on stderr. By default it appears only once a job has taken a second."""
-    from tqdm import tqdm
+class _Bar:
+    """A progress bar on stderr. By default it appears, and tqdm is loaded, only once a job has taken a second."""
 
-    return tqdm(total=total, unit=" images", disable=shown is False, delay=0 if shown else 1)
+    def __init__(self, total: int, shown: bool | None) -> None:
+        self._total, self._done = total, 0
+        self._due = time.monotonic() + {True: 0, None: 1, False: math.inf}[shown]
+        self._tqdm: Any = None
+
+    def update(self, count: int = 1) -> None:
+        self._done += count
+        if self._tqdm is not None:
+            self._tqdm.update(count)
+        elif time.monotonic() >= self._due:
+            from tqdm import tqdm
+
+            self._tqdm = tqdm(total=self._total, initial=self._done, unit=" images")
+
+    def close(self) -> None:
+        if self._tqdm is not None:
+            self._tqdm.close()
 
 
 def _cores() -> int:
@@ -129,7 +144,7 @@ def convert_imageset(
         building(db_name, overwrite) as db,
         ImageList(list_file) as listed,
         closing(_in_order(convert, listed.entries(_shuffler(seed) if shuffle else None))) as results,
-        _bar(len(listed), progress) as bar,
+        closing(_Bar(len(listed), progress)) as bar,
         db.new_transaction() as transaction,
     ):
         for index, (entry, value) in enumerate(results):
@@ -197,7 +212,7 @@ def compute_image_mean(
             raise ValueError(f"{input_db} is empty: it holds no images to average")
         if output_file is not None and check_writable(output_file) == (db.path / DATA).resolve():
             raise ValueError(f"cannot write the mean to {output_file}: that is the database itself")
-        with naming(db.path), _bar(len(db), progress) as bar:
+        with naming(db.path), closing(_Bar(len(db), progress)) as bar:
             total = np.zeros(read_record((cursor.key(), cursor.value()), is_color)[1].shape)
             count = 0
             for batch in _images(cursor, total.shape, is_color):
