@@ -11,23 +11,28 @@ from caffeviz.device import (
     Stream,
     array_module,
     current_device,
+    current_stream,
     get_mode,
+    host_work,
+    pinned,
     set_mode_cpu,
     set_mode_gpu,
+    synchronize,
     to_device,
     to_host,
     use_device,
 )
 from caffeviz.math.random import DEFAULT_SEED, set_random_seed
-from caffeviz.syncedmem import SyncedMemory
-from caffeviz.trace import SyncedHead, Trace, add_hook, record
-from caffeviz.trace.hooks import remove_hooks
-from caffeviz.trace.probe import reset_names
+from caffeviz.syncedmem import SyncedHead, SyncedMemory
+from caffeviz.trace import Trace, add_hook, record
+from caffeviz.trace.listening import remove_hooks
+from caffeviz.trace.names import reset_names
 
 if TYPE_CHECKING:
+    from caffeviz.analysis.timeline import Timeline
     from caffeviz.db import open_db
     from caffeviz.loading import load
-    from caffeviz.net import TEST, TRAIN, Net, SGDSolver
+    from caffeviz.net import TEST, TRAIN, Net, SGDSolver, get_solver
     from caffeviz.profiling import Gemm, profile_gemm
     from caffeviz.views.playground import playground
     from caffeviz.views.show import show
@@ -40,13 +45,15 @@ _LAZY_NAMES = {
     "SGDSolver": "net",
     "TEST": "net",
     "TRAIN": "net",
+    "Timeline": "analysis.timeline",
+    "get_solver": "net",
     "load": "loading",
     "open_db": "db",
     "playground": "views.playground",
     "profile_gemm": "profiling",
     "show": "views.show",
 }
-_LAZY_MODULES = ("course", "db", "io", "net", "profiling", "proto", "views")
+_LAZY_MODULES = ("course", "db", "io", "net", "profiling", "proto", "pycaffe", "views")
 
 __all__ = [
     "TEST",
@@ -58,13 +65,18 @@ __all__ = [
     "Stream",
     "SyncedHead",
     "SyncedMemory",
+    "Timeline",
     "Trace",
     "add_hook",
     "array_module",
     "current_device",
+    "current_stream",
     "get_mode",
+    "get_solver",
+    "host_work",
     "load",
     "open_db",
+    "pinned",
     "playground",
     "profile_gemm",
     "record",
@@ -73,6 +85,7 @@ __all__ = [
     "set_mode_gpu",
     "set_random_seed",
     "show",
+    "synchronize",
     "to_device",
     "to_host",
     "use_device",

@@ -1,9 +1,14 @@
-"""Users' values as plain numpy arrays."""
+"""Plain numpy and CuPy arrays: making them from users' values, and telling where their bytes lie."""
 
 import sys
-from typing import Any
+from types import EllipsisType, NoneType
+from typing import Any, TypeAlias
 
 import numpy as np
+
+Array: TypeAlias = Any  # A host array, a device array, or the plain array behind one.
+
+_BASIC_INDEX = (int, slice, EllipsisType, NoneType, np.integer)
 
 
 def unmasked(values: Any, what: str) -> np.ndarray:
@@ -21,3 +26,51 @@ def _hides_values(values: Any) -> bool:
         if any(issubclass(kind, nested) for kind in set(map(type, values))):
             return any(map(_hides_values, values))
     return bool(np.ma.is_masked(values))
+
+
+def raw_of(array: Array) -> Array:
+    """The plain numpy or CuPy array behind a device array. Work on it is not recorded."""
+    return getattr(array, "_raw", array)
+
+
+def root_of(raw: Array) -> Array:
+    """The array that a view was taken from in the first place."""
+    root, base = raw, raw.base
+    while base is not None:
+        if hasattr(base, "strides") and not isinstance(base, memoryview):
+            root = base
+        base = getattr(base, "base", None)
+    return root
+
+
+def allocation_key(root: Array) -> int:
+    """The same number for all roots over one allocation, while it lives. CuPy's as_strided makes new roots."""
+    return id(root if isinstance(root, np.ndarray) else root.data.mem)
+
+
+def address(raw: Array) -> int:
+    return int(raw.ctypes.data if isinstance(raw, np.ndarray) else raw.data.ptr)
+
+
+def byte_range(raw: Array) -> tuple[int, int]:
+    """The address of an array's lowest byte, and of the one after its highest."""
+    first = address(raw)
+    if raw.flags.c_contiguous or not raw.size:
+        return first, first + raw.nbytes
+    reaches = [(length - 1) * stride for length, stride in zip(raw.shape, raw.strides, strict=True)]
+    below, above = sum([min(0, each) for each in reaches]), sum([max(0, each) for each in reaches])
+    return first + below, first + above + raw.itemsize
+
+
+def flat_bytes(raw: Array) -> Array:
+    """A contiguous array seen as bytes."""
+    return raw.reshape(-1).view(np.uint8)
+
+
+def basic_view(raw: Array, index: Any) -> Array | None:
+    """``raw[index]`` if that is a view, even of one element. None for an index with arrays or lists in it."""
+    parts = index if type(index) is tuple else (index,)
+    for part in parts:
+        if type(part) is bool or not isinstance(part, _BASIC_INDEX):
+            return None
+    return raw[parts if ... in parts else (*parts, ...)]

@@ -1,34 +1,42 @@
 """Blob: an N-dimensional array of values (data) and their gradients (diff), each in a SyncedMemory.
 
-Read it beside Caffe's ``blob.cpp``; the shape arithmetic is in ``shape.py``.
+Read it beside Caffe's ``blob.cpp``; the shape arithmetic is in ``shape.py``. The decorators tell hooks and
+recordings; they change nothing.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from caffeviz import math as blas
+from caffeviz.arrays import Array, unmasked
 from caffeviz.describe import describe_blob
-from caffeviz.device import Array, current_device, device_of, get_mode, to_host
-from caffeviz.device.buffer import check_adoptable
+from caffeviz.device import current_device, device_of, get_mode, to_host
 from caffeviz.device.choice import require_same
-from caffeviz.math.operands import STORAGE, real
+from caffeviz.device.memory import adoptable_bytes
+from caffeviz.math.declarations import STORAGE
+from caffeviz.math.scalars import real
 from caffeviz.shape import Shaped, checked_shape
-from caffeviz.syncedmem import HEAD_AT_CPU, UNINITIALIZED, SyncedMemory
-from caffeviz.trace import probe
-from caffeviz.trace.events import Assign, Label, Reshape, Share, Side
+from caffeviz.syncedmem import HEAD_AT_CPU, UNINITIALIZED, SyncedHead, SyncedMemory
+from caffeviz.trace.events import Side
+from caffeviz.trace.instrument import identify_blob, traced_assignment, traced_change, traced_part
+from caffeviz.trace.names import automatic_name
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+Accessor = Callable[[], Array]
 
 
 class Blob(Shaped):
     """``Blob(64, 784)``, ``Blob((64, 784), name="x", dtype=np.float64)``, or ``Blob()`` to reshape later.
 
-    Nothing is allocated until an accessor asks. int32 and uint32 blobs are for storage only.
+    Nothing is allocated until an accessor asks. int32 and uint32 blobs are for storage only. Without a
+    name, a blob is called by the variable that it is assigned to.
     """
 
     def __init__(self, *shape: Any, dtype: DTypeLike = np.float32, name: str | None = None) -> None:
@@ -41,12 +49,11 @@ class Blob(Shaped):
             self._shape = checked_shape(shape)
             self._count = math.prod(self._shape)
         self.device = current_device()
-        self._id = probe.register_blob(self)
-        self._name = probe.automatic_name("blob") if name is None else str(name)
-        self._shape_memory: SyncedMemory | None = None
+        self._name = automatic_name("blob") if name is None else str(name)
+        self._shape_data: Blob | None = None
         self._capacity = self._count
-        self._relabel(self._shape, self._count)
         self._replace_memory(self._count)
+        self._identity = identify_blob(self)
 
     @classmethod
     def from_array(cls, array: Any, dtype: DTypeLike = np.float32, name: str | None = None) -> Blob:
@@ -61,10 +68,9 @@ class Blob(Shaped):
         return self._name
 
     @name.setter
+    @traced_change
     def name(self, name: str) -> None:
         self._name = str(name)
-        self._relabel(self._shape, self._count)
-        self._claim_memory()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -85,92 +91,91 @@ class Blob(Shaped):
         """How many elements fit without new memory. Adopted or shared memory may hold fewer than before."""
         return min(self._capacity, min(self._data.size, self._diff.size) // self._dtype.itemsize)
 
+    @traced_change
     def reshape(self, *shape: Any) -> None:
         """Within the capacity the memory and its values stay. Past it, data and diff both start afresh."""
-        new, old = checked_shape(shape), self._shape
-        count = math.prod(new)
-        if (new, count) == (old, self._count):
-            return
-        self._announce()
-        outgrown = count > self.capacity
-        if outgrown:  # Memory first: wherever an interrupt strikes, the shape fits it.
+        shape = checked_shape(shape)
+        count = math.prod(shape)
+        if count > self.capacity:
             self._replace_memory(count)
             self._capacity = count
-        self._shape_memory = None
-        self._relabel(new, count)
-        self._claim_memory()
-        self._report(self._data, Reshape, old, self.capacity, outgrown, self._diff.probe.id)
+        self._shape, self._count = shape, count
 
     def reshape_like(self, other: Blob) -> None:
-        self.reshape(self._require_blob(other, "reshape_like").shape)
+        _require_blob(other, "reshape_like")
+        self.reshape(other.shape)
 
     def _replace_memory(self, count: int) -> None:
-        size = count * self._dtype.itemsize
-        self._data = SyncedMemory(size, device=self.device, label=self._as_data)
-        self._diff = SyncedMemory(size, device=self.device, label=self._as_diff)
+        self._data = SyncedMemory(count * self._dtype.itemsize, device=self.device)
+        self._diff = SyncedMemory(count * self._dtype.itemsize, device=self.device)
 
     # Accessors. Each gives a view of the blob's shape; an array kept across a later access may go stale.
 
+    def _view(self, buffer: Array) -> Array:
+        """A memory's bytes as this blob's elements. Spare capacity is left out."""
+        return buffer.view(self._dtype)[: self._count].reshape(self.array_shape)
+
+    @traced_part("data")
     def cpu_data(self) -> np.ndarray:
         """The values on the host, to read."""
-        return self._data.cpu_data(self._as_data)
+        return self._view(self._data.cpu_data())
 
+    @traced_part("data")
     def gpu_data(self) -> Array:
         """The values on the device, to read."""
-        return self._data.gpu_data(self._as_data)
+        return self._view(self._data.gpu_data())
 
+    @traced_part("diff")
     def cpu_diff(self) -> np.ndarray:
         """The gradients on the host, to read."""
-        return self._diff.cpu_data(self._as_diff)
+        return self._view(self._diff.cpu_data())
 
+    @traced_part("diff")
     def gpu_diff(self) -> Array:
         """The gradients on the device, to read."""
-        return self._diff.gpu_data(self._as_diff)
+        return self._view(self._diff.gpu_data())
 
+    @traced_part("data")
     def mutable_cpu_data(self) -> np.ndarray:
         """The values on the host, to write; the device's become stale."""
-        return self._data.mutable_cpu_data(self._as_data)
+        return self._view(self._data.mutable_cpu_data())
 
+    @traced_part("data")
     def mutable_gpu_data(self) -> Array:
         """The values on the device, to write; the host's become stale."""
-        return self._data.mutable_gpu_data(self._as_data)
+        return self._view(self._data.mutable_gpu_data())
 
+    @traced_part("diff")
     def mutable_cpu_diff(self) -> np.ndarray:
         """The gradients on the host, to write; the device's become stale."""
-        return self._diff.mutable_cpu_data(self._as_diff)
+        return self._view(self._diff.mutable_cpu_data())
 
+    @traced_part("diff")
     def mutable_gpu_diff(self) -> Array:
         """The gradients on the device, to write; the host's become stale."""
-        return self._diff.mutable_gpu_data(self._as_diff)
+        return self._view(self._diff.mutable_gpu_data())
 
     @property
     def data(self) -> np.ndarray:
         """pycaffe's name for ``mutable_cpu_data()``: even reading it makes the device's copy stale."""
-        return self._data.mutable_cpu_data(self._as_data)
+        return self.mutable_cpu_data()
 
     @data.setter
+    @traced_assignment("data")
     def data(self, values: Any) -> None:
-        self._assign(self._data, self._as_data, values)
+        values = self._assignable(values, "data")
+        np.copyto(self.mutable_cpu_data(), values, casting="unsafe")
 
     @property
     def diff(self) -> np.ndarray:
         """pycaffe's name for ``mutable_cpu_diff()``."""
-        return self._diff.mutable_cpu_data(self._as_diff)
+        return self.mutable_cpu_diff()
 
     @diff.setter
+    @traced_assignment("diff")
     def diff(self, values: Any) -> None:
-        self._assign(self._diff, self._as_diff, values)
-
-    def _assign(self, memory: SyncedMemory, label: Label, values: Any) -> None:
-        values = _real_array(values)
-        if values.shape != label.shape:
-            raise ValueError(
-                f"cannot assign shape {values.shape} to {label} of shape {label.shape}; "
-                f"reshape the blob first, or broadcast with .{label.part}[...] = values"
-            )
-        self._require_in_range(values)
-        np.copyto(memory.mutable_cpu_data(label), values, casting="unsafe")
-        self._report(memory, Assign)
+        values = self._assignable(values, "diff")
+        np.copyto(self.mutable_cpu_diff(), values, casting="unsafe")
 
     def data_at(self, *index: Any) -> Any:
         """One value, read through ``cpu_data()``."""
@@ -182,67 +187,54 @@ class Blob(Shaped):
         offset = self._element(index)
         return self.cpu_diff().item(offset)
 
-    def _element(self, index: tuple[Any, ...]) -> int:
-        if not self._count:
-            raise IndexError(f"{self._name} has no elements: its shape is {self.shape_string()}")
-        return self.offset(*index)
-
     def gpu_shape(self) -> Array:
-        """The shape as int32 on the device, for kernels. It has a small SyncedMemory of its own."""
-        label = Label(self._name, "shape", (self.num_axes,), "int32", self._id)
-        if self._shape_memory is None:
-            self._shape_memory = SyncedMemory(4 * self.num_axes, device=self.device, label=label)
-            self._shape_memory.mutable_cpu_data(label)[...] = self._shape
-        return self._shape_memory.gpu_data(label)
+        """The shape as int32 on the device, for kernels. It is kept in a small blob of its own."""
+        if self._shape_data is None or tuple(self._shape_data.peek("cpu")) != self._shape:
+            self._shape_data = Blob.from_array(self._shape, np.int32, f"{self._name}.shape")
+        return self._shape_data.gpu_data()
 
     # Memory from elsewhere
 
+    @traced_part("data")
     def set_cpu_data(self, data: np.ndarray) -> None:
         """Use the caller's host array as the data, without copying it."""
-        self._fit_memory_to(data, "cpu").set_cpu_data(data)
+        self._fit_memory_to(data, "cpu")
+        self._data.set_cpu_data(data)
 
+    @traced_part("data")
     def set_gpu_data(self, data: Array) -> None:
         """Use the caller's device array as the data, without copying it."""
-        self._fit_memory_to(data, "gpu").set_gpu_data(data)
+        self._fit_memory_to(data, "gpu")
+        self._data.set_gpu_data(data)
 
-    def _fit_memory_to(self, data: Array, side: Side) -> SyncedMemory:
+    @traced_change
+    def _fit_memory_to(self, data: Array, side: Side) -> None:
         """Both sides must be the same size, so a blob with spare capacity gets new data and diff."""
         size = self._count * self._dtype.itemsize
-        check_adoptable(data, side, self.device, size, self._as_data.dtype)
+        adoptable_bytes(data, side, self.device, size, self._dtype)
         if self._data.size != size:
-            self._announce()
             self._replace_memory(self._count)
-            self._report(self._data, Reshape, self._shape, self.capacity, True, self._diff.probe.id)
-        self._claim_memory()
-        return self._data
 
+    @traced_change
     def share_data(self, other: Blob) -> None:
         """Drop this blob's data and use the other's memory, until a reshape outgrows it."""
-        self._data = self._shareable(other, "share_data")._data
-        self._report(self._data, Share, other._as_data)
+        self._require_same_count(other, "share_data")
+        self._data = other._data
 
+    @traced_change
     def share_diff(self, other: Blob) -> None:
         """Drop this blob's diff and use the other's memory, until a reshape outgrows it."""
-        self._diff = self._shareable(other, "share_diff")._diff
-        self._report(self._diff, Share, other._as_diff)
-
-    def _shareable(self, other: Blob, what: str) -> Blob:
-        self._require_like(other, what)
-        if other._count != self._count:
-            shapes = f"{self._name} is {self.shape_string()} and {other._name} is {other.shape_string()}"
-            raise ValueError(f"{what} needs equal counts, but {shapes}")
-        self._announce()
-        other._announce()
-        return other
+        self._require_same_count(other, "share_diff")
+        self._diff = other._diff
 
     def copy_from(self, source: Blob, copy_diff: bool = False, reshape: bool = False) -> None:
         """Copy the source's data, or its diff, on the side that the mode names."""
         self._require_like(source, "copy_from")
-        if (source._shape, source._count) != (self._shape, self._count):
+        if source.array_shape != self.array_shape:
             if not reshape:
                 shapes = f"{source._name} {source._shape} into {self._name} {self._shape}"
                 raise ValueError(f"cannot copy {shapes}: the shapes differ, and reshape=False")
-            self.reshape(source._as_data.shape)
+            self.reshape(source.array_shape)
         if get_mode() == "gpu":
             if copy_diff:
                 blas.caffe_copy(self._count, source.gpu_diff(), self.mutable_gpu_diff())
@@ -267,50 +259,50 @@ class Blob(Shaped):
 
     def asum_data(self) -> float:
         """The sum of absolute values."""
-        return self._asum(self._data, self._as_data)
+        return self._asum(self._data.head, self.cpu_data, self.gpu_data)
 
     def asum_diff(self) -> float:
-        return self._asum(self._diff, self._as_diff)
+        return self._asum(self._diff.head, self.cpu_diff, self.gpu_diff)
 
     def sumsq_data(self) -> float:
         """The sum of squares."""
-        return self._sumsq(self._data, self._as_data)
+        return self._sumsq(self._data.head, self.cpu_data, self.gpu_data)
 
     def sumsq_diff(self) -> float:
-        return self._sumsq(self._diff, self._as_diff)
+        return self._sumsq(self._diff.head, self.cpu_diff, self.gpu_diff)
 
     def scale_data(self, factor: float) -> None:
         """Multiply in place."""
-        self._scale(self._data, self._as_data, factor)
+        self._scale(factor, self._data.head, self.mutable_cpu_data, self.mutable_gpu_data)
 
     def scale_diff(self, factor: float) -> None:
-        self._scale(self._diff, self._as_diff, factor)
+        self._scale(factor, self._diff.head, self.mutable_cpu_diff, self.mutable_gpu_diff)
 
-    def _asum(self, memory: SyncedMemory, label: Label) -> float:
+    def _asum(self, head: SyncedHead, on_host: Accessor, on_device: Accessor) -> float:
         self._require_float("asum")
-        if memory.head is UNINITIALIZED:
+        if head is UNINITIALIZED:
             return 0.0
-        if memory.head is HEAD_AT_CPU:
-            return blas.caffe_cpu_asum(self._count, memory.cpu_data(label))
-        return blas.caffe_gpu_asum(self._count, memory.gpu_data(label))
+        if head is HEAD_AT_CPU:
+            return blas.caffe_cpu_asum(self._count, on_host())
+        return blas.caffe_gpu_asum(self._count, on_device())
 
-    def _sumsq(self, memory: SyncedMemory, label: Label) -> float:
+    def _sumsq(self, head: SyncedHead, on_host: Accessor, on_device: Accessor) -> float:
         self._require_float("sumsq")
-        if memory.head is UNINITIALIZED:
+        if head is UNINITIALIZED:
             return 0.0
-        if memory.head is HEAD_AT_CPU:
-            values = memory.cpu_data(label)
+        if head is HEAD_AT_CPU:
+            values = on_host()
             return blas.caffe_cpu_dot(self._count, values, values)
-        values = memory.gpu_data(label)
+        values = on_device()
         return blas.caffe_gpu_dot(self._count, values, values)
 
-    def _scale(self, memory: SyncedMemory, label: Label, factor: float) -> None:
+    def _scale(self, factor: float, head: SyncedHead, on_host: Accessor, on_device: Accessor) -> None:
         self._require_float("scale")
         factor = real("scale", "factor", factor)
-        if memory.head is HEAD_AT_CPU:
-            blas.caffe_scal(self._count, factor, memory.mutable_cpu_data(label))
-        elif memory.head is not UNINITIALIZED:
-            blas.caffe_gpu_scal(self._count, factor, memory.mutable_gpu_data(label))
+        if head is HEAD_AT_CPU:
+            blas.caffe_scal(self._count, factor, on_host())
+        elif head is not UNINITIALIZED:
+            blas.caffe_gpu_scal(self._count, factor, on_device())
 
     # Messages
 
@@ -344,13 +336,14 @@ class Blob(Shaped):
         from caffeviz.proto.arrays import make_blob_proto
 
         self._require_float("to_proto")
-        return make_blob_proto(self._as_data.shape, self.cpu_data(), self.cpu_diff() if write_diff else None)
+        return make_blob_proto(self.array_shape, self.cpu_data(), self.cpu_diff() if write_diff else None)
 
     # Looking, which Caffe does not offer. None of it moves a head.
 
-    def peek(self, side: Side | None = None, diff: bool = False) -> Array | None:
+    def peek(self, side: Side | None = None, diff: bool = False) -> Array:
         """What a side holds now, stale or not; by default a current side. None if it is not allocated."""
-        return self._diff.peek(side, self._as_diff) if diff else self._data.peek(side, self._as_data)
+        buffer = self._diff.peek(side) if diff else self._data.peek(side)
+        return None if buffer is None else self._view(buffer)
 
     def __repr__(self) -> str:
         return describe_blob(self)
@@ -361,7 +354,22 @@ class Blob(Shaped):
     def __reduce_ex__(self, protocol: object) -> NoReturn:
         raise TypeError("a Blob cannot be copied or pickled; use copy_from, or to_proto to store it")
 
-    # Checks and reports
+    # Checks. Each raises before anything has changed.
+
+    def _element(self, index: tuple[Any, ...]) -> int:
+        if not self._count:
+            raise IndexError(f"{self._name} has no elements: its shape is {self.shape_string()}")
+        return self.offset(*index)
+
+    def _assignable(self, values: Any, part: str) -> np.ndarray:
+        array = _real_array(values)
+        if array.shape != self.array_shape:
+            raise ValueError(
+                f"cannot assign shape {array.shape} to {self._name}.{part} of shape {self.array_shape}; "
+                f"reshape the blob first, or broadcast with .{part}[...] = values"
+            )
+        self._require_in_range(array)
+        return array
 
     def _require_float(self, what: str) -> None:
         if self._dtype.kind != "f":
@@ -375,46 +383,30 @@ class Blob(Shaped):
             if not limits.min <= values.min().item() <= values.max().item() <= limits.max:
                 raise ValueError(f"{self._dtype} cannot hold values from {values.min()} to {values.max()}")
 
-    def _require_blob(self, other: Blob, what: str) -> Blob:
-        if not isinstance(other, Blob):
-            raise TypeError(f"{what} needs a Blob, not {type(other).__name__}")
-        return other
-
     def _require_like(self, other: Blob, what: str) -> None:
-        require_same(self.device, self._require_blob(other, what).device, what)
+        _require_blob(other, what)
+        require_same(self.device, other.device, what)
         if other._dtype != self._dtype:
             raise TypeError(
                 f"{what} needs one type, but {self._name} is {self._dtype} and {other._name} {other._dtype}"
             )
 
-    def _relabel(self, shape: tuple[int, ...], count: int) -> None:
-        """A label tells a memory in which shape this blob wants it, and under which name to report that."""
-        axes = shape if shape or count else (0,)
-        data = Label(self._name, "data", axes, STORAGE[self._dtype], self._id)
-        diff = Label(self._name, "diff", axes, STORAGE[self._dtype], self._id)
-        self._shape, self._count, self._as_data, self._as_diff = shape, count, data, diff
+    def _require_same_count(self, other: Blob, what: str) -> None:
+        self._require_like(other, what)
+        if other._count != self._count:
+            shapes = f"{self._name} is {self.shape_string()} and {other._name} is {other.shape_string()}"
+            raise ValueError(f"{what} needs equal counts, but {shapes}")
 
-    def _claim_memory(self) -> None:
-        self._data.probe.label, self._diff.probe.label = self._as_data, self._as_diff
 
-    def _announce(self) -> None:
-        """Let recordings see this blob before its shape or memory changes."""
-        if probe.listeners:
-            self._claim_memory()
-            self._data.probe.prepare()
-            self._diff.probe.prepare()
-
-    def _report(self, memory: SyncedMemory, event_type: Any, *fields: Any) -> None:
-        if probe.listeners:
-            if event_type is not Assign:
-                self._announce()
-            memory.probe.report(event_type, *fields)
+def _require_blob(other: Blob, what: str) -> None:
+    if not isinstance(other, Blob):
+        raise TypeError(f"{what} needs a Blob, not {type(other).__name__}")
 
 
 def _real_array(values: Any) -> np.ndarray:
     if device_of(values):
         raise TypeError("a device array cannot be assigned on the host; use cpu_data() or to_host(array)")
-    array = np.asarray(values)
+    array = unmasked(values, "a blob")
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a blob holds real numbers, not {array.dtype} (from {type(values).__name__})")
     return array

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from caffeviz.device import Array, peek
 from caffeviz.stats import stats_of
 from caffeviz.text import format_bytes
+from caffeviz.trace import paused
 
 if TYPE_CHECKING:
     from caffeviz.blob import Blob
@@ -27,6 +28,7 @@ def _describe_values(array: Array) -> str:
     return ", ".join(parts)
 
 
+@paused()
 def describe_blob(blob: Blob) -> str:
     count = blob.count()
     spare = f", capacity {blob.capacity:,}" if blob.capacity != count else ""

@@ -41,11 +41,32 @@ def checked_shape(given: tuple[Any, ...]) -> tuple[int, ...]:
     return shape
 
 
+class Count(int):
+    """A number of elements, as pycaffe's ``blob.count``, that can be called as the C++ ``count()`` is."""
+
+    _shape: tuple[int, ...]
+
+    def __call__(self, start_axis: int | None = None, end_axis: int | None = None) -> int:
+        """The number itself, or the product of the axes from ``start_axis`` up to ``end_axis``."""
+        if start_axis is None and end_axis is None:
+            return int(self)
+        start = start_axis or 0
+        end = len(self._shape) if end_axis is None else end_axis
+        if not 0 <= start <= end <= len(self._shape):
+            raise IndexError(f"axes {start} to {end} are no range of a blob with shape {self._shape}")
+        return math.prod(self._shape[start:end])
+
+
 class Shaped:
     """The shape methods of a Blob."""
 
     _shape: tuple[int, ...] = ()
     _count = 0  # Blob() has no axes and no elements; a scalar, Blob(()), has no axes and one.
+
+    @property
+    def array_shape(self) -> tuple[int, ...]:
+        """The shape of the arrays that accessors give: ``shape``, but ``(0,)`` for ``Blob()``."""
+        return self._shape if self._shape or self._count else (0,)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,15 +80,12 @@ class Shaped:
         """Caffe's form, with the count last: ``2 3 (6)``."""
         return " ".join([*map(str, self._shape), f"({self._count})"])
 
-    def count(self, start_axis: int | None = None, end_axis: int | None = None) -> int:
-        """The number of elements, or the product of the axes from ``start_axis`` up to ``end_axis``."""
-        if start_axis is None and end_axis is None:
-            return self._count
-        start = start_axis or 0
-        end = self.num_axes if end_axis is None else end_axis
-        if not 0 <= start <= end <= self.num_axes:
-            raise IndexError(f"axes {start} to {end} are no range of a blob with shape {self._shape}")
-        return math.prod(self._shape[start:end])
+    @property
+    def count(self) -> Count:
+        """The number of elements. ``count(1)`` and ``count(1, 3)`` give the product of some axes."""
+        count = Count(self._count)
+        count._shape = self._shape
+        return count
 
     def canonical_axis_index(self, axis: int) -> int:
         """The axis counted from the front: -1 is the last."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from caffeviz.device import array_module, device_of, peek
+from caffeviz.trace import paused
 
 _BINS = 48
 _MOST_MARKS = 256  # Elements of each non-finite kind whose place is kept, so that no sampling hides them.
@@ -112,6 +113,7 @@ def _histogram(stats: Stats, sample: np.ndarray) -> list[int]:
     return np.bincount(values.astype(np.intp).clip(0, _BINS - 1), minlength=_BINS).tolist()
 
 
+@paused()
 def stats_of(array: Any, *, histogram: bool = True) -> Stats:
     """Every figure is of the whole array, but for the histogram, which samples a large one on the host."""
     stats, offset, samples = Stats(), 0, []

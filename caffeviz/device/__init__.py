@@ -1,9 +1,10 @@
 """The "GPU": CUDA or a simulation behind one interface, and the CPU/GPU mode."""
 
-from caffeviz.device.base import Array, Device, array_module, checksum, device_of, peek
+from caffeviz.arrays import Array
+from caffeviz.device.base import Device, array_module, checksum, device_of, peek
 from caffeviz.device.choice import current_device, get_mode, set_mode_cpu, set_mode_gpu, use_device
-from caffeviz.device.stream import Stream
-from caffeviz.device.transfer import to_device, to_host
+from caffeviz.device.stream import Stream, current_stream, host_work, synchronize
+from caffeviz.device.transfer import pinned, to_device, to_host
 
 __all__ = [
     "Array",
@@ -12,11 +13,15 @@ __all__ = [
     "array_module",
     "checksum",
     "current_device",
+    "current_stream",
     "device_of",
     "get_mode",
+    "host_work",
     "peek",
+    "pinned",
     "set_mode_cpu",
     "set_mode_gpu",
+    "synchronize",
     "to_device",
     "to_host",
     "use_device",

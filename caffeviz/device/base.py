@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import abc
 import zlib
+from collections.abc import Callable
 from time import perf_counter
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
+from caffeviz.arrays import Array, flat_bytes, raw_of, root_of
 from caffeviz.trace.events import Stopwatch
-
-Array: TypeAlias = Any  # A numpy, CuPy or simulated array.
 
 _devices: dict[type, Device] = {}
 
@@ -35,7 +35,15 @@ class Blas(Protocol):
 
 
 class NativeStream(Protocol):
-    def push(self, target: Array, source: np.ndarray) -> None: ...
+    """The part of ``cupy.cuda.Stream`` that we use. It is current inside its ``with`` block."""
+
+    def __enter__(self) -> object: ...
+
+    def __exit__(self, *error: object) -> object: ...
+
+    def record(self) -> Any: ...
+
+    def wait_event(self, event: Any) -> None: ...
 
     def synchronize(self) -> None: ...
 
@@ -50,56 +58,107 @@ class HostStopwatch:
     def seconds(self) -> float:
         return self._end - self._start
 
+    result = seconds
+
 
 class Device(abc.ABC):
-    """Memory and BLAS apart from the host's.
+    """Memory and BLAS apart from the host's. Work goes to the current stream.
 
-    Users hold arrays of ``array_type``. The other methods take and give *raw* arrays, on which the
-    ``kernels`` module and ``blas`` work: CuPy's own, or the numpy array inside a simulated one.
+    Users hold arrays of ``array_type``, which report what is done with them. ``kernels``, ``blas`` and the
+    copies take the plain *raw* arrays behind those: CuPy's own, or numpy's on the simulated device.
     """
 
     name: str
     description: str
     reason = ""  # Why use_device chose this one.
-    xp: Any
-    kernels: Any
+    xp: Any  # The array module for users' arrays,
+    kernels: Any  # and that for raw ones.
     blas: Blas
+    pinned_type: type  # What owns the bytes of a page-locked host array.
 
-    def __init__(self, array_type: type) -> None:
+    def __init__(self, array_type: type, *foreign_types: type) -> None:
         self.array_type = array_type
-        _devices[array_type] = self
+        _devices.update(dict.fromkeys((array_type, *foreign_types), self))
 
+    @abc.abstractmethod
     def wrap(self, raw: Array) -> Array:
-        return raw
+        """The array that users hold, over the same bytes."""
 
     def unwrap(self, array: Array) -> Array:
-        return array
+        return raw_of(array)
+
+    def check_call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> None:  # noqa: B027
+        """Refuse a call of array code that ``kernels`` would accept and CuPy would not."""
+
+    def run(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Call a function of ``kernels``, with the result that CuPy would give."""
+        return function(*args, **kwargs)
+
+    # Memory
+
+    @abc.abstractmethod
+    def zeros(self, nbytes: int) -> Array:
+        """New device memory that any stream may use at once."""
+
+    @abc.abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], for_any_stream: bool) -> Array:
+        """New device memory, for the current stream or for any."""
+
+    @abc.abstractmethod
+    def allocate_pinned(self, nbytes: int) -> Any:
+        """An object of ``pinned_type``."""
 
     def host_zeros(self, nbytes: int, pinned: bool) -> np.ndarray:
-        return np.zeros(nbytes, np.uint8)
+        if not (pinned and nbytes):
+            return np.zeros(nbytes, np.uint8)
+        array: np.ndarray = np.ndarray(nbytes, np.uint8, self.allocate_pinned(nbytes))
+        array.fill(0)
+        return array
+
+    def is_pinned(self, host: np.ndarray) -> bool:
+        return isinstance(root_of(host).base, self.pinned_type)
+
+    @abc.abstractmethod
+    def checksum(self, raw: Array) -> int:
+        """Of contiguous flat bytes."""
+
+    # Copies
 
     @abc.abstractmethod
     def upload(self, target: Array, source: np.ndarray) -> None:
-        """Copy to the device; the source may be reused on return."""
+        """Copy to the device and wait for it."""
 
     @abc.abstractmethod
     def download(self, target: np.ndarray, source: Array) -> None:
         """Copy to the host and wait for it."""
 
     @abc.abstractmethod
-    def checksum(self, raw: Array) -> int:
-        """Of contiguous flat bytes."""
+    def start_copy(self, target: Array, source: Array) -> Callable[[], None]:
+        """Queue a copy in either direction. Call the result before any work that must come after it."""
+
+    # Time
 
     @abc.abstractmethod
-    def new_stream(self) -> NativeStream: ...
+    def new_stream(self) -> NativeStream:
+        """A stream that is not ordered with the default one."""
+
+    @abc.abstractmethod
+    def default_stream(self) -> NativeStream: ...
+
+    def retain(self, arrays: object) -> None:  # noqa: B027
+        """Keep arrays allocated until the current stream has done the work queued so far."""
 
     @abc.abstractmethod
     def stopwatch(self) -> Stopwatch:
-        """Start timing the work given to the device from here on."""
+        """Start timing the work given to the current stream from here on."""
 
     @abc.abstractmethod
     def synchronize(self) -> None:
-        """Wait for all work but that of streams."""
+        """Wait for all streams."""
+
+    @abc.abstractmethod
+    def keep_host_busy(self, seconds: float) -> None:
+        """Spend the time, where that tells something about the device."""
 
     def __repr__(self) -> str:
         return f"{self.description}: {self.reason}" if self.reason else self.description
@@ -111,27 +170,27 @@ def device_of(array: Array) -> Device | None:
 
 
 def array_module(array: Array) -> Any:
-    """numpy for a host array; CuPy, or its simulated stand-in, for a device array."""
+    """numpy for a host array; for a device array, a module with CuPy's functions."""
     device = device_of(array)
     return device.xp if device else np
 
 
+def kernels_of(raw: Array) -> Any:
+    """numpy or CuPy itself, for a raw array."""
+    device = device_of(raw)
+    return device.kernels if device else np
+
+
 def peek(array: Array) -> np.ndarray:
     """A device array's values on the host, with no event. A host array passes through."""
-    return array.get() if device_of(array) else np.asarray(array)
-
-
-def flat_bytes(raw: Array) -> Array:
-    """A contiguous raw array seen as bytes."""
-    return raw.reshape(-1).view(np.uint8)
-
-
-def address(raw: Array) -> int:
-    return int(raw.ctypes.data if isinstance(raw, np.ndarray) else raw.data.ptr)
+    if not device_of(array):
+        return np.asarray(array)
+    raw = raw_of(array)
+    return raw.copy() if isinstance(raw, np.ndarray) else raw.get()
 
 
 def checksum(array: Array) -> int:
     """A number that changes with an array's contents, worked out where it lives."""
     if device := device_of(array):
-        return device.checksum(flat_bytes(device.kernels.ascontiguousarray(device.unwrap(array))))
+        return device.checksum(flat_bytes(device.kernels.ascontiguousarray(raw_of(array))))
     return zlib.crc32(flat_bytes(np.ascontiguousarray(array)))

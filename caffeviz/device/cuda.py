@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import ctypes
+from collections.abc import Callable
+from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
 
-from caffeviz.device.base import Array, Device
+from caffeviz.arrays import Array
+from caffeviz.device.array import ArrayModule, DeviceArray, launch
+from caffeviz.device.base import Device
+from caffeviz.trace.events import DeviceTime
 
 _INSTALL = (
     'CUDA needs an NVIDIA driver and CuPy: pip install "cupy-cuda13x[ctk]", or "cupy-cuda12x[ctk]" for a '
@@ -81,55 +85,77 @@ class CudaBlas:
         return self._call("asum", x, x.size, x.data.ptr, 1, 0.0)
 
 
+class CudaArray(DeviceArray, cupy.ndarray):
+    """A CuPy array, so that CuPy's own functions and kernels take it. They tell it through the two hooks."""
+
+    __slots__ = ()
+
+    @property
+    def _raw(self) -> Array:  # type: ignore[override]
+        return cupy.ndarray.view(self, type=cupy.ndarray)
+
+    def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        return launch(self._device, kernel.name.removeprefix("cupy_"), kernel, args, kwargs)
+
+    def __cupy_override_reduction_kernel__(self, kernel: Any, *args: Any) -> Any:
+        return launch(self._device, kernel.name.removeprefix("cupy_"), kernel, (self, *args), {})
+
+    def get(self, stream: Any = None, *args: Any, **kwargs: Any) -> np.ndarray:
+        if not isinstance(stream, cupy.cuda.Stream):
+            return super().get(stream, *args, **kwargs)
+        with stream:  # One of CuPy's own, which recordings take for the default stream.
+            return super().get(None, *args, **kwargs)
+
+    def set(self, arr: np.ndarray, stream: Any = None) -> None:
+        if not isinstance(stream, cupy.cuda.Stream):
+            return super().set(arr, stream)
+        with stream:
+            return super().set(arr)
+
+
 class CudaStopwatch:
     """Two CUDA events. Nothing waits until the time is read, or until it is far behind the newest."""
 
     _unread: ClassVar[collections.deque[CudaStopwatch]] = collections.deque()
+    # An event and the host's time when it happened. CUDA's intervals are float32, so it is renewed often.
+    _epoch: ClassVar[tuple[Any, float]] = (None, -np.inf)
 
     def __init__(self) -> None:
+        if perf_counter() - self._epoch[1] > 1:
+            event = cupy.cuda.Stream(non_blocking=True).record(cupy.cuda.Event())
+            event.synchronize()
+            CudaStopwatch._epoch = event, perf_counter()
+        self._since = self._epoch
         self._events: Any = (cupy.cuda.Event(), cupy.cuda.Event())
-        self._seconds = 0.0
+        self._result = DeviceTime(0.0, 0.0, 0.0)
+        self._called = self._returned = perf_counter()
         self._events[0].record()
 
     def stop(self) -> None:
         self._events[1].record()
+        self._returned = perf_counter()
         self._unread.append(self)
         if len(self._unread) > 2048:
-            self._unread.popleft().seconds()
+            self._unread.popleft().result()
+
+    def result(self) -> DeviceTime:
+        if self._events:
+            (start, end), (epoch, then) = self._events, self._since
+            end.synchronize()
+            began = max(self._called, then + cupy.cuda.get_elapsed_time(epoch, start) / 1e3)
+            seconds = cupy.cuda.get_elapsed_time(start, end) / 1e3
+            self._result, self._events = DeviceTime(seconds, began, self._returned - self._called), None
+        return self._result
 
     def seconds(self) -> float:
-        if events := self._events:
-            events[1].synchronize()
-            self._seconds, self._events = cupy.cuda.get_elapsed_time(*events) / 1e3, None
-        return self._seconds
-
-
-class CudaStream:
-    """Non-blocking, like Caffe's: other work does not wait for it."""
-
-    def __init__(self) -> None:
-        self._in_use: list[Array] = []  # Kept from the memory pools until the copies are done.
-        self._stream = cupy.cuda.Stream(non_blocking=True)
-
-    def push(self, target: Array, source: np.ndarray) -> None:
-        self._stream.wait_event(cupy.cuda.get_current_stream().record())  # Earlier work may use the target.
-        self._in_use += [target, source]
-        target.set(source, self._stream)
-
-    def synchronize(self) -> None:
-        self._stream.synchronize()
-        self._in_use.clear()
-
-    def __del__(self) -> None:
-        if self._in_use:
-            with contextlib.suppress(Exception):  # CUDA may be gone at exit.
-                self.synchronize()
+        return self.result().seconds
 
 
 class CudaDevice(Device):
     name = "cuda"
-    xp = kernels = cupy
+    kernels = cupy
     blas = CudaBlas()
+    pinned_type = cupy.cuda.PinnedMemoryPointer
 
     def __init__(self) -> None:
         try:  # A device that can be counted may still lack a compiler or cuBLAS.
@@ -141,26 +167,33 @@ class CudaDevice(Device):
             raise RuntimeError(
                 f"CUDA does not work here ({' '.join(str(error).split())}). {_INSTALL}"
             ) from error
-        super().__init__(cupy.ndarray)
+        super().__init__(CudaArray, cupy.ndarray)
+        CudaArray._device = self
+        self.xp = ArrayModule(self, cupy.ndarray)
         self.description = card.decode()
+        self._retained: collections.deque[tuple[Any, object]] = collections.deque()
         self._checksums = {
             size: cupy.RawKernel(_CHECKSUM.replace("WORD", word), "checksum")
             for size, word in ((1, "unsigned char"), (4, "unsigned int"))
         }
 
-    def host_zeros(self, nbytes: int, pinned: bool) -> np.ndarray:
-        if not (pinned and nbytes):
-            return super().host_zeros(nbytes, False)
-        array = np.ndarray(nbytes, np.uint8, cupy.cuda.alloc_pinned_memory(nbytes))
-        array.fill(0)
-        return array
+    def wrap(self, raw: Array) -> CudaArray:
+        return raw.view(type=CudaArray)
 
-    def upload(self, target: Array, source: np.ndarray) -> None:
-        target.set(source)
-        self.synchronize()
+    def zeros(self, nbytes: int) -> CudaArray:
+        raw = cupy.zeros(nbytes, np.uint8)
+        cupy.cuda.get_current_stream().synchronize()
+        return self.wrap(raw)
 
-    def download(self, target: np.ndarray, source: Array) -> None:
-        source.get(out=target)
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], for_any_stream: bool) -> Array:
+        if not for_any_stream:
+            return cupy.empty(shape, dtype)
+        # A block from CuPy's pool may still be in use by kernels of the stream that it came from.
+        memory = cupy.cuda.Memory(int(np.prod(shape)) * dtype.itemsize)
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+    def allocate_pinned(self, nbytes: int) -> Any:
+        return cupy.cuda.alloc_pinned_memory(nbytes)
 
     def checksum(self, raw: Array) -> int:
         size = 1 if (raw.size | raw.data.ptr) % 4 else 4
@@ -168,11 +201,39 @@ class CudaDevice(Device):
         self._checksums[size]((min(512, words // 256 + 1),), (256,), (raw, np.uint64(words), total))
         return int(total)
 
-    def new_stream(self) -> CudaStream:
-        return CudaStream()
+    def upload(self, target: Array, source: np.ndarray) -> None:
+        target.set(source)
+        cupy.cuda.get_current_stream().synchronize()
+
+    def download(self, target: np.ndarray, source: Array) -> None:
+        source.get(out=target)
+
+    def start_copy(self, target: Array, source: Array) -> Callable[[], None]:
+        if isinstance(source, np.ndarray):
+            target.set(source)
+        else:
+            source.get(out=target, blocking=False)
+        self.retain((target, source))
+        return lambda: None  # The card keeps the order itself.
+
+    def new_stream(self) -> Any:
+        return cupy.cuda.Stream(non_blocking=True)
+
+    def default_stream(self) -> Any:
+        return cupy.cuda.Stream.null
+
+    def retain(self, arrays: object) -> None:
+        while self._retained and self._retained[0][0].done:
+            self._retained.popleft()
+        self._retained.append((cupy.cuda.get_current_stream().record(), arrays))
 
     def stopwatch(self) -> CudaStopwatch:
         return CudaStopwatch()
 
     def synchronize(self) -> None:
-        cupy.cuda.get_current_stream().synchronize()
+        cupy.cuda.runtime.deviceSynchronize()
+
+    def keep_host_busy(self, seconds: float) -> None:
+        end = perf_counter() + seconds
+        while perf_counter() < end:  # A sleep would overshoot a short time by far.
+            pass

@@ -1,60 +1,93 @@
-"""A device for machines without one: memory of its own, kept in numpy arrays that host code cannot reach."""
+"""A device for machines without one: memory of its own, kept in numpy arrays that host code cannot reach.
+
+Kernels are done by the time their call returns. Only asynchronous copies wait; see ``stream.py``.
+"""
 
 from __future__ import annotations
 
+import functools
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from caffeviz.device import simulated_array
+from caffeviz.device.array import ArrayModule
 from caffeviz.device.base import Device, HostStopwatch
 from caffeviz.device.host_blas import HOST_BLAS
-from caffeviz.device.simulated_array import SimulatedArray, SimulatedModule
+from caffeviz.device.simulated_array import SimulatedArray
 
 
-class SimulatedStream:
-    """Does nothing until it is waited for, which is the latest that a real stream may act."""
+class PageLocked(bytearray):
+    """Host bytes that count as pinned."""
 
-    def __init__(self) -> None:
-        self._queue: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def push(self, target: np.ndarray, source: np.ndarray) -> None:
-        self._queue.append((target, source))
+class IdleStream:
+    """A stream, and an event on it, with no work left by the time anyone asks."""
 
-    def synchronize(self) -> None:
-        queue, self._queue = self._queue, []
-        for target, source in queue:
-            target[...] = source
+    def __enter__(self) -> IdleStream:
+        return self
+
+    def __exit__(self, *_: object) -> None: ...
+
+    def record(self) -> IdleStream:
+        return self
+
+    def wait_event(self, event: IdleStream) -> None: ...
+
+    def synchronize(self) -> None: ...
 
 
 class SimulatedDevice(Device):
     name = "simulated"
     description = "simulated device"
-    xp = SimulatedModule(np)
     kernels = np
     blas = HOST_BLAS
+    pinned_type = PageLocked
+    check_call = staticmethod(simulated_array.check_call)
+    run = staticmethod(simulated_array.run)
 
     def __init__(self) -> None:
         super().__init__(SimulatedArray)
+        SimulatedArray._device = self
+        self.xp = ArrayModule(self, SimulatedArray)
 
     def wrap(self, raw: np.ndarray) -> SimulatedArray:
         return SimulatedArray(raw)
 
-    def unwrap(self, array: SimulatedArray) -> np.ndarray:
-        return array._raw
+    def zeros(self, nbytes: int) -> SimulatedArray:
+        return SimulatedArray(np.zeros(nbytes, np.uint8))
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], for_any_stream: bool) -> np.ndarray:
+        return np.zeros(shape, dtype)  # A missing wait then gives the same wrong values every time.
+
+    def allocate_pinned(self, nbytes: int) -> PageLocked:
+        return PageLocked(nbytes)
+
+    def checksum(self, raw: np.ndarray) -> int:
+        return zlib.crc32(raw.data)
 
     def upload(self, target: np.ndarray, source: np.ndarray) -> None:
         target[...] = source
 
     download = upload
 
-    def checksum(self, raw: np.ndarray) -> int:
-        return zlib.crc32(raw.data)
+    def start_copy(self, target: np.ndarray, source: np.ndarray) -> Callable[[], None]:
+        if not (self.is_pinned(source) or self.is_pinned(target)):
+            source = source.copy()  # CUDA first moves pageable bytes to a buffer of its own.
+        return functools.partial(self.upload, target, source)
 
-    def new_stream(self) -> SimulatedStream:
-        return SimulatedStream()
+    def new_stream(self) -> IdleStream:
+        return IdleStream()
+
+    default_stream = new_stream
 
     def stopwatch(self) -> HostStopwatch:
         return HostStopwatch()
 
     def synchronize(self) -> None:
-        """Simulated work is done by the time its call returns."""
+        """No kernel is ever under way."""
+
+    def keep_host_busy(self, seconds: float) -> None:
+        """Its times come from the model, so there is no need to wait."""

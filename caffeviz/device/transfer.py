@@ -1,62 +1,156 @@
-"""Explicit copies between arrays, as opposed to those that a SyncedMemory makes for itself."""
+"""Copies between host and device. Every byte that crosses goes through ``copy``."""
 
-from time import perf_counter
+from __future__ import annotations
+
+import functools
+from typing import Any
 
 import numpy as np
 
-from caffeviz.device.base import Array, Device, HostStopwatch, device_of
-from caffeviz.device.buffer import buffer_of
+from caffeviz.arrays import Array, raw_of, unmasked
+from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import current_device
-from caffeviz.trace import hooks
-from caffeviz.trace.events import NO_LABEL, Copy
+from caffeviz.device.stream import PendingCopy, Stream, current_stream, require_stream
+from caffeviz.trace import instrument
+from caffeviz.trace.events import Direction
+from caffeviz.trace.hooks import listeners
+
+_DIRECTIONS: dict[tuple[bool, bool], Direction] = {
+    (False, False): "h2h",
+    (False, True): "h2d",
+    (True, False): "d2h",
+    (True, True): "d2d",
+}
 
 
-def copy_raw(target: Array, source: Array, direction: str, device: Device | None, cause: str) -> None:
-    """Copy between raw arrays of one shape and type. The event names the target's blob, or else the source's."""
-    watch, label, memory = None, NO_LABEL, 0
-    if hooks.listeners and hooks.heard():
-        if buffer := buffer_of(target) or buffer_of(source):
-            buffer.probe.prepare(buffer.side)
-            label, memory = buffer.probe.label, buffer.probe.id
-        watch = device.stopwatch() if device else HostStopwatch()
-    start = perf_counter()
-    if device and direction == "h2d":
-        device.upload(target, source)
-    elif device and direction == "d2h":
-        device.download(target, source)
+def copy(source: Array, target: Array, stream: Stream | None = None, cause: str = "") -> None:
+    """Copy between arrays of one shape and type, on any sides, as cudaMemcpy does.
+
+    With a stream it is cudaMemcpyAsync. ``cause`` names an explicit copy; a SyncedMemory's own have none.
+    """
+    if stream:
+        with stream:
+            _copy(source, target, cause, blocking=False)
     else:
+        _copy(source, target, cause, blocking=not (device_of(source) and device_of(target)))
+
+
+def _copy(source: Array, target: Array, cause: str, blocking: bool) -> None:
+    direction = _DIRECTIONS[bool(device_of(source)), bool(device_of(target))]
+    device = device_of(source) or device_of(target)
+    source, target = raw_of(source), raw_of(target)
+    pinned = False
+    if device and direction != "d2d":
+        pinned = device.is_pinned(source if direction == "h2d" else target)
+    move = functools.partial(_move, source, target, direction, device, blocking, pinned)
+    if listeners:
+        stream = current_stream(device).id if device else 0
+        instrument.traced_copy(move, source, target, direction, cause, device, stream, blocking, pinned)
+    else:
+        move()
+
+
+def _move(
+    source: Array, target: Array, direction: Direction, device: Device | None, blocking: bool, pinned: bool
+) -> PendingCopy | None:
+    if device is None:
         target[...] = source
-    if watch:
-        watch.stop()
-        if device:
-            hooks.note_device(device.name)
-        site = hooks.locate()
-        hooks.emit(Copy(start, site, label, memory, watch, direction, target.nbytes, cause, False))
+        return None
+    stream = current_stream(device)
+    if direction == "d2d":
+        stream.launch(device.kernels.copyto, target, source)
+    elif direction == "d2h" and (blocking or not pinned):  # CUDA cannot fill pageable memory by itself.
+        stream.launch(device.download, target, source)
+    elif blocking:
+        stream.launch(device.upload, target, source)
+    else:
+        return stream.start_copy(target, source)
+    return None
 
 
-def to_device(array: Array) -> Array:
-    """A copy of a host array in device memory. A device array passes through."""
+def _numbers(values: Any, what: str) -> np.ndarray:
+    array = unmasked(values, what)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"{what} needs numbers, not {array.dtype}")
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _pinned_zeros(device: Device, like: Array) -> np.ndarray:
+    return device.host_zeros(like.nbytes, pinned=True).view(like.dtype).reshape(like.shape)
+
+
+def pinned(array: Any) -> np.ndarray:
+    """A copy of a host array in page-locked memory, which the device can read and write by itself."""
+    values = _numbers(array, "pinned")
+    locked = _pinned_zeros(current_device(), values)
+    locked[...] = values
+    return locked
+
+
+def upload(device: Device, values: Any, cause: str, stream: Stream | None = None, out: Array = None) -> Array:
+    """Copy host values to ``out``, or to a new device array."""
+    if stream is not None:
+        require_stream(stream, device, cause)
+    source = _numbers(values, cause)
+    if out is None:
+        out = device.wrap(device.empty(source.shape, source.dtype, for_any_stream=stream is not None))
+    elif not device_of(out):
+        raise TypeError(f"{cause} writes to a device array, not to {type(out).__name__}")
+    _check_target(out, source, cause)
+    copy(source, out, stream, cause)
+    return out
+
+
+def download(
+    device: Device, array: Array, cause: str, stream: Stream | None = None, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Copy a device array to ``out``, or to a new host array, which is pinned if there is a stream."""
+    if stream is not None:
+        require_stream(stream, device, cause)
+    if out is None:
+        out = _pinned_zeros(device, array) if stream else np.empty(array.shape, array.dtype)
+    elif not isinstance(out, np.ndarray):
+        raise TypeError(f"{cause} writes to a numpy array, not to {type(out).__name__}")
+    _check_target(out, array, cause)
+    copy(array, np.asarray(out), stream, cause)
+    return out
+
+
+def _check_target(target: Array, source: Array, what: str) -> None:
+    if target.dtype != source.dtype:
+        raise TypeError(
+            f"{what} does not convert: the source holds {source.dtype}, the target {target.dtype}"
+        )
+    if target.shape != source.shape:
+        raise ValueError(f"{what} needs one shape: the source has {source.shape}, the target {target.shape}")
+    if not (target.flags.c_contiguous or target.flags.f_contiguous):
+        raise RuntimeError(f"{what} cannot write to an array that is not contiguous")
+    if not getattr(target.flags, "writeable", True):
+        raise ValueError(f"{what} cannot write to a read-only array; use a mutable_ accessor")
+
+
+def to_device(array: Any, *, stream: Stream | None = None, out: Array = None) -> Array:
+    """A copy of a host array in device memory, in ``out`` if that is given. A device array passes through.
+
+    With a stream it returns at once if the array is ``pinned``; wait for the stream before using the result.
+    """
     if device_of(array):
+        if out is not None:
+            raise TypeError("to_device with out= needs a host array, and this one is on the device already")
         return array
-    source = np.asarray(array, order="C")
-    if source.dtype.kind not in "biufc":
-        raise TypeError(f"to_device needs numbers, not {source.dtype}")
-    source = source.astype(source.dtype.newbyteorder("="), copy=False)
-    device = current_device()
-    target = device.kernels.empty(source.shape, source.dtype)
-    copy_raw(target, source, "h2d", device, "to_device")
-    return device.wrap(target)
+    return upload(device_of(out) or current_device(), array, "to_device", stream, out)
 
 
-def to_host(array: Array) -> np.ndarray:
-    """A copy of a device array in host memory. A host array passes through."""
-    device = device_of(array)
-    if not device:
-        host = np.asarray(array)
-        if host.dtype.hasobject:
-            raise TypeError(f"to_host needs an array, not {type(array).__name__}")
-        return host
-    source = device.unwrap(array)
-    target = np.empty(source.shape, source.dtype)
-    copy_raw(target, source, "d2h", device, "to_host")
-    return target
+def to_host(array: Array, *, stream: Stream | None = None, out: np.ndarray | None = None) -> np.ndarray:
+    """A copy of a device array in host memory, in ``out`` if that is given. A host array passes through.
+
+    With a stream it returns at once, unless ``out`` is pageable; wait for the stream before reading it.
+    """
+    if device := device_of(array):
+        return download(device, array, "to_host", stream, out)
+    if out is not None:
+        raise TypeError("to_host with out= needs a device array, and this one is on the host already")
+    host = np.asanyarray(array)
+    if host.dtype.hasobject:
+        raise TypeError(f"to_host needs an array, not {type(array).__name__}")
+    return host

@@ -6,8 +6,8 @@ refused, never copied. Transposes are booleans, and reductions return their resu
 """
 
 from caffeviz.math import blas, elementwise, memory, random
+from caffeviz.math.checked import both_sides, expose
 from caffeviz.math.elementwise import binary, unary
-from caffeviz.math.operands import BYTES, STORAGE, both_sides, expose
 
 caffe_cpu_gemm, caffe_gpu_gemm = both_sides(blas.gemm, "caffe_cpu_gemm")
 caffe_cpu_gemv, caffe_gpu_gemv = both_sides(blas.gemv, "caffe_cpu_gemv")
@@ -18,10 +18,10 @@ caffe_cpu_dot, caffe_gpu_dot = both_sides(blas.dot, "caffe_cpu_dot")
 caffe_cpu_strided_dot, caffe_gpu_strided_dot = both_sides(blas.strided_dot, "caffe_cpu_strided_dot")
 caffe_cpu_asum, caffe_gpu_asum = both_sides(blas.asum, "caffe_cpu_asum")
 
-caffe_set, caffe_gpu_set = both_sides(memory.set_, "caffe_set", STORAGE)
-caffe_memset, caffe_gpu_memset = both_sides(memory.memset, "caffe_memset", BYTES)
-caffe_copy = expose(memory.copy, "caffe_copy", None, STORAGE)
-caffe_gpu_memcpy = expose(memory.memcpy, "caffe_gpu_memcpy", None, BYTES)
+caffe_set, caffe_gpu_set = both_sides(memory.set_, "caffe_set")
+caffe_memset, caffe_gpu_memset = both_sides(memory.memset, "caffe_memset")
+caffe_copy = expose(memory.copy, "caffe_copy", None)
+caffe_gpu_memcpy = expose(memory.memcpy, "caffe_gpu_memcpy", None)
 
 caffe_add, caffe_gpu_add = both_sides(binary("add", "+"), "caffe_add")
 caffe_sub, caffe_gpu_sub = both_sides(binary("subtract", "-"), "caffe_sub")
@@ -41,13 +41,11 @@ caffe_powx, caffe_gpu_powx = both_sides(elementwise.powx, "caffe_powx")
 caffe_cpu_hamming_distance, caffe_gpu_hamming_distance = both_sides(
     elementwise.hamming_distance, "caffe_cpu_hamming_distance"
 )
-caffe_nextafter = expose(elementwise.nextafter, "caffe_nextafter", "cpu")
+caffe_nextafter = elementwise.caffe_nextafter
 
 caffe_rng_rand = expose(random.rng_rand, "caffe_rng_rand", "cpu")
-caffe_rng_uniform, caffe_gpu_rng_uniform = both_sides(random.rng_uniform, "caffe_rng_uniform")
+caffe_rng_uniform, caffe_gpu_rng_uniform = random.caffe_rng_uniform, random.caffe_gpu_rng_uniform
 caffe_rng_gaussian, caffe_gpu_rng_gaussian = both_sides(random.rng_gaussian, "caffe_rng_gaussian")
-caffe_rng_bernoulli, caffe_gpu_rng_bernoulli = both_sides(
-    random.rng_bernoulli, "caffe_rng_bernoulli", STORAGE
-)
+caffe_rng_bernoulli, caffe_gpu_rng_bernoulli = both_sides(random.rng_bernoulli, "caffe_rng_bernoulli")
 
 __all__ = [name for name in dir() if name.startswith("caffe_")]

@@ -2,101 +2,97 @@
 
 from __future__ import annotations
 
-import contextvars
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from caffeviz.device.base import Array
-from caffeviz.math.operands import FLOATS, UPDATE, WRITE, Operands
+from caffeviz.device.base import kernels_of
+from caffeviz.math.checked import expose
+from caffeviz.math.declarations import FLOATS, InOut, Input, Output, Real, Size, declare, per_element
 
-# numpy keeps its error state in a context variable. Running in a copy of this is quicker than np.errstate.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+_silently = np.errstate(all="ignore")
 
 
-def unary(ufunc: str, formula: str) -> Callable[[Operands, int, Array, Array], None]:
-    def function(call: Operands, n: int, a: Array, y: Array) -> None:
-        n = call.size("n", n)
-        a, y = call.buffer("a", a, n), call.buffer("y", y, n, WRITE)
-        call.run({"n": n}, n, _QUIET.copy().run, getattr(call.xp, ufunc), a, y)
+def unary(ufunc: str, formula: str) -> Callable[..., None]:
+    @declare(per_element(1))
+    @_silently
+    def function(n: Size, a: Input, y: Output) -> None:
+        getattr(kernels_of(y), ufunc)(a, out=y)
 
     function.__doc__ = f"``y = {formula}``, element by element."
     return function
 
 
-def binary(ufunc: str, symbol: str) -> Callable[[Operands, int, Array, Array, Array], None]:
-    def function(call: Operands, n: int, a: Array, b: Array, y: Array) -> None:
-        n = call.size("n", n)
-        a, b, y = call.buffer("a", a, n), call.buffer("b", b, n), call.buffer("y", y, n, WRITE)
-        call.run({"n": n}, n, _QUIET.copy().run, getattr(call.xp, ufunc), a, b, y)
+def binary(ufunc: str, symbol: str) -> Callable[..., None]:
+    @declare(per_element(1))
+    @_silently
+    def function(n: Size, a: Input, b: Input, y: Output) -> None:
+        getattr(kernels_of(y), ufunc)(a, b, out=y)
 
     function.__doc__ = f"``y = a {symbol} b``, element by element."
     return function
 
 
-def add_scalar(call: Operands, n: int, alpha: float, y: Array) -> None:
+@declare(per_element(1))
+@_silently
+def add_scalar(n: Size, alpha: Real, y: InOut) -> None:
     """``y += alpha``."""
-    n, alpha = call.size("n", n), call.real("alpha", alpha)
-    y = call.buffer("y", y, n, UPDATE)
-    call.run({"n": n, "alpha": alpha}, n, _QUIET.copy().run, call.xp.add, y, alpha, y)
+    y += alpha
 
 
-def scale(call: Operands, n: int, alpha: float, x: Array, y: Array) -> None:
+@declare(per_element(1))
+@_silently
+def scale(n: Size, alpha: Real, x: Input, y: Output) -> None:
     """``y = alpha * x``."""
-    n, alpha = call.size("n", n), call.real("alpha", alpha)
-    x, y = call.buffer("x", x, n), call.buffer("y", y, n, WRITE)
-    call.run({"n": n, "alpha": alpha}, n, _QUIET.copy().run, call.xp.multiply, x, alpha, y)
+    kernels_of(y).multiply(x, alpha, out=y)
 
 
-def _power(xp: Any, a: Array, b: float, y: Array) -> None:
+@declare(per_element(1))
+@_silently
+def powx(n: Size, a: Input, b: Real, y: Output) -> None:
+    """``y = a ** b``, for one number ``b``."""
     # numpy turns a power of 0.5 into sqrt, which differs from C's pow at minus infinity.
     endless = a == -np.inf if b == 0.5 else None
-    xp.power(a, b, y)
+    kernels_of(y).power(a, b, out=y)
     if endless is not None:
-        xp.copyto(y, np.inf, where=endless)
+        kernels_of(y).copyto(y, np.inf, where=endless)
 
 
-def powx(call: Operands, n: int, a: Array, b: float, y: Array) -> None:
-    """``y = a ** b``, for one number ``b``."""
-    n, b = call.size("n", n), call.real("b", b)
-    a, y = call.buffer("a", a, n), call.buffer("y", y, n, WRITE)
-    call.run({"n": n, "b": b}, n, _QUIET.copy().run, _power, call.xp, a, b, y)
-
-
-def _sign(xp: Any, x: Array, y: Array) -> None:
-    xp.subtract((x > 0).view(np.int8), (x < 0).view(np.int8), y)
-
-
-def sign(call: Operands, n: int, x: Array, y: Array) -> None:
+@declare(per_element(1))
+def sign(n: Size, x: Input, y: Output) -> None:
     """``y`` is 1 where ``x`` is positive, -1 where it is negative, and 0 for zero and NaN."""
-    n = call.size("n", n)
-    x, y = call.buffer("x", x, n), call.buffer("y", y, n, WRITE)
-    call.run({"n": n}, n, _sign, call.xp, x, y)
+    kernels_of(y).subtract((x > 0).view(np.int8), (x < 0).view(np.int8), out=y)
 
 
-def hamming_distance(call: Operands, n: int, x: Array, y: Array) -> int:
+@declare(per_element(1))
+def hamming_distance(n: Size, x: Input, y: Input) -> int:
     """How many bits differ once the values are cut to unsigned integers of their own width."""
-    n = call.size("n", n)
-    x, y = call.buffer("x", x, n), call.buffer("y", y, n)
-    bits = 8 * x.itemsize
+    xp, bits = kernels_of(x), 8 * x.itemsize
     for arg, values in (("x", x), ("y", y)):
-        if n and not -1 < float(values.min()) <= float(values.max()) < 2**bits:
-            found = f"{float(values.min()):g} to {float(values.max()):g}"
-            raise ValueError(f"{call.name}: {arg} runs from {found}, but must lie between 0 and 2**{bits}")
-
-    def count_bits() -> int:
-        different = x.astype(f"uint{bits}") ^ y.astype(f"uint{bits}")
-        return int(call.xp.count_nonzero(call.xp.unpackbits(different.view(np.uint8))))
-
-    return int(call.run({"n": n}, n, count_bits if n else None))
+        low, high = float(values.min()), float(values.max())
+        if not -1 < low <= high < 2**bits:
+            raise ValueError(
+                f"hamming_distance: {arg} runs from {low:g} to {high:g}, but must lie between 0 and 2**{bits}"
+            )
+    different = x.astype(f"uint{bits}") ^ y.astype(f"uint{bits}")
+    return int(xp.count_nonzero(xp.unpackbits(different.view(np.uint8))))
 
 
-def nextafter(call: Operands, b: float, dtype: Any = None) -> float:
+def _next_above(kind: Any) -> Callable[..., float]:
+    @declare()
+    def body(b: Real) -> float:
+        return np.nextafter(kind(b), np.finfo(kind).max)
+
+    return expose(body, "caffe_nextafter", "cpu")
+
+
+_NEXT_ABOVE = {dtype: _next_above(dtype.type) for dtype in FLOATS}
+
+
+def caffe_nextafter(b: float, dtype: Any = None) -> float:
     """The next number above ``b``: in float32 if ``b`` is a ``np.float32`` or ``dtype`` says so, else float64."""
-    call.dtype = np.dtype(dtype or (np.float32 if isinstance(b, np.float32) else np.float64))
-    if call.dtype not in FLOATS:
-        raise TypeError(f"caffe_nextafter: dtype must be float32 or float64, not {call.dtype}")
-    b, kind = call.real("b", b), call.dtype.type
-    return call.run({"b": b}, 0, np.nextafter, kind(b), np.finfo(kind).max)
+    dtype = np.dtype(dtype or (np.float32 if isinstance(b, np.float32) else np.float64))
+    if dtype not in FLOATS:
+        raise TypeError(f"caffe_nextafter: dtype must be float32 or float64, not {dtype}")
+    return _NEXT_ABOVE[dtype](b)

@@ -4,51 +4,48 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffeviz.device.base import Array, device_of
+from caffeviz.arrays import Array, address, raw_of
+from caffeviz.device import transfer
+from caffeviz.device.base import device_of
 from caffeviz.device.choice import get_mode
-from caffeviz.device.transfer import copy_raw
-from caffeviz.math.operands import WRITE, Operands
+from caffeviz.math.declarations import BYTES, STORAGE, ByteCount, Input, Output, Real, Size, declare
 
 
-def set_(call: Operands, n: int, alpha: float, y: Array) -> None:
+@declare(types=STORAGE)
+def set_(n: Size, alpha: Real, y: Output) -> None:
     """``y[i] = alpha``."""
-    n, alpha = call.size("n", n), call.real("alpha", alpha)
-    y = call.buffer("y", y, n, WRITE)
-    value: float = alpha
-    if y.dtype.kind != "f":
-        limits = np.iinfo(y.dtype)
-        if not limits.min <= alpha <= limits.max:
-            raise ValueError(f"{call.name}: alpha is {alpha:g}, which {y.dtype} cannot hold")
-        value = int(alpha)
-    if n > 4096 and str(alpha) == "0.0":  # As in Caffe: memset is the quickest way to write zeros.
-        y, value = y.view(np.uint8), 0
-    call.run({"n": n, "alpha": alpha}, 0, y.fill, value)
+    if y.dtype.kind != "f" and not np.iinfo(y.dtype).min <= alpha <= np.iinfo(y.dtype).max:
+        raise ValueError(f"caffe_set: alpha is {alpha:g}, which {y.dtype} cannot hold")
+    if alpha == 0:  # As in Caffe: memset is the quickest way to write zeros.
+        y.view(np.uint8).fill(0)
+    else:
+        y.fill(alpha if y.dtype.kind == "f" else int(alpha))
 
 
-def memset(call: Operands, n: int, alpha: int, x: Array) -> None:
+@declare(types=BYTES)
+def memset(n: ByteCount, alpha: Real, x: Output) -> None:
     """Set the first ``n`` *bytes* of ``x`` to the low byte of ``alpha``."""
-    n, byte = call.size("n", n), int(call.real("alpha", alpha)) & 0xFF
-    x = call.buffer("x", x, n, WRITE)
-    call.run({"n": n, "alpha": byte}, 0, x.fill, byte)
+    x.fill(int(alpha) & 0xFF)
 
 
-def memcpy(call: Operands, n: int, x: Array, y: Array) -> None:
+@declare(types=BYTES)
+def memcpy(n: ByteCount, x: Input, y: Output) -> None:
     """Copy ``n`` *bytes* from ``x`` to ``y``. Each may be on either side."""
-    n = call.size("n", n)
-    direction = "hd"[bool(device_of(x))] + "2" + "hd"[bool(device_of(y))]
-    x, y = call.buffer("x", x, n), call.buffer("y", y, n, WRITE)
-    call.run(
-        {"n": n}, 0, copy_raw if n and not call.in_place else None, y, x, direction, call.device, call.name
-    )
+    if not _same(x, y):
+        transfer.copy(x, y, cause="caffe_gpu_memcpy")
 
 
-def copy(call: Operands, n: int, x: Array, y: Array) -> None:
+@declare(types=STORAGE)
+def copy(n: Size, x: Input, y: Output) -> None:
     """Copy ``n`` elements from ``x`` to ``y``. In GPU mode each may be on either side; in CPU mode, on the host."""
-    if get_mode() == "cpu":
-        for arg, array in (("x", x), ("y", y)):
-            if device_of(array):
-                raise TypeError(
-                    f"caffe_copy: {arg} is in device memory, but in CPU mode this call runs on the host; "
-                    "use cpu_data() or cpu_diff(), or call set_mode_gpu()"
-                )
-    memcpy(call, n, x, y)
+    if get_mode() == "cpu" and (device_of(x) or device_of(y)):
+        raise TypeError(
+            f"caffe_copy: {'x' if device_of(x) else 'y'} is in device memory, but in CPU mode this call runs "
+            "on the host; use cpu_data() or cpu_diff(), or call set_mode_gpu()"
+        )
+    if not _same(x, y):
+        transfer.copy(x, y, cause="caffe_copy")
+
+
+def _same(x: Array, y: Array) -> bool:
+    return address(raw_of(x)) == address(raw_of(y))

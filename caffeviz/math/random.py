@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from caffeviz.device.base import Array
-from caffeviz.math.operands import WRITE, Operands
+from caffeviz.arrays import Array
+from caffeviz.device.base import device_of
+from caffeviz.math.checked import both_sides
+from caffeviz.math.declarations import STORAGE, Output, Real, Size, declare
 
 DEFAULT_SEED = 1701
 
@@ -33,72 +36,79 @@ def _rng() -> np.random.Generator:
     return _generator
 
 
-def _fill(call: Operands, r: Array, draw: Callable[[np.ndarray], object]) -> None:
-    """Draw straight into a host buffer, or into a scratch one on its way to the device."""
-    values = np.empty(r.shape, r.dtype) if call.device else r
-    draw(values)
-    if call.device:
-        call.device.upload(r, values)
+@contextlib.contextmanager
+def _on_host(r: Array) -> Iterator[np.ndarray]:
+    """The buffer itself if numpy can write it, or else a stand-in that is uploaded afterwards."""
+    device = device_of(r)
+    values = np.empty(r.shape, r.dtype) if device else r
+    yield values
+    if device:
+        device.upload(r, values)
 
 
-def _require(call: Operands, holds: bool, what: str) -> None:
-    if not holds:
-        raise ValueError(f"{call.name}: {what}")
-
-
-def rng_rand(call: Operands) -> int:
+@declare()
+def rng_rand() -> int:
     """One random unsigned 32-bit integer."""
-    return int(call.run({}, 0, _rng().integers, 2**32))
+    return int(_rng().integers(2**32))
 
 
-def rng_uniform(call: Operands, n: int, a: Any, b: float | None = None, r: Array = None) -> None:
-    """Fill ``r`` uniformly from ``a`` to ``b``, both included. ``(n, r)`` fills uint32 over its whole range."""
-    n = call.size("n", n)
-    if b is None and r is None:
-        call.types = {np.dtype("uint32"): "uint32"}
-        r = call.buffer("r", a, n, WRITE)
-        call.run(
-            {"n": n},
-            0,
-            _fill,
-            call,
-            r,
-            lambda out: np.copyto(out, _rng().integers(2**32, size=n, dtype=out.dtype)),
-        )
-        return
-    low, high = call.real("a", a), call.real("b", b)
-    r = call.buffer("r", r, n, WRITE)
+@declare(types={np.dtype("uint32"): "uint32"})
+def rng_uniform_bits(n: Size, r: Output) -> None:
+    with _on_host(r) as values:
+        values[...] = _rng().integers(2**32, size=n, dtype=r.dtype)
+
+
+@declare()
+def rng_uniform(n: Size, a: Real, b: Real, r: Output) -> None:
     most = float(np.finfo(r.dtype).max)
-    _require(call, -most <= low <= high <= most, f"a and b must be finite with a <= b, not {low} and {high}")
-
-    def draw(out: np.ndarray) -> None:
-        _rng().random(dtype=out.dtype, out=out)
-        out -= 0.5  # Measured from the middle, even the widest range stays finite.
-        out *= high / 2 - low / 2
-        out *= 2
-        out += high / 2 + low / 2
-        out.clip(low, high, out=out)
-
-    call.run({"n": n, "a": low, "b": high}, 0, _fill, call, r, draw)
+    if not -most <= a <= b <= most:
+        raise ValueError(f"rng_uniform: a and b must be finite with a <= b, not {a} and {b}")
+    with _on_host(r) as values:
+        _rng().random(dtype=r.dtype, out=values)
+        values -= 0.5  # Measured from the middle, even the widest range stays finite.
+        values *= b / 2 - a / 2
+        values *= 2
+        values += b / 2 + a / 2
+        values.clip(a, b, out=values)
 
 
-def rng_gaussian(call: Operands, n: int, mu: float, sigma: float, r: Array) -> None:
+def overloaded_uniform(between: Callable[..., None], bits: Callable[..., None]) -> Callable[..., None]:
+    """One name for both of Caffe's signatures."""
+
+    def function(n: int, a: Any = None, b: float | None = None, r: Array = None) -> None:
+        """Fill ``r`` uniformly from ``a`` to ``b``, both included. ``(n, r)`` fills uint32 over its whole range."""
+        if b is None and (a is None or r is None):
+            bits(n, r if a is None else a)
+        else:
+            between(n, a, b, r)
+
+    function.__name__ = function.__qualname__ = between.__name__
+    function.__module__ = between.__module__
+    return function
+
+
+caffe_rng_uniform, caffe_gpu_rng_uniform = map(
+    overloaded_uniform,
+    both_sides(rng_uniform, "caffe_rng_uniform"),
+    both_sides(rng_uniform_bits, "caffe_rng_uniform"),
+)
+
+
+@declare()
+def rng_gaussian(n: Size, mu: Real, sigma: Real, r: Output) -> None:
     """Fill ``r`` from a normal distribution."""
-    n, mu, sigma = call.size("n", n), call.real("mu", mu), call.real("sigma", sigma)
-    _require(call, 0 < sigma < math.inf, f"sigma must be positive and finite, not {sigma}")
-    r = call.buffer("r", r, n, WRITE)
-
-    def draw(out: np.ndarray) -> None:
-        _rng().standard_normal(dtype=out.dtype, out=out)
-        out *= sigma
-        out += mu
-
-    call.run({"n": n, "mu": mu, "sigma": sigma}, 0, _fill, call, r, draw)
+    if not 0 < sigma < math.inf:
+        raise ValueError(f"rng_gaussian: sigma must be positive and finite, not {sigma}")
+    with _on_host(r) as values:
+        _rng().standard_normal(dtype=r.dtype, out=values)
+        values *= sigma
+        values += mu
 
 
-def rng_bernoulli(call: Operands, n: int, p: float, r: Array) -> None:
+@declare(types=STORAGE)
+def rng_bernoulli(n: Size, p: Real, r: Output) -> None:
     """Fill ``r`` with 1 at probability ``p``, else 0."""
-    n, p = call.size("n", n), call.real("p", p)
-    _require(call, 0 <= p <= 1, f"p must be between 0 and 1, not {p}")
-    r = call.buffer("r", r, n, WRITE)
-    call.run({"n": n, "p": p}, 0, _fill, call, r, lambda out: np.less(_rng().random(n), p, out))
+    if not 0 <= p <= 1:
+        raise ValueError(f"rng_bernoulli: p must be between 0 and 1, not {p}")
+    with _on_host(r) as values:
+        values[...] = _rng().random(n) < p

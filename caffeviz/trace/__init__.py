@@ -1,8 +1,10 @@
-"""Recording: the events that the core emits, the hooks that hear them, and the Trace that keeps them."""
+"""Recording: the events that the core causes, the hooks that hear them, and the Trace that keeps them."""
 
-from caffeviz.trace.events import Event, SyncedHead
-from caffeviz.trace.hooks import HookHandle, add_hook, paused, scope
+from caffeviz.trace.events import Event
+from caffeviz.trace.hooks import HookHandle
+from caffeviz.trace.listening import add_hook, paused
 from caffeviz.trace.recorder import record
+from caffeviz.trace.scopes import scope
 from caffeviz.trace.trace import Trace
 
-__all__ = ["Event", "HookHandle", "SyncedHead", "Trace", "add_hook", "paused", "record", "scope"]
+__all__ = ["Event", "HookHandle", "Trace", "add_hook", "paused", "record", "scope"]

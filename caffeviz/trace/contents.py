@@ -1,164 +1,166 @@
-"""What a full recording learns by looking at values: snapshots, and the remarks behind two findings.
+"""What a full recording learns by looking at values: snapshots of small memories, and checksums of the host's.
 
-Users write through plain arrays, which tell nobody. So the watcher looks between operations: it reads
-small buffers whole, and takes checksums of any buffer that has two sides.
+The device side changes only through events. The host side may be written through a plain array at any
+time, so the watcher looks at it between operations.
 """
 
 from __future__ import annotations
 
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from caffeviz.trace.events import (
-    OTHER_SIDE,
-    SIDES,
-    Access,
-    Alloc,
-    Copy,
-    Event,
-    Free,
-    Side,
-    SyncedHead,
-    Synchronize,
-)
-from caffeviz.trace.probe import Probe
-from caffeviz.trace.trace import Remark, Snapshot, Trace
+import numpy as np
+
+from caffeviz.trace.events import SIDES, Access, Assign, Copy, Event, Side, Synchronize, Work
+from caffeviz.trace.registry import MemoryIdentity
+from caffeviz.trace.states import Remark, RemarkKind, Snapshot
+from caffeviz.trace.trace import Trace
 
 SMALL_BYTES = 4096
-_KEPT_IN_VIEW = 4  # Earlier small memories that are read again after each operation.
+_KEPT_IN_VIEW = 4  # Small host arrays, handed out lately, that are read again before each operation.
 _SNAPSHOT_OVERHEAD = 200  # The objects that hold one, charged to the budget too.
+_BYTES_PER_USE = 1 << 15  # A larger memory is checked for stale writes less often, in proportion.
 
 
 @dataclass(slots=True)
 class _Watched:
-    probe: Probe
-    head: SyncedHead
+    identity: MemoryIdentity
     accesses: int
-    open: set[Side] = field(default_factory=lambda: set(SIDES))  # Perhaps changed since their snapshots.
+    small: bool
     shown: dict[Side, bytes] = field(default_factory=dict)  # The latest snapshots.
-    synced: dict[Side, int] = field(default_factory=dict)  # Checksums from when the sides last agreed.
-    guarded: dict[Side, int] = field(default_factory=dict)  # Of sides nobody may write, but somebody could.
+    agreed: int | None = None  # The host's checksum when both sides last held the same.
+    guard: int | None = None  # The same, while nobody may write the host side.
+    unchecked_uses: int = 0  # How many more uses of the device side go by before the guard is checked.
 
 
 class ContentWatcher:
-    def __init__(self, trace: Trace, budget: int) -> None:
-        self._trace = trace
-        self._budget = budget
+    def __init__(self, trace: Trace, budget: int, remark: Callable[[int, Side, RemarkKind], None]) -> None:
+        self._trace, self._budget, self._remark = trace, budget, remark
         self._watched: dict[int, _Watched] = {}
-        self._recent: dict[int, _Watched] = {}  # Used lately, so perhaps written since.
-        self._operation_ended = False
+        self._handed_out: dict[int, np.ndarray] = {}  # By memory. Held, so that a last write is seen too.
+        self._looked_at = -1  # The number of events when those were last read.
 
-    def meet(self, probe: Probe, head: SyncedHead) -> None:
-        watched = self._watched[probe.id] = _Watched(probe, head, probe.accesses)
-        self._snapshot(watched)
-        for side in SIDES:
-            if head is SyncedHead.SYNCED or not head.is_current(side):
-                self._settle(watched, side)
-        if head is not SyncedHead.SYNCED:
-            watched.synced.clear()
+    def meet(self, identity: MemoryIdentity) -> None:
+        if (memory := identity.memory()) is None:
+            return
+        watched = _Watched(identity, identity.accesses, identity.size <= SMALL_BYTES)
+        self._watched[identity.id] = watched
+        self._look(watched, *SIDES)
+        if memory.head.is_current("gpu") and "cpu" in identity.places:
+            self._settle(watched)
+            if not memory.head.is_current("cpu"):
+                watched.agreed = None
 
-    def before(self, probe: Probe, side: Side | None) -> None:
-        """``side`` is about to be used; None if the memory is only reshaped, shared, replaced or released."""
-        if self._operation_ended:
-            self._operation_ended = False
-            recent, self._recent = self._recent, {}  # The garbage collector may re-enter this method.
-            for each in recent.values():
-                self._snapshot(each)
-            # In np.copyto(y.mutable_cpu_data(), x.cpu_data()), y is written after x's access.
-            held = [item for item in recent.items() if item[1].open]
-            self._recent = dict(held[-_KEPT_IN_VIEW:])
-        watched = self._watched.get(probe.id)
+    def before(self, identity: MemoryIdentity, side: Side | None, syncs: bool) -> None:
+        """``side`` is about to be used, or even copied to. It is None if the memory's values are not used."""
+        if self._handed_out and self._looked_at != len(self._trace.events):
+            self._look_at_handed_out()
+        watched = self._watched.get(identity.id)
         if watched is None:
             return
-        if watched.accesses != probe.accesses and (memory := probe.memory()):
-            self.meet(probe, memory.head)  # Another thread has used it.
-            watched = self._watched[probe.id]
-        if not self._recent.pop(probe.id, None):  # Otherwise it has just been read.
-            self._snapshot(watched)
-        self._recent[probe.id] = watched
-        if side and watched.guarded:
-            # A write is lost when the other side is used without it, or when a copy lands on it.
-            self._check(watched, OTHER_SIDE[side] if watched.head is SyncedHead.SYNCED else side)
-        elif watched.guarded and not probe.memory():
-            self._check(watched, *SIDES)
+        if watched.accesses != identity.accesses:  # Another thread, or a paused block, has used it.
+            self.meet(identity)
+            return
+        if watched.small:
+            self._look(watched, *SIDES)
+        if side and watched.guard is not None and (memory := identity.memory()) is not None:
+            # A stale write does harm when the device goes on without it, or when a download wipes it out.
+            if (side == "gpu") != memory.head.is_current("cpu"):
+                return
+            if watched.unchecked_uses and not syncs:
+                watched.unchecked_uses -= 1
+            else:
+                self._check(watched)
 
     def after(self, event: Event) -> None:
-        self._operation_ended = True
-        if isinstance(event, Synchronize):
-            for landed in filter(None, map(self._watched.get, event.landed)):
-                self._snapshot(landed)
-                if landed.head is not SyncedHead.HEAD_AT_GPU:
-                    self._settle(landed, "gpu")
         watched = self._watched.get(event.memory)
-        if watched is None:
-            return
-        if isinstance(event, Access):
-            watched.head, watched.accesses = event.new, watched.probe.accesses
-            if event.action in ("write", "adopt"):
-                watched.guarded.pop(event.side, None)
-                watched.open.add(event.side)
-            if event.action == "adopt":
-                watched.synced.clear()
-        elif isinstance(event, Alloc):
-            watched.open.add(event.side)
-        elif isinstance(event, Copy) and event.sync:
-            source: Side = "cpu" if event.direction == "h2d" else "gpu"
-            watched.open.add(OTHER_SIDE[source])
-            index, before = len(self._trace.events) - 1, watched.synced.get(source)
-            for side in SIDES:
-                self._settle(watched, side)
-            if before is not None and before == watched.synced.get(source):
-                self._remark("unchanged", watched, source, index)
-        elif isinstance(event, Free) and not watched.probe.memory():
-            del self._watched[event.memory]
+        if type(event) is Access and watched:
+            self._after_access(event, watched)
+        elif type(event) is Copy and event.sync and watched:
+            before = watched.agreed
+            self._settle(watched)
+            if before == watched.agreed:
+                self._remark(event.memory, "cpu" if event.direction == "h2d" else "gpu", "unchanged")
+        elif isinstance(event, Work) and not (type(event) is Copy and event.cause.startswith("caffe_")):
+            for operand in event.operands:
+                if operand.writes and (written := self._watched.get(operand.memory)):
+                    self._look(written, operand.side)
+                    if operand.side == "cpu":
+                        written.guard = None  # The event itself tells of this write.
+        elif type(event) is Assign and watched:
+            self._look(watched, "cpu")
+        elif type(event) is Synchronize:
+            for landed in filter(None, map(self._watched.get, event.landed)):
+                self._look(landed, "gpu")
+
+    def _after_access(self, access: Access, watched: _Watched) -> None:
+        identity = watched.identity
+        watched.accesses = identity.accesses
+        if access.action == "adopt":
+            watched.agreed = None
+        if access.side == "cpu" and access.action != "read":
+            watched.guard = None
+            if watched.small:
+                self._handed_out.pop(identity.id, None)
+                self._handed_out[identity.id] = identity.buffer("cpu")
+        if access.copied or (access.side, access.action) != ("cpu", "write"):
+            self._look(watched, access.side)
+
+    def heard_of(self, remark: Remark) -> None:
+        if remark.kind in ("write", "update", "overwrite") and (watched := self._watched.get(remark.memory)):
+            watched.guard = None  # The remark itself tells of this write.
+
+    def release(self, identity: MemoryIdentity) -> None:
+        self._look_at_handed_out()
+        self._handed_out.pop(identity.id, None)
+        self._watched.pop(identity.id, None)
 
     def finish(self) -> None:
+        self._handed_out.clear()
         for watched in list(self._watched.values()):
-            self._snapshot(watched)
-            if watched.accesses == watched.probe.accesses:
-                self._check(watched, *SIDES)
+            self._look(watched, *SIDES)
+            if watched.guard is not None and watched.accesses == watched.identity.accesses:
+                self._check(watched)
 
-    def _settle(self, watched: _Watched, side: Side) -> None:
-        """From here on, this side should change only through a mutable accessor."""
-        watched.synced.pop(side, None)
-        watched.guarded.pop(side, None)
-        buffer = watched.probe.buffer(side)
-        if buffer and not (side == "gpu" and watched.probe.pushes):
-            watched.synced[side] = buffer.checksum()
-            if buffer.exposed():
-                watched.guarded[side] = watched.synced[side]
+    def _settle(self, watched: _Watched) -> None:
+        """From here on, the host side should change only after a mutable access."""
+        identity = watched.identity
+        watched.agreed = zlib.crc32(identity.buffer("cpu"))
+        watched.guard, watched.unchecked_uses = watched.agreed, 0
 
-    def _check(self, watched: _Watched, *sides: Side) -> None:
-        for side in sides:
-            expected = watched.guarded.pop(side, None)
-            if expected is None or not (buffer := watched.probe.buffer(side)):
-                continue
-            found = buffer.checksum()
-            if found != expected:
-                self._remark("stale_write", watched, side, len(self._trace.events))
-            if buffer.exposed():
-                watched.guarded[side] = found
+    def _check(self, watched: _Watched) -> None:
+        identity = watched.identity
+        if identity.buffer("cpu") is None:
+            return
+        found = zlib.crc32(identity.buffer("cpu"))
+        if found != watched.guard:
+            self._remark(identity.id, "cpu", "stale_write")
+        watched.guard, watched.unchecked_uses = found, identity.size // _BYTES_PER_USE
 
-    def _remark(self, kind: str, watched: _Watched, side: Side, index: int) -> None:
-        self._trace.remarks.append(Remark(index, watched.probe.id, side, kind))
+    def _look_at_handed_out(self) -> None:
+        self._looked_at = len(self._trace.events)
+        for key, buffer in self._handed_out.items():
+            self._snapshot(self._watched[key], "cpu", buffer)
+        while len(self._handed_out) > _KEPT_IN_VIEW:
+            del self._handed_out[next(iter(self._handed_out))]
 
-    def _snapshot(self, watched: _Watched) -> None:
-        trace, probe = self._trace, watched.probe
-        if trace.snapshots_end is not None or trace.memories[probe.id].size > SMALL_BYTES:
-            watched.open.clear()
-        for side in sorted(watched.open):
-            buffer = probe.buffer(side)
-            if side == "gpu" and probe.pushes:
-                continue
-            if not (buffer and buffer.exposed()):
-                watched.open.discard(side)
-            if not buffer:
-                continue
-            content = buffer.tobytes()
-            if content == watched.shown.get(side):
-                continue
-            self._budget -= len(content) + _SNAPSHOT_OVERHEAD
-            if self._budget < 0:
-                trace.snapshots_end = len(trace.events)
-                return
+    def _look(self, watched: _Watched, *sides: Side) -> None:
+        identity = watched.identity
+        for side in sides if watched.small else ():
+            if side in identity.places and not (side == "gpu" and identity.in_flight):
+                self._snapshot(watched, side, identity.buffer(side))
+
+    def _snapshot(self, watched: _Watched, side: Side, buffer: np.ndarray | None) -> None:
+        trace = self._trace
+        if buffer is None or trace.snapshots_end is not None:
+            return
+        content = buffer.tobytes()
+        if content == watched.shown.get(side):
+            return
+        self._budget -= len(content) + _SNAPSHOT_OVERHEAD
+        if self._budget < 0:
+            trace.snapshots_end = len(trace.events)
+        else:
             watched.shown[side] = content
-            trace.snapshots.append(Snapshot(len(trace.events), probe.id, side, content))
+            trace.snapshots.append(Snapshot(len(trace.events), watched.identity.id, side, content))

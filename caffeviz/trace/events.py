@@ -2,19 +2,25 @@
 
 An operation emits its parts first and itself last. An accessor that uploads gives
 ``Alloc, Copy, Transition, Access``; ``caffe_copy`` gives ``Copy, Call``.
+
+Memories, blobs, arrays, streams and CUDA events are numbered from one counter. 0 means none, or for a
+stream the default one.
 """
 
 from __future__ import annotations
 
-import enum
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
 
 from caffeviz.text import format_bytes
 
+if TYPE_CHECKING:
+    from caffeviz.syncedmem import SyncedHead
+
 Side = Literal["cpu", "gpu"]
 Action = Literal["read", "write", "adopt", "push"]
+Direction = Literal["h2d", "d2h", "h2h", "d2d"]
 Site = tuple[str, int, str, str, str]  # file, line, via, layer, pass_name
 
 SIDES: tuple[Side, Side] = ("cpu", "gpu")
@@ -23,29 +29,16 @@ PLACE: dict[Side, str] = {"cpu": "host", "gpu": "device"}
 ITEM_SIZES = {"uint8": 1, "int32": 4, "uint32": 4, "float32": 4, "float64": 8}
 
 
-class SyncedHead(enum.IntEnum):
-    """Which side holds the newest values. The numbers are Caffe's."""
-
-    UNINITIALIZED = 0
-    HEAD_AT_CPU = 1
-    HEAD_AT_GPU = 2
-    SYNCED = 3
-
-    def __repr__(self) -> str:
-        return self.name
-
-    __str__ = __repr__
-
-    def is_current(self, side: Side) -> bool:
-        """Whether that side can be read without a copy."""
-        return self.name in ("SYNCED", f"HEAD_AT_{side.upper()}")
+def is_direct(via: str) -> bool:
+    """Whether the user's line asked for something itself, as opposed to a net, a solver or a tool of ours."""
+    return not via or via.startswith("Blob.")
 
 
 class Label(NamedTuple):
     """A piece of memory as one blob sees it. Shared memory has a label for each blob."""
 
     name: str
-    part: str  # "data", "diff" or "shape"; empty for a SyncedMemory on its own.
+    part: str  # "data" or "diff" ("shape" in version 1 traces); empty for a SyncedMemory on its own.
     shape: tuple[int, ...]
     dtype: str
     blob_id: int  # Tells blobs of one name apart; 0 for a SyncedMemory on its own.
@@ -63,24 +56,42 @@ NO_LABEL = Label("", "", (), "uint8", 0)
 
 
 class Operand(NamedTuple):
-    """An argument of a math call that lies in a SyncedMemory."""
+    """An array that a copy, math call or kernel used."""
 
     arg: str
     side: Side
     nbytes: int
     reads: bool
     writes: bool
-    label: Label
-    memory: int
-    in_flight: bool  # An async push into this memory had not been waited for.
+    array: int  # The allocation that it is a view of,
+    start: int  # and the bytes of that which it spans. A strided view uses only some of them.
+    end: int
+    label: Label = NO_LABEL
+    memory: int = 0  # The SyncedMemory that it lies in, if any,
+    head: SyncedHead | None = None  # and where the head of that was.
+
+    @property
+    def dense(self) -> bool:
+        """Whether it uses every byte that it spans."""
+        return self.nbytes >= self.end - self.start
+
+
+class DeviceTime(NamedTuple):
+    """How work went on a real card, which runs it some time after the host has asked."""
+
+    seconds: float
+    began: float  # On the clock of ``Event.time``.
+    held: float  # How long the host was in the call.
 
 
 class Stopwatch(Protocol):
-    """A running measurement. Only ``seconds`` waits for the device."""
+    """A running measurement. Only ``seconds`` and ``result`` wait for the device."""
 
     def stop(self) -> None: ...
 
     def seconds(self) -> float: ...
+
+    def result(self) -> float | DeviceTime: ...
 
 
 @dataclass(slots=True, repr=False)
@@ -108,6 +119,10 @@ class Event:
         return self.site[2]
 
     @property
+    def is_direct(self) -> bool:
+        return is_direct(self.site[2])
+
+    @property
     def layer(self) -> str:
         return self.site[3]
 
@@ -129,14 +144,46 @@ class Event:
 
 @dataclass(slots=True, repr=False)
 class Timed(Event):
-    timing: float | Stopwatch
+    """Something that took time. All three times are measured; the simulated device's are the host's."""
+
+    timing: float | DeviceTime | Stopwatch
+
+    def measurement(self) -> float | DeviceTime:
+        if not isinstance(self.timing, float | DeviceTime):
+            self.timing = self.timing.result()
+        return self.timing
 
     @property
     def seconds(self) -> float:
-        """Measured duration. For the simulated device this is host time, not a GPU's."""
-        if not isinstance(self.timing, float):
-            self.timing = self.timing.seconds()
-        return self.timing
+        """How long the work took."""
+        timing = self.measurement()
+        return timing.seconds if isinstance(timing, DeviceTime) else timing
+
+    @property
+    def began(self) -> float:
+        """When the work started, on the clock of ``time``."""
+        timing = self.measurement()
+        return timing.began if isinstance(timing, DeviceTime) else self.time
+
+    @property
+    def held(self) -> float:
+        """How long the host was in the call."""
+        timing = self.measurement()
+        return timing.held if isinstance(timing, DeviceTime) else timing
+
+
+@dataclass(slots=True, repr=False)
+class Work(Timed):
+    """A copy, math call or kernel. Its own label is that of its last operand that lies in a SyncedMemory."""
+
+    stream: int
+    blocking: bool  # The call returns only once the work is done. Work on the host always is.
+    operands: tuple[Operand, ...]  # Inputs first.
+
+    @property
+    def blobs(self) -> tuple[str, ...]:
+        """The names of the blobs it touched, in argument order."""
+        return tuple(dict.fromkeys(operand.label.name for operand in self.operands if operand.memory))
 
 
 @dataclass(slots=True, repr=False)
@@ -144,6 +191,7 @@ class Alloc(Event):
     kind = "alloc"
     side: Side
     nbytes: int
+    pinned: bool | None  # Version 1 traces do not say.
 
     def __str__(self) -> str:
         return f"{self.label} gets {format_bytes(self.nbytes)} on the {PLACE[self.side]}"
@@ -160,12 +208,20 @@ class Free(Event):
 
 
 @dataclass(slots=True, repr=False)
-class Copy(Timed):
+class Copy(Work):
+    """Its operands are the source and the target. It is not ``blocking`` if it was given a stream."""
+
     kind = "copy"
-    direction: str  # "h2d", "d2h", "h2h" or "d2d"
+    direction: Direction
     nbytes: int
     cause: str  # The accessor or function that asked for it.
     sync: bool  # Between the two sides of one memory, as opposed to an explicit copy.
+    pinned: bool  # The host's end is page-locked. If not, even an asynchronous copy holds the host.
+
+    @property
+    def crosses(self) -> bool:
+        """Whether it goes between host and device."""
+        return self.direction in ("h2d", "d2h")
 
     def __str__(self) -> str:
         what = f" of {self.label}" if self.memory else ""
@@ -194,8 +250,9 @@ class Access(Event):
     action: Action
     old: SyncedHead
     new: SyncedHead
-    copied: str  # "h2d", "d2h" or empty.
+    copied: Literal["h2d", "d2h", ""]
     in_flight: bool  # An earlier async push had not been waited for.
+    receiver: str  # The blob as the line spells it, such as "net.blobs['data']"; empty if unknown.
 
     @property
     def mutable(self) -> bool:
@@ -207,8 +264,8 @@ class Access(Event):
 
 
 @dataclass(slots=True, repr=False)
-class Call(Timed):
-    """One public math call. Its own label is that of its last operand, the output if it has one."""
+class Call(Work):
+    """One public math call. On the device it is ``blocking`` if it returns a number."""
 
     kind = "call"
     name: str
@@ -216,16 +273,47 @@ class Call(Timed):
     dtype: str
     args: dict[str, bool | int | float]  # Every argument but the buffers.
     flops: int
-    operands: tuple[Operand, ...]
-
-    @property
-    def blobs(self) -> tuple[str, ...]:
-        """The names of the blobs it touched, in argument order."""
-        return tuple(dict.fromkeys(operand.label.name for operand in self.operands))
 
     def __str__(self) -> str:
         args = [f"{name}={value}" for name, value in self.args.items()]
-        return f"{self.name}({', '.join(args + [f'{op.arg}={op.label}' for op in self.operands])})"
+        buffers = [f"{operand.arg}={operand.label}" for operand in self.operands if operand.memory]
+        return f"{self.name}({', '.join(args + buffers)})"
+
+
+@dataclass(slots=True, repr=False)
+class Kernel(Work):
+    """One operation of array code on the device, ``blocking`` if the size of its result depends on values.
+
+    On the host it is a stretch of a layer's array code as a whole, less the math calls within it. Its
+    operands are then what the layer asked the blobs for.
+    """
+
+    kind = "kernel"
+    name: str  # "multiply", "sum", "assign", ...; on the host "array code".
+    side: Side
+    dtype: str
+    flops: int
+
+    def __str__(self) -> str:
+        def listed(operands: list[Operand]) -> str:
+            names = [str(each.label) if each.memory else "an array" for each in operands]
+            return ", ".join(dict.fromkeys(names)) or "nothing"
+
+        reads = listed([operand for operand in self.operands if operand.reads])
+        writes = listed([operand for operand in self.operands if operand.writes])
+        return f"{self.name} on the {PLACE[self.side]} reads {reads} and writes {writes}"
+
+
+@dataclass(slots=True, repr=False)
+class HostWork(Event):
+    """``host_work``: the host is said to be busy for ``seconds``."""
+
+    kind = "host_work"
+    seconds: float
+    name: str
+
+    def __str__(self) -> str:
+        return f"host_work({self.seconds:g}, {self.name!r})"
 
 
 @dataclass(slots=True, repr=False)
@@ -265,17 +353,48 @@ class Share(Event):
 
 
 @dataclass(slots=True, repr=False)
-class Synchronize(Event):
-    """A stream was waited for; the pushes into the ``landed`` memories are complete."""
+class Mark(Event):
+    """``stream.record()``: the CUDA event numbered ``mark`` stands for all work on the stream so far."""
 
-    kind = "synchronize"
-    landed: tuple[int, ...]
+    kind = "mark"
+    stream: int
+    mark: int
 
     def __str__(self) -> str:
-        return f"stream.synchronize(), pushes completed: {len(self.landed)}"
+        return "stream.record()"
+
+
+@dataclass(slots=True, repr=False)
+class Wait(Event):
+    """``stream.wait_event(mark)``: the stream's later work waits, and the host does not."""
+
+    kind = "wait"
+    stream: int
+    mark: int
+
+    def __str__(self) -> str:
+        return "stream.wait_event()"
+
+
+@dataclass(slots=True, repr=False)
+class Synchronize(Timed):
+    """The host waited: for ``stream``, for the CUDA event ``mark``, or for the whole device."""
+
+    kind = "synchronize"
+    target: Literal["stream", "event", "device"]
+    stream: int
+    mark: int
+    landed: tuple[int, ...]  # The memories whose async pushes this completed.
+
+    def __str__(self) -> str:
+        owner = "" if self.target == "device" else f"{self.target}."
+        return f"{owner}synchronize(), pushes completed: {len(self.landed)}"
 
 
 EVENT_TYPES: dict[str, type[Event]] = {
     cls.kind: cls
-    for cls in (Alloc, Free, Copy, Transition, Access, Call, Assign, Reshape, Share, Synchronize)
+    for cls in (
+        *(Alloc, Free, Transition, Access, Assign, Reshape, Share),
+        *(Copy, Call, Kernel, HostWork, Mark, Wait, Synchronize),
+    )
 }

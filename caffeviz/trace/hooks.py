@@ -1,25 +1,37 @@
-"""Who is listening, and how an event reaches them."""
+"""Who is listening, how an event reaches them, and which line of the user's it belongs to."""
 
 from __future__ import annotations
 
+import atexit
+import collections
 import contextlib
 import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from types import FrameType
+from typing import TYPE_CHECKING, Any
 
-from caffeviz.trace.events import Event, Site
+import numpy as np
+
+from caffeviz.trace.events import Event, Side, Site
 
 if TYPE_CHECKING:
     from caffeviz.trace.recorder import Recorder
+    from caffeviz.trace.states import RemarkKind
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PLUMBING = (
+    *(PACKAGE + folder + os.sep for folder in ("device", "math", "trace")),
+    os.path.dirname(np.__file__) + os.sep,
+    contextlib.__file__,
+)
 
-# Every hook and recorder of every thread. While this is empty the core builds no events.
+# Every hook and recorder of every thread. While this is empty nobody builds an event.
 listeners: list[object] = []
-_hooks: list[HookHandle] = []
+hooks: list[HookHandle] = []
+atexit.register(listeners.clear)
 
 
 class _ThreadState(threading.local):
@@ -27,6 +39,7 @@ class _ThreadState(threading.local):
         self.recorders: list[Recorder] = []
         self.hooks_muted = False
         self.scope = ("", "")
+        self.released: collections.deque[Any] = collections.deque()  # See releases.py.
 
 
 this_thread = _ThreadState()
@@ -35,14 +48,17 @@ this_thread = _ThreadState()
 class HookHandle:
     """What ``add_hook`` returns. As a context manager it removes the hook on exit."""
 
-    def __init__(self, function: Callable[[Event], object]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[[Event], object], before_removal: Callable[[], None]) -> None:
+        self.function, self._before_removal = function, before_removal
 
     def remove(self) -> None:
         """Stop calling the hook. A second call does nothing."""
-        with contextlib.suppress(ValueError):
-            _hooks.remove(self)
-            listeners.remove(self)
+        if self in hooks:
+            try:
+                self._before_removal()
+            finally:
+                hooks.remove(self)
+                listeners.remove(self)
 
     def __enter__(self) -> HookHandle:
         return self
@@ -51,88 +67,56 @@ class HookHandle:
         self.remove()
 
     def __repr__(self) -> str:
-        return f"<hook, {'active' if self in _hooks else 'removed'}>"
-
-
-def add_hook(function: Callable[[Event], object]) -> HookHandle:
-    """Call ``function(event)`` for each event of every thread, except those that a hook itself causes."""
-    if not callable(function):
-        raise TypeError(f"add_hook needs a function of one event, not {type(function).__name__}")
-    handle = HookHandle(function)
-    listeners.append(handle)
-    _hooks.append(handle)
-    return handle
-
-
-def remove_hooks() -> None:
-    for handle in _hooks[:]:
-        handle.remove()
+        return f"<hook, {'active' if self in hooks else 'removed'}>"
 
 
 def heard() -> bool:
     """Whether an event of this thread would reach anyone. Test ``listeners`` first; it is quicker."""
-    return bool(this_thread.recorders or (_hooks and not this_thread.hooks_muted))
+    return bool(this_thread.recorders or (hooks and not this_thread.hooks_muted))
 
 
 def emit(event: Event) -> None:
     """Give the event to this thread's recordings, then to the hooks."""
-    thread = this_thread
-    for recorder in thread.recorders:
+    for recorder in this_thread.recorders:
         recorder.add(event)
-    if _hooks and not thread.hooks_muted:
+    if hooks and not this_thread.hooks_muted:
         try:
-            thread.hooks_muted = True
-            for handle in _hooks[:]:
+            this_thread.hooks_muted = True
+            for handle in hooks[:]:
                 handle.function(event)
         finally:
-            thread.hooks_muted = False
+            this_thread.hooks_muted = False
 
 
-def note_device(name: str) -> None:
-    """Tell this thread's recordings the device of an array that no SyncedMemory holds."""
+def remark(memory: int, side: Side, kind: RemarkKind) -> None:
     for recorder in this_thread.recorders:
-        recorder.trace.device = name
+        recorder.remark(memory, side, kind)
+
+
+class _Authors(dict[str, str]):
+    """Whose code a file is: the "user"'s, the "library"'s, or "plumbing" that an event's site never names."""
+
+    def __missing__(self, file: str) -> str:
+        if file.startswith(_PLUMBING) or f"{os.sep}cupy{os.sep}" in file:
+            self[file] = "plumbing"
+        else:
+            self[file] = "library" if file.startswith(PACKAGE) else "user"
+        return self[file]
+
+
+author_of = _Authors()
+
+
+def users_frame(via: str = "") -> tuple[FrameType, str]:
+    """The innermost frame of the user's code, and the function of ours that it called, if that has a name."""
+    frame = sys._getframe(1)
+    while (author := author_of[(code := frame.f_code).co_filename]) != "user" and (caller := frame.f_back):
+        if author == "library":
+            via = code.co_qualname
+        frame = caller
+    return frame, via
 
 
 @functools.lru_cache(4096)  # A loop repeats its sites; sharing them keeps a long trace small.
-def _site(file: str, line: int, via: str, scope: tuple[str, str]) -> Site:
-    return (file, line, "" if "<locals>" in via else via, *scope)
-
-
-def locate(depth: int = 0) -> Site:
-    """The innermost line outside caffeviz, looked for from ``depth`` frames above the caller."""
-    try:
-        frame = sys._getframe(depth + 1)
-    except ValueError:  # A thread that runs one of our functions directly has no such frame.
-        return ("", 0, "", *this_thread.scope)
-    code, inner = frame.f_code, None
-    while code.co_filename.startswith(PACKAGE) and (caller := frame.f_back):
-        frame, inner, code = caller, code, caller.f_code
-    return _site(code.co_filename, frame.f_lineno or 0, inner.co_qualname if inner else "", this_thread.scope)
-
-
-@contextlib.contextmanager
-def paused() -> Iterator[None]:
-    """Hide what this thread does from all hooks and recordings. A recording begun inside still works."""
-    before = this_thread.recorders, this_thread.hooks_muted
-    try:
-        this_thread.recorders, this_thread.hooks_muted = [], True
-        yield
-    finally:
-        this_thread.recorders, this_thread.hooks_muted = before
-
-
-class scope:
-    """Mark this thread's events with a layer and a pass: ``with scope("conv1", "forward"): ...``."""
-
-    __slots__ = ("_inner", "_outer")
-
-    def __init__(self, layer: str, pass_name: str = "") -> None:
-        self._inner = (str(layer), str(pass_name))
-
-    def __enter__(self) -> None:
-        self._outer = this_thread.scope
-        this_thread.scope = self._inner
-
-    def __exit__(self, *_: object) -> None:
-        this_thread.scope = self._outer
+def shared_site(file: str, line: int | None, via: str, scope: tuple[str, str]) -> Site:
+    return (file, line or 0, via, *scope)

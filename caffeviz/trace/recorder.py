@@ -1,15 +1,21 @@
-"""``record()``: the listener that fills a Trace."""
+"""``record()``: the listener that fills a Trace. It knows ids, sizes and states, and no Blob."""
 
 from __future__ import annotations
 
 import operator
+import sys
 from time import perf_counter
+from typing import Any
 
 from caffeviz.trace import hooks
 from caffeviz.trace.contents import ContentWatcher
-from caffeviz.trace.events import SIDES, Event, Free, Label, Side, SyncedHead
-from caffeviz.trace.probe import Probe, live_blobs
-from caffeviz.trace.trace import BlobState, MemoryState, Trace
+from caffeviz.trace.events import Event, Side
+from caffeviz.trace.hostcode import following
+from caffeviz.trace.registry import BlobIdentity, MemoryIdentity
+from caffeviz.trace.releases import report_releases
+from caffeviz.trace.sources import Place, source_lines
+from caffeviz.trace.states import BlobState, Remark, RemarkKind
+from caffeviz.trace.trace import Trace
 
 MAX_EVENTS = 1_000_000
 SNAPSHOT_BUDGET = 32_000_000
@@ -30,80 +36,112 @@ def record(
 
 
 class Recorder:
-    """A context manager that gives a Trace. It can be entered once."""
+    """A context manager that gives its ``trace``. Entering it again goes on with the same one."""
 
     def __init__(self, light: bool, max_events: int, snapshot_budget: int) -> None:
         self.trace = Trace(light=light)
         self._events = self.trace.events
         self._max_events = max_events
-        self._watcher = None if light else ContentWatcher(self.trace, snapshot_budget)
-        self._entered = False
+        self._watcher = None if light else ContentWatcher(self.trace, snapshot_budget, self.remark)
+        self._blocks: set[Place] = set()  # Where it was entered.
+        self._made_at: set[Place] = set()  # The lines that made its blobs.
+        self._remarked: set[Remark] = set()  # Since the last event.
 
     def __enter__(self) -> Trace:
-        if self._entered:
-            raise RuntimeError("this recording has already run; call record() again for a new one")
-        self._entered = True
-        self.trace.start = perf_counter()
+        if self in hooks.listeners:
+            raise RuntimeError("this recording is running already; call record() again for one inside it")
+        report_releases()
+        frame = sys._getframe(1)
+        self._blocks.add((frame.f_code.co_filename, frame.f_lineno))
+        self.trace.start = self.trace.start or perf_counter()
         self._peers = hooks.this_thread.recorders
         hooks.listeners.append(self)
         self._peers.append(self)
         return self.trace
 
     def __exit__(self, *_: object) -> None:
-        self._peers.remove(self)
-        hooks.listeners.remove(self)
-        self._stop_watching()
-        self.trace.finish()
+        try:
+            report_releases()
+        finally:
+            self._peers.remove(self)
+            hooks.listeners.remove(self)
+        if not self._peers:
+            following.downloads.clear()
+        if self._watcher:
+            self._watcher.finish()
+        self.trace.count_dropped()
+        sites = {event.site for event in self._events if event.kind != "free"}
+        releases = {event.site[:2] for event in self._events if event.kind == "free"}
+        places = {site[:2] for site in sites}
+        self.trace.sources.update(source_lines(self._blocks, places, self._made_at | releases))
 
     def __repr__(self) -> str:
         return "<a recording; use it as: with record() as trace: ...>"
 
-    def prepare(self, probe: Probe, side: Side | None) -> None:
-        """Called before a memory is used: note the state of whatever is new to this trace."""
+    def meet(self, blob: Any) -> None:
+        """Have a blob in the trace as it is now, though no event may concern it."""
+        self.meet_blob(blob._identity, blob._identity.state())
+
+    # What instrument.py calls
+
+    def prepare(self, identity: MemoryIdentity, side: Side | None, syncs: bool = False) -> None:
+        """A side of a memory is about to be used; None if its values are not. Note whatever is new."""
         trace = self.trace
-        if probe.id not in trace.memories or probe.label.blob_id not in trace.blobs:
-            self.meet(probe, probe.label)
+        if identity.id not in trace.memories:
+            self._meet_memory(identity)
+        if identity.label.blob_id not in trace.blobs and identity.user:
+            self.meet_blob(identity.user, identity.user.state())
         if self._watcher:
-            self._watcher.before(probe, side)
+            self._watcher.before(identity, side, syncs)
 
-    def meet(self, probe: Probe, label: Label) -> None:
-        """Note a memory, and the labelled blob with both of its memories, as they are now."""
-        trace = self.trace
-        if trace.cut:
+    def meet_blob(
+        self, identity: BlobIdentity, state: tuple[BlobState, MemoryIdentity, MemoryIdentity] | None
+    ) -> None:
+        if state is None or identity.id in self.trace.blobs or self.trace.cut:
             return
-        self._meet_memory(probe)
-        if label.blob_id not in trace.blobs and (blob := live_blobs.get(label.blob_id)):
-            data, diff = blob.data_memory.probe, blob.diff_memory.probe
-            self._meet_memory(data)
-            self._meet_memory(diff)  # Before the blob, so that no interrupt leaves it without its memories.
-            trace.blobs[label.blob_id] = BlobState(blob.name, blob.shape, blob.dtype.name, data.id, diff.id)
+        blob, data, diff = state
+        self._meet_memory(data)
+        self._meet_memory(diff)  # Before the blob, so that no interrupt leaves it without its memories.
+        self.trace.blobs[identity.id] = blob
+        if identity.made_at:
+            self._made_at.add(identity.made_at)
 
-    def _meet_memory(self, probe: Probe) -> None:
-        if probe.id in self.trace.memories:
+    def _meet_memory(self, identity: MemoryIdentity) -> None:
+        if identity.id in self.trace.memories or self.trace.cut:
             return
-        buffers = [probe.buffer(side) for side in SIDES]
-        cpu, gpu = ("absent" if not b else "owned" if b.owned else "adopted" for b in buffers)
-        if memory := probe.memory():
-            size, head = memory.size, memory.head
-            self.trace.device = memory.device.name
-        else:  # First seen as it is being released.
-            size, head = max(b.size for b in buffers if b), SyncedHead.UNINITIALIZED
-        self.trace.memories[probe.id] = MemoryState(size, head, cpu, gpu, probe.pushes > 0, probe.label)
-        if self._watcher and memory:
-            self._watcher.meet(probe, head)
+        self.meet_device(identity.device)
+        self.trace.memories[identity.id] = identity.state()
+        if self._watcher:
+            self._watcher.meet(identity)
+
+    def meet_device(self, device: Any) -> None:
+        self.trace.device = device.name
+        self.trace.card = device.description if device.name == "cuda" else ""
+
+    def release(self, identity: MemoryIdentity, has_events: bool) -> None:
+        """A memory has gone."""
+        if has_events:
+            self._meet_memory(identity)
+        if self._watcher:
+            self._watcher.release(identity)
 
     def add(self, event: Event) -> None:
         if len(self._events) >= self._max_events:
-            self._stop_watching()
+            self._watcher = None
             self.trace.drop(event)
             return
-        if type(event) is Free and event.memory not in self.trace.memories:
-            return  # The garbage collector happened to clear away something from before the recording.
         self._events.append(event)
         if self._watcher:
             self._watcher.after(event)
 
-    def _stop_watching(self) -> None:
-        watcher, self._watcher = self._watcher, None
-        if watcher:
-            watcher.finish()
+    def remark(self, memory: int, side: Side, kind: RemarkKind) -> None:
+        trace = self.trace
+        remark = Remark(len(self._events), memory, side, kind)
+        if trace.remarks and trace.remarks[-1].at != remark.at:
+            self._remarked.clear()
+        if remark in self._remarked or (memory and memory not in trace.memories) or trace.cut:
+            return
+        self._remarked.add(remark)
+        trace.remarks.append(remark)
+        if self._watcher:
+            self._watcher.heard_of(remark)

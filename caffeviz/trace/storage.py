@@ -3,25 +3,49 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
 import functools
 import json
 import math
 import os
+import re
 import typing
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from caffeviz.atomic import write_bytes
+from caffeviz.syncedmem import SyncedHead
+from caffeviz.text import format_bytes
 from caffeviz.trace import events as ev
-from caffeviz.trace.events import EVENT_TYPES, ITEM_SIZES, Event, Label, SyncedHead
-from caffeviz.trace.totals import DIRECTIONS, Totals
-from caffeviz.trace.trace import BlobState, MemoryState, Remark, Snapshot, Trace
+from caffeviz.trace.events import EVENT_TYPES, ITEM_SIZES, DeviceTime, Event, Label, Operand
+from caffeviz.trace.states import BlobState, MemoryState, Remark, Snapshot
+from caffeviz.trace.totals import Totals
+from caffeviz.trace.version1 import upgraded
+from caffeviz.typedjson import Mismatch, Read, Reader, mismatch, read_json
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
 
 FORMAT = "caffeviz-trace"
-VERSION = 1
+VERSION = 2
+MAX_BYTES = 1_000_000_000
+
+_TIMING = float | DeviceTime | ev.Stopwatch
+_ARGUMENT = bool | int | float
+_NAMES = {"SyncedHead": SyncedHead}
+# These repeat, so each is stored once, in a table, and referred to by its place there.
+_TABLES = {"sites": ev.Site, "labels": Label, "operands": Operand}
+_PARTS = {
+    "light": bool,
+    "device": typing.Literal["", "simulated", "cuda"],
+    "card": str,
+    "start": float,
+    "blobs": dict[int, BlobState],
+    "memories": dict[int, MemoryState],
+    "snapshots": list[Snapshot],
+    "snapshots_end": int | None,
+    "remarks": list[Remark],
+}
 
 
 def json_number(value: Any) -> Any:
@@ -29,200 +53,180 @@ def json_number(value: Any) -> Any:
     return str(value) if type(value) is float and not math.isfinite(value) else value
 
 
-def _fields(record_type: type) -> dict[str, Any]:
-    hints = typing.get_type_hints(record_type)
-    if dataclasses.is_dataclass(record_type):
-        return {field.name: hints[field.name] for field in dataclasses.fields(record_type)}
-    return hints
-
-
-class _Codec:
-    """Converts by a field's declared type. Sites and labels repeat, so they are stored once and numbered."""
+class _Writer:
+    """``writer(hint)`` is a function from that type to JSON."""
 
     def __init__(self) -> None:
-        self.sites: Any = {}
-        self.labels: Any = {}
-        self.writer: Any = functools.cache(self._writer)
-        self.reader: Any = functools.cache(self._reader)
+        self.tables: dict[Any, dict[Any, int]] = {hint: {} for hint in _TABLES.values()}
+        self._fields = Reader(names=_NAMES).fields
+        self._writers: dict[Any, Callable[[Any], Any]] = {
+            SyncedHead: str,
+            bytes: lambda content: base64.b64encode(content).decode("ascii"),
+            _ARGUMENT: json_number,
+            _TIMING: lambda timing: timing if isinstance(timing, float | DeviceTime) else timing.result(),
+        }
+        for hint, table in self.tables.items():
+            self._writers[hint] = functools.partial(
+                lambda table, value: table.setdefault(value, len(table)), table
+            )
 
-    def _writer(self, hint: Any) -> Callable[[Any], Any]:
-        if hint is Label or hint == ev.Site:
-            numbers = self.labels if hint is Label else self.sites
-            return lambda value: numbers.setdefault(value, len(numbers))
-        if hint is SyncedHead:
-            return str
-        if hint is bytes:
-            return lambda content: base64.b64encode(content).decode("ascii")
-        if hint == float | ev.Stopwatch:
-            return lambda timing: timing if type(timing) is float else timing.seconds()
-        if typing.get_origin(hint) is dict:
-            return lambda args: {name: json_number(value) for name, value in args.items()}
-        if typing.get_origin(hint) is tuple:
-            item = self.writer(typing.get_args(hint)[0])
-            return lambda values: [item(value) for value in values]
+    def __call__(self, hint: Any) -> Callable[[Any], Any]:
+        if hint not in self._writers:
+            self._writers[hint] = self._build(hint)
+        return self._writers[hint]
+
+    def record(self, kind: type) -> Callable[[Any], Any]:
+        parts = [(name, self(hint)) for name, hint in self._fields(kind).items()]
+        return lambda record: [write(getattr(record, name)) for name, write in parts]
+
+    def _build(self, hint: Any) -> Callable[[Any], Any]:
+        origin, inner = typing.get_origin(hint), typing.get_args(hint)
+        if hint == SyncedHead | None:
+            return lambda head: None if head is None else str(head)
+        if origin is dict:
+            write = self(inner[1])
+            return lambda mapping: {str(key): write(value) for key, value in mapping.items()}
+        if origin in (tuple, list):
+            write = self(inner[0])
+            return lambda values: list(map(write, values))
         if isinstance(hint, type) and issubclass(hint, tuple | Event):
-            parts = [(name, self.writer(kind)) for name, kind in _fields(hint).items()]
-            return lambda record: [write(getattr(record, name)) for name, write in parts]
+            return self.record(hint)
         return lambda value: value
 
-    def _reader(self, hint: Any) -> Callable[[Any], Any]:
-        if hint is Label or hint == ev.Site:
-            known = self.labels if hint is Label else self.sites
-            return lambda number: known[_natural(number)]
-        if hint is SyncedHead:
-            return SyncedHead.__getitem__
-        if hint is bytes:
-            return functools.partial(base64.b64decode, validate=True)
-        if hint in (float, float | ev.Stopwatch):
-            return _seconds
-        if hint is int:
-            return _natural
-        if typing.get_origin(hint) is Literal:
-            return lambda value: _one_of(value, typing.get_args(hint))
-        if typing.get_origin(hint) is dict:
-            return lambda args: {name: _argument(value) for name, value in args.items()}
-        if typing.get_origin(hint) is tuple:
-            item = self.reader(typing.get_args(hint)[0])
-            return lambda values: tuple(map(item, values))
-        if issubclass(hint, tuple | Event):
-            return self.record_reader(hint, _fields(hint).values())
-        return lambda value: _typed(value, hint)
 
-    def record_reader(self, build: Callable[..., Any], hints: Any) -> Callable[[Any], Any]:
-        readers = [self.reader(hint) for hint in hints]
-        return lambda row: build(*[read(value) for read, value in zip(readers, row, strict=True)])
-
-
-def _typed(value: Any, kind: type) -> Any:
-    if type(value) is not kind:
-        raise ValueError(f"expected {kind.__name__}, found {value!r:.60}")
-    return value
-
-
-def _natural(value: Any) -> int:
-    if type(value) is not int or value < 0:
-        raise ValueError(f"expected a count, found {value!r:.60}")
-    return value
-
-
-def _seconds(value: Any) -> float:
-    if type(value) not in (int, float) or not 0 <= value < 1e12:
-        raise ValueError(f"expected seconds, found {value!r:.60}")
-    return float(value)
-
-
-def _one_of(value: Any, choices: Any) -> Any:
-    if value not in choices:
-        raise ValueError(f"expected one of {list(choices)}, found {value!r:.60}")
-    return value
-
-
-def _argument(value: Any) -> Any:
-    return value if type(value) in (bool, int, float) else float(_one_of(value, ("nan", "inf", "-inf")))
+def _without_folders(files: list[str]) -> dict[str, str]:
+    """A name for each file. Those that had one name in different folders are numbered."""
+    names: dict[str, str] = {}
+    for file in dict.fromkeys(files):
+        name = base = re.split(r"[/\\]", file)[-1]
+        while name in names.values():
+            name = f"{base} ({len(names) + 1})" if name == base else f"{name}'"
+        names[file] = name
+    return names
 
 
 def to_document(trace: Trace) -> dict[str, Any]:
-    codec = _Codec()
-    write = codec.writer
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "light": trace.light,
-        "device": trace.device,
-        "start": trace.start,
-        "events": [[event.kind, *write(type(event))(event)] for event in trace.events],
-        "blobs": {str(key): write(BlobState)(state) for key, state in trace.blobs.items()},
-        "memories": {str(key): write(MemoryState)(state) for key, state in trace.memories.items()},
-        "snapshots": list(map(write(Snapshot), trace.snapshots)),
-        "snapshots_end": trace.snapshots_end,
-        "remarks": list(map(write(Remark), trace.remarks)),
-        "dropped": vars(trace.dropped),
-        "sources": trace.sources,
-        "sites": list(codec.sites),
-        "labels": list(codec.labels),
-    }
+    writer = _Writer()
+    document = {"format": FORMAT, "version": VERSION}
+    document["events"] = [[event.kind, *writer(type(event))(event)] for event in trace.events]
+    document |= {name: writer(hint)(getattr(trace, name)) for name, hint in _PARTS.items()}
+    document["dropped"] = vars(trace.dropped)
+    document["operands"] = list(map(writer.record(Operand), writer.tables[Operand]))
+    document["labels"] = list(map(writer.record(Label), writer.tables[Label]))
+    names = _without_folders([site[0] for site in writer.tables[ev.Site]] + list(trace.sources))
+    document["sites"] = [[names[file], *rest] for file, *rest in writer.tables[ev.Site]]
+    document["sources"] = {names[file]: lines for file, lines in trace.sources.items()}
+    return document
 
 
-def from_document(document: dict[str, Any]) -> Trace:
-    codec = _Codec()
-    codec.sites = list(
-        map(codec.record_reader(lambda *site: site, typing.get_args(ev.Site)), document["sites"])
+def _reader(tables: dict[Any, list[Any]]) -> Reader:
+    def row_of(table: list[Any], number: Any) -> Any:
+        if type(number) is not int or not 0 <= number < len(table):
+            raise mismatch(number, "row number")
+        return table[number]
+
+    def head(name: Any) -> SyncedHead:
+        if not isinstance(name, str) or name not in SyncedHead.__members__:
+            raise mismatch(name, "head")
+        return SyncedHead[name]
+
+    def argument(value: Any) -> Any:
+        if type(value) in (bool, int, float):
+            return value
+        return float(read(typing.Literal["nan", "inf", "-inf"])(value))
+
+    special: dict[Any, Read] = {hint: functools.partial(row_of, table) for hint, table in tables.items()}
+    special[SyncedHead], special[_ARGUMENT] = head, argument
+    special[bytes] = lambda text: base64.b64decode(read(str)(text), validate=True)
+    special[_TIMING] = lambda timing: read(DeviceTime if type(timing) is list else float)(timing)
+    special[Event] = lambda row: read(EVENT_TYPES[row[0]])(row[1:])
+    read = Reader(special, _NAMES)
+    return read
+
+
+def fill(trace: Trace, document: dict[str, Any]) -> Trace:
+    """Put a document of the present version into an empty trace."""
+    tables: dict[Any, list[Any]] = {hint: [] for hint in _TABLES.values()}
+    read, name = _reader(tables), ""
+    site_fields = dict(
+        zip(("file", "line", "via", "layer", "pass_name"), typing.get_args(ev.Site), strict=True)
     )
-    codec.labels = list(map(codec.record_reader(Label, _fields(Label).values()), document["labels"]))
-    read = codec.reader
-    trace = Trace(light=read(bool)(document["light"]))
-    trace.device = _one_of(document["device"], ("", "simulated", "cuda"))
-    trace.start = _seconds(document["start"])
-    trace.events = [read(EVENT_TYPES[row[0]])(row[1:]) for row in _typed(document["events"], list)]
-    trace.blobs = {int(key): read(BlobState)(row) for key, row in document["blobs"].items()}
-    trace.memories = {int(key): read(MemoryState)(row) for key, row in document["memories"].items()}
-    trace.snapshots = list(map(read(Snapshot), document["snapshots"]))
-    trace.snapshots_end = None if document["snapshots_end"] is None else _natural(document["snapshots_end"])
-    trace.remarks = list(map(read(Remark), document["remarks"]))
-    counters = document["dropped"].items()
-    trace.dropped = Totals(**{name: Counter({k: _natural(n) for k, n in c.items()}) for name, c in counters})
-    files = document["sources"].items()
-    trace.finish({file: {int(n): _typed(text, str) for n, text in lines.items()} for file, lines in files})
-    _check_references(trace, codec.labels)
+    try:
+        for name, hint in _TABLES.items():
+            row = (
+                read.record(lambda *site: site, site_fields)
+                if name == "sites"
+                else read.record(hint, read.fields(hint))
+            )
+            tables[hint] += map(row, document[name])
+        for name, hint in {**_PARTS, "events": list[Event], "sources": dict[str, dict[int, str]]}.items():
+            setattr(trace, name, read(hint)(document[name]))
+        name = "dropped"
+        counters = read(dict[str, dict[str, int]])(document[name])
+    except Mismatch as error:
+        raise ValueError(f"{name}{error}") from None
+    trace.dropped = Totals(**{name: Counter(counts) for name, counts in counters.items()})
+    _check_references(trace, tables[Label], tables[Operand])
     return trace
 
 
-def _check_references(trace: Trace, labels: list[Label]) -> None:
+def _check_references(trace: Trace, labels: list[Label], operands: list[Operand]) -> None:
     """Well-typed fields can still contradict each other."""
-    used = [
+    used = {
         (event.memory, event.label) for event in trace.events if event.memory or not _may_stand_alone(event)
-    ]
-    used += [(operand.memory, operand.label) for call in trace.calls for operand in call.operands]
+    }
+    used |= {(operand.memory, operand.label) for operand in operands if operand.memory}
     memories = {memory for memory, _ in used} | {snapshot.memory for snapshot in trace.snapshots}
-    memories |= {remark.memory for remark in trace.remarks}
+    memories |= {remark.memory for remark in trace.remarks if remark.memory}
     memories |= {key for blob in trace.blobs.values() for key in (blob.data, blob.diff)}
     memories |= {event.diff_memory for event in trace.events if isinstance(event, ev.Reshape)}
     if missing := memories - trace.memories.keys():
         raise ValueError(f"memory {min(missing)} is used but not described")
-    for blob in trace.blobs.values():
-        _one_of(blob.dtype, ITEM_SIZES)
-    for label in labels:
-        _one_of(label.dtype, ITEM_SIZES)
-        _one_of(label.part, ("", "data", "diff", "shape"))
-    for memory, label in set(used):
+    if unknown := {each.dtype for each in (*labels, *trace.blobs.values())} - ITEM_SIZES.keys():
+        raise ValueError(f"no blob has the type {min(unknown)!r:.60}")
+    if unknown := {label.part for label in labels} - {"", "data", "diff", "shape"}:
+        raise ValueError(f"no blob has a part {min(unknown)!r:.60}")
+    for memory, label in used:
         if label.nbytes > trace.memories[memory].size:
             raise ValueError(f"{label} of shape {label.shape} does not fit its memory")
-    for state in trace.memories.values():
-        _one_of(state.cpu, ("absent", "owned", "adopted"))
-        _one_of(state.gpu, ("absent", "owned", "adopted"))
-    for copy in trace.copies:
-        _one_of(copy.direction, DIRECTIONS)
-    for access in trace.accesses:
-        _one_of(access.copied, ("", "h2d", "d2h"))
+    if any(len(copy.operands) != 2 for copy in trace.copies):
+        raise ValueError("a copy lacks its source or its target")
+    if any(remark.at > len(trace.events) for remark in trace.remarks):
+        raise ValueError("a remark lies past the last event")
     for snapshot in trace.snapshots:
         if len(snapshot.content) != trace.memories[snapshot.memory].size:
             raise ValueError(f"a snapshot of memory {snapshot.memory} has the wrong length")
 
 
 def _may_stand_alone(event: Event) -> bool:
-    return isinstance(event, ev.Call | ev.Synchronize) or (isinstance(event, ev.Copy) and not event.sync)
+    return (
+        not event.sync
+        if isinstance(event, ev.Copy)
+        else isinstance(event, ev.Timed | ev.HostWork | ev.Mark | ev.Wait)
+    )
 
 
 def save(trace: Trace, path: str | os.PathLike[str]) -> None:
-    write_bytes(path, json.dumps(to_document(trace), separators=(",", ":"), allow_nan=False).encode())
+    content = json.dumps(to_document(trace), separators=(",", ":"), allow_nan=False).encode()
+    if len(content) > MAX_BYTES:
+        sizes = f"{format_bytes(len(content))}, and a trace can be at most {format_bytes(MAX_BYTES)}"
+        raise ValueError(f"{path} would be {sizes}; record with a lower max_events")
+    write_bytes(path, content)
 
 
-def load(path: str | os.PathLike[str]) -> Trace:
-    try:
-        document = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from None
+def load(path: str | os.PathLike[str], empty: Trace) -> Trace:
+    document = read_json(path, "a trace", MAX_BYTES)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         chrome = isinstance(document, dict) and "traceEvents" in document
         hint = "it is in the Trace Event format, for Perfetto" if chrome else f'it lacks "format": "{FORMAT}"'
         raise ValueError(f"{path} is not a trace written by trace.save(): {hint}")
-    if document.get("version") != VERSION:
-        found = document.get("version")
+    version = document.get("version")
+    if version not in (1, VERSION):
         raise ValueError(
-            f"{path} has trace format version {found!r}, and this caffeviz reads version {VERSION}"
+            f"{path} has trace format version {version!r}, and this caffeviz reads up to {VERSION}"
         )
     try:
-        return from_document(document)
+        return fill(empty, upgraded(document) if version == 1 else document)
     except KeyError as error:
         raise ValueError(f"{path} is a damaged trace: {error} is missing or unknown") from None
     except (ValueError, TypeError, IndexError, AttributeError) as error:

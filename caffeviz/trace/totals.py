@@ -66,6 +66,8 @@ class Totals:
             f"{counted(kinds['access'], 'access', 'accesses')}, {counted(kinds['transition'], 'head move')}, "
             f"{counted(kinds['copy'], 'copy', 'copies')}, {counted(kinds['call'], 'math call')}"
         ]
+        if kinds["kernel"]:
+            lines[0] += f", {counted(kinds['kernel'], 'kernel')}"
         if self.allocated:
             host, device = (format_bytes(self.allocated[side]) for side in ("cpu", "gpu"))
             lines.append(f"  allocated {host} on the host and {device} on the device")

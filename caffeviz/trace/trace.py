@@ -2,60 +2,21 @@
 
 from __future__ import annotations
 
-import linecache
 import os
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from caffeviz.text import Text, counted
-from caffeviz.trace.events import Access, Call, Copy, Event, Label, Side, SyncedHead, Transition
+from caffeviz.trace.events import Access, Call, Copy, Event, Kernel, Transition
+from caffeviz.trace.states import BlobState, MemoryState, Remark, Snapshot
 from caffeviz.trace.totals import Totals
 
 if TYPE_CHECKING:
-    from caffeviz.trace.findings import Findings
+    from caffeviz.analysis.findings import Findings
+    from caffeviz.analysis.timeline import Timeline
 
 E = TypeVar("E", bound=Event)
 
-SOURCE_CONTEXT = 6  # Lines kept above and below each line that caused an event.
 HOW_TO_RECORD = "Nothing was recorded. Use blobs inside the block: with record() as trace: blob.gpu_data()"
-
-
-class MemoryState(NamedTuple):
-    """A SyncedMemory when the recording first met it, before any event about it."""
-
-    size: int
-    head: SyncedHead
-    cpu: str  # "absent", "owned" or "adopted"
-    gpu: str
-    in_flight: bool
-    label: Label
-
-
-class BlobState(NamedTuple):
-    """A blob when the recording first met it. ``data`` and ``diff`` are keys of ``Trace.memories``."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    data: int
-    diff: int
-
-
-class Snapshot(NamedTuple):
-    """All bytes of one side of a small memory, as found once ``after`` events had happened."""
-
-    after: int
-    memory: int
-    side: Side
-    content: bytes
-
-
-class Remark(NamedTuple):
-    """What a checksum showed: the Copy at ``at`` moved ``unchanged`` values, or a ``stale_write`` preceded it."""
-
-    at: int
-    memory: int
-    side: Side
-    kind: str
 
 
 class Trace:
@@ -64,6 +25,7 @@ class Trace:
     def __init__(self, *, light: bool = False) -> None:
         self.light = light
         self.device = ""  # "simulated" or "cuda", once a blob or device array has been used.
+        self.card = ""  # The GPU's name, if it was recorded on one.
         self.start = 0.0
         self.events: list[Event] = []
         self.blobs: dict[int, BlobState] = {}
@@ -72,8 +34,8 @@ class Trace:
         self.snapshots_end: int | None = None  # The event at which the budget ran out, if it did.
         self.remarks: list[Remark] = []
         self.dropped = Totals()  # Of the events past the cap.
+        self.sources: dict[str, dict[int, str]] = {}  # By file and line; filled when the recording ends.
         self._uncounted: list[Event] = []
-        self._sources: dict[str, dict[int, str]] | None = None
 
     def _of_type(self, event_type: type[E]) -> list[E]:
         return [event for event in self.events if type(event) is event_type]
@@ -95,6 +57,10 @@ class Trace:
         return self._of_type(Call)
 
     @property
+    def kernels(self) -> list[Kernel]:
+        return self._of_type(Kernel)
+
+    @property
     def cut(self) -> bool:
         """Whether events past the cap were left out. ``totals`` and ``summary()`` still count them."""
         return bool(self._uncounted or self.dropped.events)
@@ -103,33 +69,14 @@ class Trace:
     def totals(self) -> Totals:
         return self.dropped.including(self.events + self._uncounted)
 
-    @property
-    def sources(self) -> dict[str, dict[int, str]]:
-        """For each file, by number, the lines that caused events and a few around them."""
-        if self._sources is not None:
-            return self._sources
-        sources: dict[str, dict[int, str]] = {}
-        for file, line in sorted({site[:2] for site in {event.site for event in self.events}}):
-            if file not in sources:
-                linecache.checkcache(file)
-            text, kept = linecache.getlines(file), sources.setdefault(file, {})
-            for number in range(max(1, line - SOURCE_CONTEXT), min(len(text), line + SOURCE_CONTEXT) + 1):
-                kept[number] = text[number - 1].rstrip()
-        return sources
-
     def drop(self, event: Event) -> None:
         """Count an event without keeping it. Batches spare CUDA a wait for each call's time."""
         self._uncounted.append(event)
         if len(self._uncounted) >= 4096:
-            self._count_dropped()
+            self.count_dropped()
 
-    def _count_dropped(self) -> None:
+    def count_dropped(self) -> None:
         self.dropped, self._uncounted = self.dropped.including(self._uncounted), []
-
-    def finish(self, sources: dict[str, dict[int, str]] | None = None) -> None:
-        """End the recording, and fix its source text before the files can change."""
-        self._count_dropped()
-        self._sources = self.sources if sources is None else sources
 
     def summary(self, *, times: bool = False) -> Text:
         """Counts of accesses, copies and math calls. Without ``times``, the same program gives the same text."""
@@ -146,11 +93,19 @@ class Trace:
             lines.append(f"  The trace was cut after {kept:,} of {seen}; these totals cover all of them.")
         return Text("\n".join([f"Trace: {first}", *lines]))
 
+    # What follows is built on a Trace, and loaded on first use.
+
     def findings(self) -> Findings:
         """Wasted copies and sync bugs, each with its line, bytes and fix. ``.unchecked`` lists checks not made."""
-        from caffeviz.trace.findings import find
+        from caffeviz.analysis.findings import find
 
         return find(self)
+
+    def timeline(self, card: str | None = None) -> Timeline:
+        """Who waits for whom: modelled on a named card, or measured if it was recorded on one and none is named."""
+        from caffeviz.analysis.schedule import timeline_of
+
+        return timeline_of(self, card)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, which ``caffeviz.load`` reads back."""
@@ -158,17 +113,17 @@ class Trace:
 
         storage.save(self, path)
 
-    @staticmethod
-    def load(path: str | os.PathLike[str]) -> Trace:
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Trace:
         from caffeviz.trace import storage
 
-        return storage.load(path)
+        return storage.load(path, cls())
 
-    def save_chrome(self, path: str | os.PathLike[str]) -> None:
-        """Write the Trace Event format, which Perfetto and chrome://tracing open."""
-        from caffeviz.trace import chrome
+    def save_chrome(self, path: str | os.PathLike[str], card: str | None = None) -> None:
+        """Write the timeline in the Trace Event format, which Perfetto and chrome://tracing open."""
+        from caffeviz.analysis.perfetto import save_trace
 
-        chrome.save(self, path)
+        save_trace(self, path, card)
 
     def __eq__(self, other: object) -> bool:
         from caffeviz.trace.storage import to_document

@@ -1,0 +1,50 @@
+"""What the searches for findings share: one occurrence of a mistake, and ways to read a trace for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from caffeviz.trace.events import Access, Copy, Event, Label, Operand
+from caffeviz.trace.states import Remark
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
+
+
+class Hit(NamedTuple):
+    kind: str
+    at: int  # The event to blame.
+    label: Label
+    nbytes: int
+    problem: str
+    fix: str
+    changes: tuple[int, ...] = ()  # The events that the fix removes or makes cheaper.
+    cause: object = None  # What makes hits one finding, if not the blamed line.
+
+
+def in_order(trace: Trace) -> Iterator[tuple[int, Event | Remark]]:
+    """Events with their indices, and before each the remarks that were made before it."""
+    start = 0
+    for remark in trace.remarks:
+        yield from enumerate(trace.events[start : remark.at], start)
+        yield remark.at, remark
+        start = max(start, remark.at)
+    yield from enumerate(trace.events[start:], start)
+
+
+def is_part_of_call(event: Event) -> bool:
+    """caffe_copy is reported as a Copy and then as a Call, with the same operands."""
+    return type(event) is Copy and event.cause.startswith("caffe_")
+
+
+def name_of(operand: Operand) -> str:
+    return str(operand.label) if operand.memory else "An array"
+
+
+def spelled(access: Access, accessor: str) -> str:
+    """A call of an accessor such as ``cpu_data``, as it would be typed on the line of this access."""
+    if access.via:
+        return f"{access.receiver or access.blob}.{accessor.replace('data', access.part)}()"
+    memory = f"{access.blob}.{access.part}_memory" if access.part else access.blob
+    return f"{access.receiver or memory}.{accessor}()"

@@ -1,0 +1,147 @@
+"""Two uses of the same bytes, one of them a write, that no wait puts in order."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from caffeviz.analysis.hits import Hit, in_order, name_of
+from caffeviz.trace.events import Call, Copy, Kernel, Mark, Operand, Synchronize, Wait, Work
+from caffeviz.trace.states import Remark
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
+
+_HOST = -1  # As a stream. Its work is done when its call returns.
+_MOST_COMPARED = 64  # Of one stream's unordered uses of an array, the latest.
+_COPY_CALLS = ("caffe_copy", "caffe_gpu_memcpy")  # Their Copy says it all.
+_HOST_WRITES = ("write", "update", "overwrite", "stale_write")
+
+Progress = dict[int, int]  # By stream, the last of its events that is known to be done.
+
+
+class _Order:
+    """What the host knows to be done, and what each stream's next work comes after besides that."""
+
+    def __init__(self) -> None:
+        self.host: Progress = {}
+        self.streams: dict[int, Progress] = defaultdict(dict)
+        self.marks: dict[int, Progress] = {}
+
+    def merge(self, into: Progress, more: Progress) -> None:
+        for stream, index in more.items():
+            if index > max(into.get(stream, -1), self.host.get(stream, -1)):
+                into[stream] = index
+
+    def done_before(self, stream: int, other: int) -> int:
+        """The last event of the other stream that precedes this one's next work."""
+        return max(self.host.get(other, -1), self.streams[stream].get(other, -1))
+
+    def wait_for(self, stream: int) -> None:
+        self.merge(self.host, self.streams.pop(stream, {}))
+
+    def follow(self, event: Mark | Wait | Synchronize) -> None:
+        if isinstance(event, Mark):
+            self.merge(self.marks.setdefault(event.mark, {}), self.streams[event.stream])
+        elif isinstance(event, Wait):
+            self.merge(self.streams[event.stream], self.marks.get(event.mark, {}))
+        elif event.target == "event":
+            self.merge(self.host, self.marks.get(event.mark, {}))
+        else:
+            for stream in list(self.streams) if event.target == "device" else [event.stream]:
+                self.wait_for(stream)
+
+
+class _Use(NamedTuple):
+    at: int
+    work: Work
+    operand: Operand
+
+
+def _clash(first: Operand, second: Operand) -> bool:
+    if not (first.writes or second.writes) or min(first.end, second.end) <= max(first.start, second.start):
+        return False
+    if (first.dense and second.dense) or (first.start, first.end) == (second.start, second.end):
+        return True
+    # Strided views may interleave, so otherwise only a dense view around the other clashes for certain.
+    outer, inner = (first, second) if first.dense else (second, first)
+    return outer.dense and outer.start <= inner.start and inner.end <= outer.end
+
+
+class _Reader:
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.order = trace, _Order()
+        self.uses: dict[int, dict[int, list[_Use]]] = defaultdict(dict)  # By array, then by stream.
+        self.host_side: dict[int, Operand] = {}  # By memory.
+
+    def hits(self) -> Iterator[Hit]:
+        for index, item in in_order(self.trace):
+            if isinstance(item, Mark | Wait | Synchronize):
+                self.order.follow(item)
+            elif isinstance(item, Work) and not (type(item) is Call and item.name in _COPY_CALLS):
+                yield from self._work(index, item)
+            elif type(item) is Remark and item.kind in _HOST_WRITES and item.memory in self.host_side:
+                yield from self._race(
+                    index - 1, _HOST, self.host_side[item.memory]._replace(writes=True), True
+                )
+
+    def _work(self, index: int, work: Work) -> Iterator[Hit]:
+        if type(work) is Kernel and work.side == "cpu":
+            return
+        on_host = all(operand.side == "cpu" for operand in work.operands)
+        stream, hits = _HOST if on_host else work.stream, []
+        for operand in work.operands:
+            hits += self._race(index, stream, operand, work.is_direct)
+        yield from hits[:1]
+        if on_host:
+            return
+        self.order.streams[stream][stream] = index
+        is_pageable = type(work) is Copy and work.crosses and not work.pinned
+        for operand in work.operands:
+            # An explicit copy has done with pageable memory when it returns.
+            if operand.array and not (is_pageable and operand.side == "cpu" and not _is_push(work)):
+                self.uses[operand.array].setdefault(stream, []).append(_Use(index, work, operand))
+            if operand.memory and operand.side == "cpu":
+                self.host_side[operand.memory] = operand
+        if work.blocking or (is_pageable and work.operands[1].side == "cpu"):
+            self.order.wait_for(stream)
+
+    def _race(self, index: int, stream: int, operand: Operand, is_direct: bool) -> Iterator[Hit]:
+        by_stream = self.uses.get(operand.array, {})
+        for other, uses in list(by_stream.items()):
+            if uses[-1].at <= self.order.host.get(other, -1):
+                del by_stream[other]
+            elif other != stream:
+                done = self.order.done_before(stream, other)
+                for use in itertools.islice(reversed(uses), _MOST_COMPARED):
+                    if use.at > done and _clash(use.operand, operand) and (is_direct or use.work.is_direct):
+                        yield _hit(index, stream, operand, use)
+                        return
+
+
+def _is_push(work: Work) -> bool:
+    return type(work) is Copy and work.sync and not work.blocking
+
+
+def _hit(index: int, stream: int, operand: Operand, earlier: _Use) -> Hit:
+    name, line = name_of(operand), earlier.work.line
+    use = "written" if operand.writes else "read"
+    where = "on the host" if stream == _HOST else "on the device"
+    if _is_push(earlier.work):
+        kind, fix = "unsynchronized_push", "Call stream.synchronize() first"
+        problem = f"{name} was {use} {where} while its async push from line {line} may not have landed"
+    else:
+        kind, doing = "stream_race", "writing" if earlier.operand.writes else "reading"
+        problem = f"{name} was {use} {where} while line {line} may still be {doing} it on another stream"
+        fix = "Call that stream's synchronize() first"
+        if stream != _HOST:
+            owner = "stream" if earlier.work.stream else "current_stream()"
+            fix = f"Take event = {owner}.record() after line {line}, and have this stream wait_event(event) first"
+    return Hit(kind, index, operand.label, operand.nbytes, problem, fix, cause=earlier.work.site)
+
+
+def race_hits(trace: Trace) -> Iterator[Hit]:
+    if any(isinstance(event, Work) and event.stream for event in trace.events):
+        yield from _Reader(trace).hits()

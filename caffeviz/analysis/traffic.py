@@ -1,0 +1,149 @@
+"""Traffic that is right but slow: values that shuttle to and fro, and copies and reads that hold the host."""
+
+from __future__ import annotations
+
+import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from caffeviz.analysis.hits import Hit, in_order, is_part_of_call, name_of
+from caffeviz.trace.events import Access, Call, Copy, HostWork, Kernel, Site, Work
+from caffeviz.trace.states import Remark
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
+
+LOOP_ROUNDS = 3
+_SMALL_PUSH = 64 << 10  # CUDA takes this much from pageable memory without holding the host.
+_NOTABLE_FLOPS = 1_000_000  # Less host math than this is not worth overlapping.
+
+
+@dataclass
+class _Visit:
+    """The stay of a memory's values on the host, from their download on."""
+
+    for_writing: bool = False  # A mutable access fetched them, and they have not been read.
+    announced: bool = False  # The next write is computed from them.
+    worked_on: bool = False
+    replaced: bool = False  # Other values have taken their place, so what goes up is new.
+
+    def note(self, kind: str) -> None:
+        if kind == "read":
+            self.for_writing = False
+        elif kind == "returned":
+            self.announced = True
+        elif kind in ("write", "update", "overwrite"):
+            from_them = kind == "update" or self.announced or (kind == "write" and self.for_writing)
+            self.worked_on, self.replaced, self.announced = True, self.replaced or not from_them, False
+
+    @property
+    def returns(self) -> bool:
+        return (self.worked_on or self.announced) and not self.replaced
+
+
+def _round_trips(trace: Trace) -> dict[int, dict[int, Copy]]:
+    """By memory, or 0 for plain arrays: the crossings, but for uploads of values that are new to the device."""
+    crossings: dict[int, dict[int, Copy]] = defaultdict(dict)
+    visits: dict[int, _Visit] = {}
+    downloads: dict[int, tuple[int, Copy]] = {}  # The last of each size.
+    announced = -1
+    for index, item in in_order(trace):
+        visit = visits.get(item.memory)
+        if type(item) is Remark:
+            if visit:
+                visit.note(item.kind)
+            elif item.kind == "returned" and not item.memory:
+                announced = index
+        elif type(item) is Copy and item.direction == "d2h":
+            downloads[item.nbytes] = index, item
+            if item.sync:
+                crossings[item.memory][index], visits[item.memory] = item, _Visit()
+        elif type(item) is Copy and item.direction == "h2d":
+            if item.sync and (not visit or visit.returns):
+                crossings[item.memory][index] = item
+            elif announced == index and item.nbytes in downloads:
+                at, download = downloads[item.nbytes]
+                crossings[download.operands[0].memory] |= {at: download, index: item}
+        elif type(item) is Access and visit and item.side == "cpu":
+            visit.for_writing |= bool(item.copied) and item.mutable
+            visit.replaced |= item.action == "adopt" or (item.mutable and not item.is_direct)
+        if isinstance(item, Call | Copy) and not getattr(item, "sync", False) and not is_part_of_call(item):
+            read = {operand.memory for operand in item.operands if operand.reads and operand.side == "cpu"}
+            for operand in item.operands:
+                if operand.side == "cpu" and (visit := visits.get(operand.memory)):
+                    whole = operand.nbytes >= operand.label.nbytes
+                    wrote = "update" if operand.memory in read else "overwrite" if whole else "write"
+                    visit.note(wrote if operand.writes else "read")
+    return crossings
+
+
+def ping_pong_hits(trace: Trace) -> Iterator[Hit]:
+    """A loop shows as the same lines copying again and again, the two directions taking turns."""
+    for copies in _round_trips(trace).values():
+        repeats = Counter((copy.site, copy.direction) for copy in copies.values())
+        turns: list[int] = []
+        for index, copy in sorted(copies.items()):
+            looped = repeats[copy.site, copy.direction] >= LOOP_ROUNDS - 1
+            if looped and (not turns or copies[turns[-1]].direction != copy.direction):
+                turns.append(index)
+        if len(turns) < 2 * LOOP_ROUNDS - 1 or not any(copies[index].is_direct for index in turns):
+            continue
+        down, up = (next(copies[i] for i in turns if copies[i].direction == way) for way in ("d2h", "h2d"))
+        name = name_of(down.operands[0])
+        problem = f"{name} keeps crossing: to the host on line {down.line}, to the device on line {up.line}"
+        fix = "Keep the loop's work on one side, and fetch the result once after it"
+        for index in turns:
+            needed = index == (turns[0] if copies[index].direction == "h2d" else turns[-1])
+            label, changes = down.operands[0].label, () if needed else (index,)
+            yield Hit("ping_pong", index, label, copies[index].nbytes, problem, fix, changes, problem)
+
+
+def pageable_hits(trace: Trace) -> Iterator[Hit]:
+    for index, copy in enumerate(trace.events):
+        if type(copy) is not Copy or copy.blocking or copy.pinned or not (copy.crosses and copy.is_direct):
+            continue
+        if copy.sync and copy.nbytes <= _SMALL_PUSH:
+            continue
+        host = copy.operands[copy.direction == "d2h"]
+        problem = f"{name_of(host)} is in pageable host memory, so {copy.cause}() cannot return at once"
+        fix = "Copy from or to an array that caffeviz.pinned(array) made before the loop"
+        if host.memory:
+            fix = "Call set_mode_gpu() before the blob's first host access, which pins it"
+        yield Hit("pageable_copy", index, copy.label, copy.nbytes, problem, fix, (index,))
+
+
+def stalling_hits(trace: Trace) -> Iterator[Hit]:
+    """Reads that recur with the host's own work between them. Whether they cost much, the model must say."""
+    reads: dict[Site, list[tuple[int, Work]]] = defaultdict(list)
+    busy: list[int] = []
+    fetched: set[int] = set()  # Host arrays that hold, or were computed from, the device's results.
+    for index, event in enumerate(trace.events):
+        if type(event) is HostWork and event.seconds:
+            busy.append(index)
+        elif type(event) is Call and event.side == "cpu":
+            if any(operand.array in fetched for operand in event.operands):
+                fetched.update(operand.array for operand in event.operands if operand.writes)
+            elif event.flops >= _NOTABLE_FLOPS:
+                busy.append(index)
+        elif isinstance(event, Work) and _is_read(event):
+            reads[event.site].append((index, event))
+            fetched.update(operand.array for operand in event.operands if operand.side == "cpu")
+    for found in reads.values():
+        rounds = {bisect.bisect(busy, index) for index, _ in found}
+        if len(rounds) < LOOP_ROUNDS:
+            continue
+        problem = "This read makes the host wait for the device in every round, with work of its own to do"
+        fix = "Keep the results on the device and read them after the loop, or do the host's work before the read"
+        for index, work in found:
+            nbytes = work.nbytes if type(work) is Copy else 4
+            yield Hit("sync_in_loop", index, work.label, nbytes, problem, fix, (index,), work.site)
+
+
+def _is_read(work: Work) -> bool:
+    if not (work.blocking and work.is_direct):
+        return False
+    if type(work) is Copy:
+        return work.direction == "d2h"
+    return isinstance(work, Call | Kernel) and all(operand.side == "gpu" for operand in work.operands)

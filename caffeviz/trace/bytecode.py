@@ -1,0 +1,183 @@
+"""Questions about the user's running code that its bytecode answers, with or without source text.
+
+Each answer is certain or else empty: an instruction that is not known here ends the search.
+"""
+
+from __future__ import annotations
+
+import bisect
+import dis
+import itertools
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+_VARIABLES = ("FAST", "FAST_BORROW", "FAST_CHECK", "NAME", "GLOBAL", "DEREF")
+_RENAMED = {
+    **{f"{verb}_{where}": verb for verb in ("LOAD", "STORE") for where in _VARIABLES},
+    "LOAD_SMALL_INT": "LOAD_CONST",
+    "LOAD_METHOD": "LOAD_ATTR",
+    "STORE_SLICE": "STORE_SUBSCR",
+    "CALL_KW": "CALL",
+}
+_PAIRS = {
+    "LOAD_FAST_LOAD_FAST": ("LOAD", "LOAD"),
+    "LOAD_FAST_BORROW_LOAD_FAST_BORROW": ("LOAD", "LOAD"),
+    "STORE_FAST_LOAD_FAST": ("STORE", "LOAD"),
+    "STORE_FAST_STORE_FAST": ("STORE", "STORE"),
+}
+_FILLERS = {"EXTENDED_ARG", "KW_NAMES", "NOP", "NOT_TAKEN", "RESUME"}
+# These move references about, and cannot look at an array's values.
+_HARMLESS = {
+    *("LOAD", "LOAD_ATTR", "LOAD_CONST", "STORE", "BUILD_SLICE", "BUILD_TUPLE"),
+    *("COPY", "POP_TOP", "PUSH_NULL", "SWAP"),
+}
+_STATEMENT_ENDS = ("STORE", "POP_", "JUMP", "FOR_ITER", "RETURN")
+
+
+class Step(NamedTuple):
+    """An instruction, spelled the same way for every version of Python."""
+
+    op: str
+    arg: Any
+    growth: int  # Of the stack.
+    joins: bool  # A jump may land here.
+
+
+class _Code:
+    def __init__(self, code: CodeType) -> None:
+        self.code = code  # Kept alive, since it is looked up by its id.
+        self.steps: list[Step] = []
+        self.offsets: list[int] = []
+        self.answers: dict[Any, Any] = {}
+        joins, previous = False, ""
+        for each in dis.get_instructions(code):
+            name, joins = each.opname, joins or each.is_jump_target
+            if name in _FILLERS:
+                continue
+            growth = dis.stack_effect(each.opcode, each.arg if each.arg is not None else None, jump=False)
+            if previous == "PRECALL":  # Python 3.11 makes a call in two instructions.
+                self.steps[-1] = self.steps[-1]._replace(op="CALL", growth=self.steps[-1].growth + growth)
+            elif name in _PAIRS:
+                for op, variable in zip(_PAIRS[name], each.argval, strict=True):
+                    self.steps.append(Step(op, variable, 1 if op == "LOAD" else -1, joins))
+                    self.offsets.append(each.offset)
+            else:
+                op = "BINARY_SUBSCR" if each.argrepr == "[]" else _RENAMED.get(name, name)
+                self.steps.append(Step(op, each.argval, growth, joins))
+                self.offsets.append(each.offset)
+            joins, previous = False, name
+
+
+_codes: dict[int, _Code] = {}
+
+
+class Position(NamedTuple):
+    """The instruction that a frame is running. It does not keep the frame's variables alive."""
+
+    frame: int
+    code: _Code
+    at: int
+
+    @staticmethod
+    def of(frame: FrameType) -> Position:
+        if (code := _codes.get(id(frame.f_code))) is None:
+            if len(_codes) >= 512:
+                _codes.clear()
+            code = _codes[id(frame.f_code)] = _Code(frame.f_code)
+        return Position(id(frame), code, bisect.bisect(code.offsets, frame.f_lasti) - 1)
+
+    def discards_result(self) -> bool:
+        return [step.op for step in self.code.steps[self.at + 1 : self.at + 2]] == ["POP_TOP"]
+
+    def assigned_name(self) -> str:
+        """The variable or attribute that takes this call's result, as in ``a, b = Blob(2), Blob(3)``."""
+        steps, above = self.code.steps, 0  # How many values lie above the result on the stack.
+        for at in range(self.at + 1, min(len(steps) - 1, self.at + 200)):
+            op, arg, growth, _ = steps[at]
+            if (op, above) in (("STORE", 0), ("STORE_ATTR", 1)):
+                return arg
+            if op == "SWAP":
+                above = {0: arg - 1, arg - 1: 0}.get(above, above)
+            elif (op, steps[at + 1].op) == ("BUILD_TUPLE", "UNPACK_SEQUENCE") and above < arg:
+                above = arg - 1 - above - steps[at + 1].growth  # Unpacking leaves the values in reverse.
+            elif op == "UNPACK_SEQUENCE" and steps[at - 1].op == "BUILD_TUPLE":
+                above += growth
+            elif (op, arg, above) == ("COPY", 1, 0):
+                continue
+            elif op not in _HARMLESS | {"CALL", "BUILD_LIST", "LIST_EXTEND", "BINARY_OP", "BINARY_SUBSCR"}:
+                break
+            elif (op == "LOAD_ATTR" and not above) or (above := above + growth) < (0 if op == "STORE" else 1):
+                break  # This instruction has used the result up.
+        return ""
+
+    def receiver(self) -> str:
+        """What stands before the dot, if this is ``a.data`` or ``a.f()``, and ``a`` is like ``net.blobs['x']``."""
+        if self.at not in self.code.answers:
+            steps = self.code.steps[max(0, self.at - 20) : self.at + 1]
+            if steps[-1][:2] == ("CALL", 0):
+                steps.pop()
+            last = steps.pop()
+            known = last.op in ("LOAD_ATTR", "STORE_ATTR") and last.arg.endswith(("data", "diff", "push"))
+            self.code.answers[self.at] = _spell(steps) if known else ""
+        return self.code.answers[self.at]
+
+    def directly_precedes(self, later: Position) -> bool:
+        """Whether nothing that could read an array runs between this instruction and the later one."""
+        if self[:2] != later[:2] or not 0 <= later.at - self.at <= 50:
+            return False
+        return all(step.op in _HARMLESS for step in self.code.steps[self.at + 1 : later.at])
+
+    def feeds(self, later: Position, by_argument: bool) -> bool:
+        """Whether the later instruction's statement uses this one's result, directly or through variables.
+
+        With ``by_argument``, a call whose result is discarded has left it in its last argument.
+        """
+        if self[:2] != later[:2] or later.at < self.at:
+            return False
+        steps, question = self.code.steps, (self.at, later.at, by_argument)
+        if question not in self.code.answers:
+            argument = steps[self.at - 1]
+            filled = by_argument and argument.op == "LOAD" and self.discards_result()
+            self.code.answers[question] = _flows(
+                steps[self.at + 1 : later.at], {argument.arg} if filled else set()
+            )
+        return self.code.answers[question]
+
+
+def _spell(steps: list[Step]) -> str:
+    """The expression that ends with the last step. Its steps are taken off the list."""
+    if not steps:
+        return ""
+    op, arg, _, joins = steps.pop()
+    if op == "LOAD":
+        return arg
+    if op == "LOAD_CONST" and isinstance(arg, int | str):
+        return repr(arg)
+    if op == "LOAD_ATTR" and not joins and (owner := _spell(steps)):
+        return f"{owner}.{arg}"
+    if op == "BINARY_SUBSCR" and not joins and (index := _spell(steps)) and (owner := _spell(steps)):
+        return f"{owner}[{index}]"
+    return ""
+
+
+def _flows(steps: list[Step], holders: set[str]) -> bool:
+    """Whether the statement that is unfinished at the end uses the value that was made before the start."""
+    uses = 1  # Of that value, in the present statement.
+    at_risk = (
+        ""  # The variable that the statement may refill, as ``buffer[...] = batch`` and ``load(buffer)`` do.
+    )
+    for step, following in itertools.pairwise([*steps, Step("", None, 0, False)]):
+        if step.op == "LOAD" and step.arg in holders:
+            uses += 1
+            at_risk = "" if following.op == "LOAD_ATTR" and following.arg != "fill" else step.arg
+        elif step.op == "SWAP":  # As in buffer[0] += 1, which needs the old values.
+            at_risk = ""
+        elif step.op.startswith(_STATEMENT_ENDS):
+            if step.op == "STORE" and uses:
+                holders.add(step.arg)
+            elif step.op == "STORE":
+                holders.discard(step.arg)
+            elif step.op in ("STORE_SUBSCR", "POP_TOP") and uses == 1:
+                holders.discard(at_risk)
+            uses, at_risk = 0, ""
+    return uses > 0

@@ -1,0 +1,79 @@
+"""Which of its arrays a call of numpy or CuPy reads, and which it writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from caffeviz.arrays import Array, allocation_key, root_of
+
+# These change their first argument. The first kind also needs its old values.
+_UPDATE_FIRST = {"at", "partition", "shuffle", "sort", "byteswap", "nan_to_num"}
+_WRITE_SOME_OF_FIRST = {"fill_diagonal", "place", "put", "put_along_axis", "putmask", "scatter"}
+_WRITE_FIRST = {"assign", "copyto", "fill"}
+_IGNORE_VALUES = {"empty_like", "full_like", "ones_like", "zeros_like"}
+_NO_WORK = {
+    *("can_cast", "empty", "empty_like", "iscomplexobj", "isfortran", "isrealobj", "may_share_memory"),
+    *("ndim", "result_type", "shape", "shares_memory", "size"),
+}
+
+
+class Effects(NamedTuple):
+    read: list[Array]
+    written: list[Array]  # Every element of these is replaced,
+    changed: list[Array]  # and only some of these.
+
+
+def map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
+    """The value with the function applied to each array in it, through tuples, lists and dicts."""
+    kind = type(value)
+    if kind is tuple or kind is list:
+        return kind([map_arrays(function, item) for item in value])
+    if kind is dict:
+        return {key: map_arrays(function, item) for key, item in value.items()}
+    if hasattr(kind, "__array_function__"):
+        return function(value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):  # As from linalg.svd.
+        return kind(*[map_arrays(function, item) for item in value])
+    return value
+
+
+def arrays_in(value: Any) -> list[Array]:
+    found: list[Array] = []
+    map_arrays(found.append, value)
+    return found
+
+
+def shares_allocation(first: Array, second: Array) -> bool:
+    return allocation_key(root_of(first)) == allocation_key(root_of(second))
+
+
+def effects_of(name: str, args: Any, kwargs: dict[str, Any], result: Any) -> Effects | None:
+    """What a finished call did to raw arrays. None if it only made a view, or asked about shape or type."""
+    name = name.rpartition(".")[2]
+    if name in _NO_WORK:
+        return None
+    outputs, results = arrays_in(kwargs.get("out")), arrays_in(result)
+    inputs = arrays_in([args, {key: value for key, value in kwargs.items() if key != "out"}])
+    if inputs and (result is None or result is inputs[0]):
+        first, *others = inputs
+        if name in _WRITE_FIRST and "where" not in kwargs:
+            return Effects(others, [first], [])
+        if name in _WRITE_FIRST or name in _WRITE_SOME_OF_FIRST:
+            return Effects(others, [], [first])
+        if name in _UPDATE_FIRST:
+            return Effects(inputs, [], [first])
+    for each in results:
+        if any(each is output for output in outputs):
+            continue
+        given_at = [at for at, array in enumerate(inputs) if array is each]
+        if given_at and given_at[-1] and not name.startswith(("atleast_", "broadcast_")):
+            outputs.append(inputs.pop(given_at[-1]))  # An output that was passed by position.
+        elif not any(shares_allocation(each, array) for array in inputs):
+            outputs.append(each)
+    if results and not outputs:
+        return None
+    read = [] if name in _IGNORE_VALUES else inputs
+    if kwargs.get("overwrite_input"):
+        return Effects(read, outputs, inputs[:1])
+    return Effects(read, [], outputs) if "where" in kwargs else Effects(read, outputs, [])

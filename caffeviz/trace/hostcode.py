@@ -1,0 +1,207 @@
+"""What can be known of the array code that runs on the host, which is no event. It is kept as remarks.
+
+While recording, a mutable host accessor of a memory that has a device side gives a ``WatchedArray``, which
+tells of reads and writes. numpy lets some pass untold, such as ``np.array(a)`` or ``b[...] = a``. So a
+memory counts as unread only as long as the user's code runs straight from one observed step to the next.
+"""
+
+from __future__ import annotations
+
+import collections
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from caffeviz.arrays import basic_view
+from caffeviz.trace.bytecode import Position
+from caffeviz.trace.effects import Effects, arrays_in, effects_of, map_arrays, shares_allocation
+from caffeviz.trace.events import is_direct
+from caffeviz.trace.hooks import remark, this_thread, users_frame
+from caffeviz.trace.registry import MemoryIdentity, identify
+from caffeviz.trace.states import RemarkKind
+
+# Code that names one of these may get a plain view of a WatchedArray, and write through it untold.
+_ESCAPES = {
+    *("asarray", "ascontiguousarray", "asfortranarray", "as_strided", "base", "ctypes", "frombuffer"),
+    *("from_dlpack", "from_numpy", "memoryview", "ndarray", "nditer", "readinto", "require", "setfield"),
+}
+_READERS = (
+    *("argmax", "argmin", "argsort", "astype", "copy", "dot", "flatten", "item", "nonzero", "round", "take"),
+    *("tobytes", "tolist", "__bool__", "__contains__", "__copy__", "__deepcopy__", "__float__", "__format__"),
+    *("__int__", "__reduce_ex__", "__repr__", "__str__"),
+)
+_WRITERS = ("byteswap", "fill", "partition", "put", "sort")
+
+
+class _Following(threading.local):
+    def __init__(self) -> None:
+        self.in_sight: set[int] = set()  # Memories that nothing can have read untold since their access.
+        self.position: Position | None = None  # Of the last observed step.
+        self.downloads: collections.deque[tuple[Position, int, int]] = collections.deque(maxlen=8)
+
+
+following = _Following()
+
+
+def step(frame: FrameType, via: str) -> None:
+    """The user's code has reached another observed step. Call this only if something is in sight."""
+    position = Position.of(frame)
+    if not (is_direct(via) and following.position and following.position.directly_precedes(position)):
+        lose_sight()
+    following.position = position
+
+
+def lose_sight() -> None:
+    while following.in_sight:
+        remark(following.in_sight.pop(), "cpu", "unseen")
+
+
+def watch(buffer: np.ndarray, identity: MemoryIdentity, frame: FrameType) -> np.ndarray:
+    """The array to hand out for a mutable host access by the user."""
+    following.position = Position.of(frame)
+    following.in_sight.add(identity.id)
+    if following.position.discards_result():
+        remark(identity.id, "cpu", "inspect")
+    if not _ESCAPES.isdisjoint(frame.f_code.co_names):
+        remark(identity.id, "cpu", "escape")
+    return buffer.view(WatchedArray)
+
+
+def note_download(frame: FrameType, nbytes: int, target: int) -> None:
+    following.downloads.append((Position.of(frame), nbytes, target))
+
+
+def note_arrival(frame: FrameType, memory: int, nbytes: int, source: int = 0) -> None:
+    """Values are about to be uploaded, or to replace a memory's. Do they come from a download of that size?"""
+    position = Position.of(frame)
+    for download, size, target in following.downloads:
+        if size == nbytes and download.feeds(position, by_argument=target == source):
+            remark(memory, "cpu", "returned")
+
+
+def note_use(array: np.ndarray, kind: RemarkKind) -> None:
+    if identity := _memory_of(array):
+        remark(identity.id, "cpu", kind)
+
+
+def _memory_of(array: Any) -> MemoryIdentity | None:
+    return identify("", _plain(array), "cpu", True, False)[1] if isinstance(array, np.ndarray) else None
+
+
+def _note(effects: Effects) -> None:
+    frame, via = users_frame()
+    if following.in_sight:
+        step(frame, via)
+    read = {identity for array in effects.read if (identity := _memory_of(array))}
+    for identity in read:
+        remark(identity.id, "cpu", "read")
+        if not _ESCAPES.isdisjoint(frame.f_code.co_names):
+            remark(identity.id, "cpu", "escape")
+    for array in effects.written + effects.changed:
+        if not (identity := _memory_of(array)):
+            continue
+        whole = array.nbytes >= identity.label.nbytes and any(array is each for each in effects.written)
+        if identity in read:
+            remark(identity.id, "cpu", "update")
+        else:
+            note_arrival(frame, identity.id, identity.size)
+            remark(identity.id, "cpu", "overwrite" if whole else "write")
+
+
+def _plain(array: Any) -> Any:
+    return np.ndarray.view(array, np.ndarray) if type(array) is WatchedArray else array
+
+
+def _observe(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call a function on plain arrays, and note what it did. Of its results, only views stay watched."""
+    watched = {}
+
+    def unwatch(array: Any) -> Any:
+        plain = _plain(array)
+        if plain is not array:
+            watched[id(plain)] = array
+        return plain
+
+    def rewatch(array: Any) -> Any:
+        if id(array) in watched:
+            return watched[id(array)]
+        is_view = type(array) is np.ndarray and any(shares_allocation(array, w) for w in watched.values())
+        return array.view(WatchedArray) if is_view else array
+
+    args, kwargs = map_arrays(unwatch, args), map_arrays(unwatch, kwargs)
+    result = function(*args, **kwargs)
+    if this_thread.recorders and all(isinstance(each, np.ndarray) for each in arrays_in([args, kwargs])):
+        if effects := effects_of(
+            name, args, kwargs, result if not isinstance(result, list) else tuple(result)
+        ):
+            _note(effects)
+        else:
+            note_use(next(iter(watched.values()), None), "inspect")  # type: ignore[arg-type]
+    return result if name == "tolist" else map_arrays(rewatch, result)
+
+
+class WatchedArray(np.ndarray):
+    """A numpy array in all but that it tells recordings what is done with it. So do views of it."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return _observe(f"{ufunc.__name__}.{method}", getattr(ufunc, method), args, kwargs)
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
+        # Without dispatch, which would come back here for an array in a container that we do not open.
+        plain = function._implementation if all(issubclass(t, np.ndarray) for t in types) else None  # type: ignore[attr-defined]
+        return NotImplemented if plain is None else _observe(function.__name__, plain, args, kwargs)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = _plain(self)[map_arrays(_plain, index) if type(index) is tuple else _plain(index)]
+        if isinstance(found, np.ndarray) and shares_allocation(found, self):
+            if following.in_sight and this_thread.recorders:
+                step(*users_frame())
+            return found.view(WatchedArray)
+        if this_thread.recorders:
+            _note(Effects([self], [], []))
+        return found
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        plain = _plain(self)
+        plain[index] = value
+        if this_thread.recorders:
+            view, read = basic_view(plain, index), arrays_in((index, value))
+            _note(Effects(read, [], [plain]) if view is None else Effects(read, [view], []))
+
+    @property
+    def flat(self) -> Any:  # type: ignore[override]
+        note_use(self, "escape")
+        return _plain(self).flat
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = values
+
+    def __len__(self) -> int:
+        note_use(self, "inspect")
+        return len(_plain(self))
+
+
+def _observed_method(name: str) -> Callable[..., Any]:
+    return lambda *args, **kwargs: _observe(name, getattr(np.ndarray, name), args, kwargs)
+
+
+def _inspected(name: str) -> property:
+    attribute = getattr(np.ndarray, name)
+
+    def read(self: WatchedArray) -> Any:
+        if this_thread.recorders and users_frame()[0] is sys._getframe(1):
+            note_use(self, "inspect")
+        return attribute.__get__(self)
+
+    return property(read, attribute.__set__)
+
+
+for _name in _READERS + _WRITERS:
+    setattr(WatchedArray, _name, _observed_method(_name))
+for _name in ("dtype", "nbytes", "ndim", "shape", "size"):
+    setattr(WatchedArray, _name, _inspected(_name))

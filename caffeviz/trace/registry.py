@@ -1,0 +1,160 @@
+"""The numbers by which events know memories, blobs and arrays, and the way from an array back to its memory.
+
+Everything here refers to those only weakly. Another array library could feed the recorder by giving it
+objects like ``MemoryIdentity``.
+"""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+import weakref
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from caffeviz.arrays import Array, allocation_key, byte_range, raw_of, root_of
+from caffeviz.trace.events import Label, Operand, Side
+from caffeviz.trace.releases import release_callback
+from caffeviz.trace.states import BlobState, MemoryState, Presence
+
+if TYPE_CHECKING:
+    from caffeviz.blob import Blob
+    from caffeviz.device.stream import PendingCopy
+    from caffeviz.syncedmem import SyncedMemory
+
+Used: TypeAlias = tuple[str, Array, Side, bool, bool]  # Argument, raw array, side, reads, writes.
+
+new_id = itertools.count(1).__next__
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+
+
+class BlobIdentity:
+    def __init__(self, blob: Blob, made_at: tuple[str, int] | None) -> None:
+        self.id = new_id()
+        self.blob = weakref.ref(blob)
+        self.made_at = made_at  # The user's file and line, unless the library made it.
+        self.labels: dict[str, Label] = {}
+        self.relabel(blob)
+
+    def relabel(self, blob: Blob) -> None:
+        """Note the blob's name and shape, and let both of its memories be reported under them."""
+        dtype = f"{_KINDS[blob.dtype.kind]}{8 * blob.dtype.itemsize}"  # dtype.name is slow.
+        for part, memory in (("data", blob.data_memory), ("diff", blob.diff_memory)):
+            self.labels[part] = Label(blob.name, part, blob.array_shape, dtype, self.id)
+            memory._identity.label, memory._identity.user = self.labels[part], self
+
+    def state(self) -> tuple[BlobState, MemoryIdentity, MemoryIdentity] | None:
+        if (blob := self.blob()) is None:
+            return None
+        data, diff = blob.data_memory._identity, blob.diff_memory._identity
+        return BlobState(blob.name, blob.shape, self.labels["data"].dtype, data.id, diff.id), data, diff
+
+
+class MemoryIdentity:
+    def __init__(self, memory: SyncedMemory, name: str) -> None:
+        self.id = new_id()
+        self.memory = weakref.ref(memory, release_callback(self))
+        self.size, self.device, self.first_head = memory.size, memory.device, memory.head
+        self.label = Label(name, "", (self.size,), "uint8", 0)  # Later that of the blob that used it last,
+        self.user: BlobIdentity | None = None  # which is this one.
+        self.presence: dict[Side, Presence] = {"cpu": "absent", "gpu": "absent"}
+        self.pinned = False
+        self.places: dict[Side, tuple[Allocation, int]] = {}  # Where each side starts.
+        self.push: PendingCopy | None = None
+        self.accesses = 0  # Lets a recording notice accesses that it was not told of.
+
+    @property
+    def in_flight(self) -> bool:
+        return self.push is not None and not self.push.landed
+
+    def buffer(self, side: Side) -> Array:
+        """The raw bytes of a side; None if it has none, or if the memory has gone."""
+        memory = self.memory()
+        return None if memory is None else raw_of(memory._cpu if side == "cpu" else memory._gpu)
+
+    def settle(self, side: Side, presence: Presence) -> None:
+        """Note that a side has new bytes."""
+        raw = self.buffer(side)
+        allocation, start, _ = _find(raw)
+        self.presence[side], self.places[side] = presence, (allocation, start)
+        allocation.hold(start, self)
+        if side == "cpu":
+            self.pinned = self.device.is_pinned(raw)
+
+    def state(self) -> MemoryState:
+        memory = self.memory()
+        head = self.first_head if memory is None else memory.head
+        cpu, gpu = self.presence["cpu"], self.presence["gpu"]
+        return MemoryState(self.size, head, cpu, gpu, self.in_flight, self.label, self.pinned)
+
+
+class Allocation:
+    """A root array. Several memories may have adopted parts of it."""
+
+    def __init__(self, root: Array, key: int) -> None:
+        self.id, self.nbytes = new_id(), root.nbytes
+        # The callback is built in for the reason that releases.py gives.
+        self._root = weakref.ref(root, functools.partial(_allocations.pop, key))
+        self._starts: list[int] = []
+        self._holders: dict[int, weakref.ref[MemoryIdentity]] = {}
+
+    @functools.cached_property
+    def address(self) -> int:
+        return byte_range(self._root())[0]
+
+    def hold(self, start: int, identity: MemoryIdentity) -> None:
+        """Of memories that have the same bytes, the one that says so last gets the events."""
+        if start not in self._holders:
+            bisect.insort(self._starts, start)
+        self._holders[start] = weakref.ref(identity)
+
+    def holder(self, offset: int, side: Side) -> MemoryIdentity | None:
+        start = offset
+        if start not in self._holders:
+            if not (at := bisect.bisect(self._starts, offset)):
+                return None
+            start = self._starts[at - 1]
+        identity = self._holders[start]()
+        if (
+            identity
+            and identity.places.get(side) == (self, start)
+            and offset <= start + max(0, identity.size - 1)
+        ):
+            return identity
+        return self.holder(0, side) if start and 0 in self._holders and offset < self._first_size() else None
+
+    def _first_size(self) -> int:
+        identity = self._holders[0]()
+        return identity.size if identity else 0
+
+
+_allocations: dict[int, Allocation] = {}
+
+
+def _find(raw: Array) -> tuple[Allocation, int, int]:
+    """The allocation that an array lies in, and the bytes of it that the array spans."""
+    root = root_of(raw)
+    key = allocation_key(root)
+    allocation = _allocations.get(key)
+    if allocation is None:
+        allocation = _allocations[key] = Allocation(root, key)
+    if raw.nbytes == allocation.nbytes and raw.flags.c_contiguous:
+        return allocation, 0, raw.nbytes
+    low, high = byte_range(raw)
+    return allocation, max(0, low - allocation.address), max(0, high - allocation.address)
+
+
+_shared: Any = functools.lru_cache(4096)(Operand)  # A loop repeats its operands; this keeps a trace small.
+
+
+def identify(
+    arg: str, raw: Array, side: Side, reads: bool, writes: bool
+) -> tuple[Operand, MemoryIdentity | None]:
+    """A use of an array as an event states it, and the memory that the array lies in, if any."""
+    allocation, start, end = _find(raw)
+    identity = allocation.holder(start, side)
+    memory = identity and identity.memory()
+    if identity is None or memory is None:
+        return _shared(arg, side, raw.nbytes, reads, writes, allocation.id, start, end), None
+    where = (allocation.id, start, end, identity.label, identity.id, memory.head)
+    return _shared(arg, side, raw.nbytes, reads, writes, *where), identity

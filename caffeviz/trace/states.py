@@ -1,0 +1,67 @@
+"""What a trace holds beside its events: the state that they start from, and what was seen between them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from caffeviz.trace.events import Label, Side
+
+if TYPE_CHECKING:
+    from caffeviz.syncedmem import SyncedHead
+
+Presence = Literal["absent", "owned", "adopted"]
+RemarkKind = Literal[
+    # What host code did with an array from a mutable accessor:
+    "inspect",  # asked for its shape or type, or threw it away;
+    "read",
+    "write",  # wrote some of it;
+    "update",  # wrote it, from its own values;
+    "overwrite",  # wrote all of it, from other values;
+    "unseen",  # ran code that may have read it;
+    "escape",  # ran code that may have written it.
+    # What the recorder found out:
+    "returned",  # The next upload or overwrite brings back what was computed from the last download.
+    "unchanged",  # The copy before this moved the values that were there already.
+    "stale_write",  # A checksum shows a write to a side that does not have the head.
+    "peek",  # The side was asked for whether stale or not.
+]
+
+
+class MemoryState(NamedTuple):
+    """A SyncedMemory when the recording first met it, before any event about it."""
+
+    size: int
+    head: SyncedHead
+    cpu: Presence
+    gpu: Presence
+    in_flight: bool
+    label: Label
+    pinned: bool | None  # Version 1 traces do not say.
+
+
+class BlobState(NamedTuple):
+    """A blob when the recording first met it. ``data`` and ``diff`` are keys of ``Trace.memories``."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    data: int
+    diff: int
+
+
+class Snapshot(NamedTuple):
+    """All bytes of one side of a small memory, as found once ``after`` events had happened."""
+
+    after: int
+    memory: int
+    side: Side
+    content: bytes
+
+
+class Remark(NamedTuple):
+    """Something that is no event and yet bears on a finding. It came once ``at`` events had happened."""
+
+    at: int
+    memory: int
+    side: Side
+    kind: RemarkKind

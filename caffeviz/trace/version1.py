@@ -1,0 +1,105 @@
+"""Turning a trace document of format version 1 into one of version 2.
+
+Version 1 knew no streams but that of a push, no plain arrays, and nothing of array code.
+"""
+
+from typing import Any
+
+Row = list[Any]
+_REDUCTIONS = ("_asum", "_dot", "_hamming_distance")
+
+
+class _Upgrade:
+    def __init__(self, document: dict[str, Any]) -> None:
+        self.old = document
+        self.heads = {int(key): state[1] for key, state in document["memories"].items()}
+        self.no_label = len(document["labels"])
+        self.operands: dict[tuple[Any, ...], int] = {}
+        self.pushes: dict[int, Row] = {}  # By memory, those not yet waited for.
+        self.unchanged = {at for at, _, _, kind in document["remarks"] if kind == "unchanged"}
+        self.remarks = [[at + (kind == "unchanged"), *rest, kind] for at, *rest, kind in document["remarks"]]
+
+    def operand(
+        self, arg: str, side: str, nbytes: int, reads: bool, writes: bool, label: int, memory: int
+    ) -> int:
+        array = 2 * memory + (side == "gpu") if memory else 0
+        row = (arg, side, nbytes, reads, writes, array, 0, nbytes, label, memory, self.heads.get(memory))
+        return self.operands.setdefault(row, len(self.operands))
+
+    def event(self, index: int, row: Row) -> Row:
+        common, rest = row[:5], row[5:]
+        kind, _, _, _, memory = common
+        if kind == "alloc":
+            return [*row, None]
+        if kind == "access":
+            self._access(index, row)
+            return [*row, ""]
+        if kind == "assign":
+            self.remarks.append([index, memory, "cpu", "overwrite"])
+        elif kind == "copy":
+            return self._copy(index, common, *rest)
+        elif kind == "call":
+            seconds, name, side, dtype, args, flops, operands = rest
+            blocking = side == "cpu" or name.endswith(_REDUCTIONS)
+            numbers = [self.operand(*operand[:7]) for operand in operands]
+            return [*common, seconds, 0, blocking, numbers, name, side, dtype, args, flops]
+        elif kind == "synchronize":
+            (landed,), stream = rest, index + 1
+            for push in filter(None, (self.pushes.pop(key, None) for key in landed)):
+                push[6] = stream
+            return [*common, 0.0, "stream", stream, 0, landed]
+        return row
+
+    def _access(self, index: int, row: Row) -> None:
+        _, _, site, _, memory, _, side, _, _, new, copied, _ = row
+        self.heads[memory] = new
+        following = self.old["events"][index + 1 : index + 2]
+        if copied and following and following[0][2] != site:  # Array code on a later line may have read it.
+            self.remarks += [[index + 1, memory, side, kind] for kind in ("inspect", "unseen")]
+
+    def _copy(
+        self, index: int, common: Row, seconds: float, direction: str, nbytes: int, cause: str, sync: bool
+    ) -> Row:
+        *_, label, memory = common
+        ends = []
+        for arg, letter in zip(("source", "target"), direction.split("2"), strict=True):
+            known = sync or (cause == "to_host" and arg == "source")
+            holder = (label, memory) if known else (self.no_label, 0)
+            side = "cpu" if letter == "h" else "gpu"
+            ends.append(self.operand(arg, side, nbytes, arg == "source", arg == "target", *holder))
+        is_push = cause == "async_gpu_push"
+        blocking = not is_push and direction != "d2d"
+        row = [
+            *common,
+            seconds,
+            index + 1 if is_push else 0,
+            blocking,
+            ends,
+            direction,
+            nbytes,
+            cause,
+            sync,
+            True,
+        ]
+        if is_push:
+            self.pushes[memory] = row
+        if sync and direction == "h2d" and index not in self.unchanged:
+            self.remarks.append([index, memory, "cpu", "returned"])
+        return row
+
+
+def upgraded(document: dict[str, Any]) -> dict[str, Any]:
+    upgrade = _Upgrade(document)
+    events = [upgrade.event(index, row) for index, row in enumerate(document["events"])]
+    return document | {
+        "card": "",
+        "events": events,
+        "memories": {key: [*state, None] for key, state in document["memories"].items()},
+        "labels": [*document["labels"], ["", "", [], "uint8", 0]],
+        "sites": [
+            [file, line, "" if via.startswith(("to_", "Stream.")) else via, *scope]
+            for file, line, via, *scope in document["sites"]
+        ],
+        "operands": list(map(list, upgrade.operands)),
+        "remarks": sorted(upgrade.remarks, key=lambda remark: remark[0]),
+    }
