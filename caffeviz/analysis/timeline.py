@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from caffeviz.profiling.cards import Card
 from caffeviz.text import counted, duration, table
 
 Lane = Literal["host", "h2d", "d2h", "compute"]
+SpanKind = Literal["work", "launch", "copy", "pageable copy"]
+WaitKind = Literal["synchronize", "download", "upload", "pageable copy", "result"]
 LANES: dict[Lane, str] = {"host": "host", "h2d": "upload", "compute": "compute", "d2h": "download"}
 
 
@@ -36,7 +39,7 @@ class Span(NamedTuple):
     start: float
     end: float
     name: str
-    kind: Literal["work", "launch", "copy", "pageable copy"] = "work"
+    kind: SpanKind = "work"
     origin: Origin = Origin()
     stream: int = 0  # On the host: the thread.
     nbytes: int = 0
@@ -60,7 +63,7 @@ class Wait(NamedTuple):
     start: float
     end: float
     cause: str  # The call that waited, such as "item", "cpu_data" or "synchronize".
-    kind: Literal["synchronize", "download", "upload", "pageable copy"] = "synchronize"
+    kind: WaitKind = "synchronize"
     origin: Origin = Origin()
     thread: int = 0
     event: int | None = None  # Its index in ``trace.events``.
@@ -155,6 +158,14 @@ class Timeline:
         if 0 < percent < 0.5:
             return "<1%"
         return ">99%" if 99.5 <= percent < 100 - 1e-6 else f"{percent:.0f}%"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write JSON that Perfetto opens and ``load`` reads back. ``show(timeline).save`` writes the view."""
+        from caffeviz.analysis.perfetto import save_timeline
+
+        if not os.fspath(path).lower().endswith(".json"):
+            raise ValueError(f"cannot save {path}: a timeline saves as .json, and show(timeline) as pictures")
+        save_timeline(self, path)
 
     def __repr__(self) -> str:
         if not self.spans and not self.waits:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from caffeviz.analysis.timeline import Lane, Origin, Span, Timeline, Wait
+from caffeviz.analysis.timeline import Lane, Origin, Span, Timeline, Wait, WaitKind
 
 # What an event is to us, by its category. The capitalised ones are torch 1's.
 _ROLES = {
@@ -126,7 +126,7 @@ def _device_span(event: _Event) -> Span:
     return span
 
 
-def _blocking_copy(call: _Event, work: Span) -> Any:
+def _blocking_copy(call: _Event, work: Span) -> WaitKind | None:
     """The kind of wait, if the call is a copy that holds the host."""
     if work.lane == "compute" or "Memcpy" not in call.name:
         return None

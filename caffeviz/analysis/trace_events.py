@@ -1,4 +1,4 @@
-"""Opening files in the Trace Event format, which torch.profiler writes and Perfetto reads."""
+"""Opening files in the Trace Event format, which torch.profiler and ``Timeline.save`` write."""
 
 import gzip
 import json
@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from caffeviz.analysis import perfetto
 from caffeviz.analysis.timeline import Timeline
 from caffeviz.analysis.torch_profile import timeline_of_profile
 from caffeviz.text import format_bytes
@@ -27,7 +28,9 @@ def is_trace_events(path: str | os.PathLike[str]) -> bool:
 def read_timeline(path: str | os.PathLike[str]) -> Timeline:
     """The timeline in a ``.json`` or ``.json.gz`` file."""
     try:
-        return timeline_of_profile(_read(Path(path)))
+        document = _read(Path(path))
+        is_ours = document.get("otherData", {}).get("format") == perfetto.FORMAT
+        return perfetto.timeline_of_export(document) if is_ours else timeline_of_profile(document)
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
     except (TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:

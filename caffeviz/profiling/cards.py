@@ -8,11 +8,22 @@ from dataclasses import dataclass
 
 from caffeviz.profiling.records import Gemm, Roof, Row, Timing
 
-CALL_SECONDS = 30e-6  # To issue one gemm from Python. The card works meanwhile, so this is a floor.
-LAUNCH_SECONDS = 10e-6  # To start one gemm, however small.
+CALL_SECONDS = 30e-6  # To issue one kernel or copy from Python. The card works meanwhile.
+LAUNCH_SECONDS = 10e-6  # To start one kernel, however small.
 COPY_SECONDS = 10e-6  # To start one copy, however small.
 ARITHMETIC_SHARE = 0.75  # Of the published FLOP/s, what a large gemm reaches.
 BANDWIDTH_SHARE = 0.8  # Of the published bandwidth, of memory and of the bus alike.
+
+# The host is the same beside every card: a laptop's processor.
+HOST_CALL_SECONDS = 5e-6
+HOST_FLOPS = 100e9  # In float32; float64 runs at half that.
+HOST_BANDWIDTH = 16e9  # Bytes a second, read or written.
+
+
+def host_seconds(flops: int, nbytes: int, dtype: str) -> float:
+    """One math call or copy on the host."""
+    speed = HOST_FLOPS / 2 if dtype == "float64" else HOST_FLOPS
+    return HOST_CALL_SECONDS + max(flops / speed, nbytes / HOST_BANDWIDTH)
 
 
 @dataclass(frozen=True)
@@ -33,15 +44,26 @@ class Card:
         flops = getattr(self, dtype) * ARITHMETIC_SHARE
         return Roof("gpu", "modelled", dtype, flops, self.memory * BANDWIDTH_SHARE)
 
+    def kernel_seconds(self, flops: int, nbytes: int, dtype: str) -> float:
+        """After a fixed start, a kernel takes as long as its arithmetic or its memory traffic needs."""
+        peak = self.float64 if dtype == "float64" else self.float32
+        arithmetic, traffic = flops / (peak * ARITHMETIC_SHARE), nbytes / (self.memory * BANDWIDTH_SHARE)
+        return LAUNCH_SECONDS + max(arithmetic, traffic)
+
+    def copy_seconds(self, nbytes: int, pinned: bool = True) -> float:
+        """One copy over the bus. The host must read and write pageable memory on its way, which is slower."""
+        speed = self.bus * BANDWIDTH_SHARE
+        return COPY_SECONDS + nbytes / (speed if pinned else min(speed, HOST_BANDWIDTH / 2))
+
     def row(self, gemm: Gemm) -> Row:
-        """A gemm runs at its roof after a fixed start; each matrix crosses the bus in a copy of its own."""
-        compute = max(CALL_SECONDS, LAUNCH_SECONDS + gemm.flops / self.roof(gemm.dtype).limit(gemm.intensity))
+        """A gemm is no quicker than the call that issues it; each matrix crosses the bus in a copy of its own."""
+        compute = max(CALL_SECONDS, self.kernel_seconds(gemm.flops, gemm.nbytes, gemm.dtype))
         return Row(
             gemm, "gpu", "modelled", Timing.of([compute]), self._copy(*gemm.inputs), self._copy(gemm.output)
         )
 
     def _copy(self, *sizes: int) -> Timing:
-        return Timing.of([sum(COPY_SECONDS + size / (self.bus * BANDWIDTH_SHARE) for size in sizes)])
+        return Timing.of([sum(map(self.copy_seconds, sizes))])
 
 
 PCIE3, PCIE4, PCIE5 = 16e9, 32e9, 64e9  # 16 lanes, one way.

@@ -14,6 +14,7 @@ _COPIES = {
 _WAITS = {
     "download": f"needs values from the device, so the host waits {TIME} for earlier work and then the copy.",
     "upload": f"is a blocking upload, so the host waits {TIME} for earlier work and then the copy.",
+    "result": f"needs its result at once, so the host waits {TIME} until the device has computed it.",
     "pageable copy": f"holds the host for {TIME}: only pinned memory can be copied in the background.",
 }
 

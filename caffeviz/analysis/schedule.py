@@ -1,0 +1,120 @@
+"""The scheduler: when each of a trace's events would happen on a named card.
+
+It reads no measured time, so the result is the same on every machine. docs/timeline.md gives its assumptions.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from caffeviz.analysis.engines import Engines, Job, Position
+from caffeviz.analysis.measured import measure
+from caffeviz.analysis.tasks import Log, Task, task_of
+from caffeviz.analysis.timeline import Timeline, WaitKind
+from caffeviz.profiling import cards
+from caffeviz.profiling.cards import CALL_SECONDS, COPY_SECONDS, Card
+from caffeviz.trace import events as ev
+from caffeviz.trace.trace import Trace
+
+
+class _Call(NamedTuple):
+    """The host does a task itself, or launches it as ``job``."""
+
+    event: int
+    task: Task
+    start: float
+    end: float
+    job: Job | None
+
+
+class _Stall(NamedTuple):
+    event: int
+    kind: WaitKind
+    start: float
+    end: float
+    job: Job
+
+
+class _Schedule:
+    """The host goes through the events in order, and the engines work beside it."""
+
+    def __init__(self, events: Sequence[ev.Event], card: Card) -> None:
+        self.card, self.engines, self.now = card, Engines(), 0.0
+        self.calls: list[_Call] = []
+        self.stalls: list[_Stall] = []
+        self._marks: dict[int, Position] = {}  # One that was recorded before the trace began is past.
+        for index, event in enumerate(events):
+            if task := task_of(event):
+                self._call(index, event, task)
+            elif isinstance(event, ev.Mark):
+                self._marks[event.mark] = self.engines.position(event.stream)
+            elif isinstance(event, ev.Wait):
+                self.engines.hold(event.stream, self._marks.get(event.mark, {}))
+            elif isinstance(event, ev.Synchronize) and (job := self._awaited(event)):
+                self._stall(index, "synchronize", job, job.end)
+        last = self.engines.finish_all()
+        self.seconds = max(self.now, last.end if last else 0.0)
+
+    def _call(self, index: int, event: ev.Event, task: Task) -> None:
+        start, job = self.now, None
+        seconds = event.seconds if isinstance(event, ev.HostWork) else self._price(task)
+        if task.lane == "host":
+            self.now += seconds
+        else:
+            self.now += CALL_SECONDS
+            job = self.engines.launch(task.lane, seconds, task.stream, self.now)
+        self.calls.append(_Call(index, task, start, self.now, job))
+        if job and task.holds:
+            self.engines.finish([job])
+            # A pageable upload returns once its last bytes are staged, a little before they arrive.
+            is_staged = task.lane == "h2d" and task.kind == "pageable copy"
+            self._stall(index, task.holds, job, job.end - COPY_SECONDS if is_staged else job.end)
+
+    def _price(self, task: Task) -> float:
+        if task.lane in ("h2d", "d2h"):
+            return self.card.copy_seconds(task.nbytes, pinned=task.kind == "copy")
+        traffic = 2 * task.nbytes if task.kind == "copy" else task.nbytes
+        price = cards.host_seconds if task.lane == "host" else self.card.kernel_seconds
+        return price(task.flops, traffic, task.dtype)
+
+    def _awaited(self, event: ev.Synchronize) -> Job | None:
+        if event.target == "device":
+            return self.engines.finish_all()
+        if event.target == "stream":
+            return self.engines.finish(self.engines.position(event.stream).values())
+        return self.engines.finish(self._marks.get(event.mark, {}).values())
+
+    def _stall(self, index: int, kind: WaitKind, job: Job, until: float) -> None:
+        if until > self.now:
+            self.stalls.append(_Stall(index, kind, self.now, until, job))
+            self.now = until
+
+
+def modelled_seconds(trace: Trace, events: Sequence[ev.Event], card: str | Card | None = None) -> float:
+    """How long these events would take: the trace's own, or an edited list of them."""
+    return _Schedule(events, cards.find_card(cards.DEFAULT_CARD if card is None else card)).seconds
+
+
+def timeline_of(trace: Trace, card: str | Card | None = None) -> Timeline:
+    """Modelled on ``card``. With none: measured if the trace was recorded on CUDA, else on the default card."""
+    log, on_card = Log(trace), partial(timeline_of, trace)
+    if card is None and trace.device == "cuda":
+        measure(trace.events, log)
+        return Timeline(log.spans, log.waits, "measured", trace.card, log.notes, on_card)
+    chosen = cards.find_card(cards.DEFAULT_CARD if card is None else card)
+    schedule = _Schedule(trace.events, chosen)
+
+    # The host's spans come first, so a job's span is found from its number.
+    first_job = len(schedule.calls)
+    for index, task, start, end, job in schedule.calls:
+        if job:
+            log.add_launch(index, task, start, end)
+        else:
+            log.add_work(index, task, start, end, None)
+    for launch, (index, task, _, _, job) in enumerate(schedule.calls):
+        if job:
+            behind = first_job + job.behind.number if job.behind else None
+            log.add_work(index, task, job.start, job.end, launch, behind)
+    for index, kind, start, end, job in schedule.stalls:
+        log.add_wait(index, kind, start, end, first_job + job.number)
+    return Timeline(log.spans, log.waits, "modelled", cards.short_name(chosen), log.notes, on_card)
