@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from caffeviz.profiling.cards import Card
@@ -90,7 +91,7 @@ class LineWaits(NamedTuple):
 def covered(intervals: Iterable[Span | Wait]) -> float:
     """The seconds in which at least one of them is going on."""
     total = reached = 0.0
-    for start, end in sorted((each.start, each.end) for each in intervals):
+    for start, end in map(attrgetter("start", "end"), sorted(intervals, key=attrgetter("start"))):
         if end > reached:
             total += end - max(start, reached)
             reached = end
@@ -114,7 +115,7 @@ class Timeline:
         """From the start until the host and the device are both done."""
         return max([0.0, *[span.end for span in self.spans], *[wait.end for wait in self.waits]])
 
-    @property
+    @cached_property
     def waited(self) -> float:
         """The seconds in which the host stood still."""
         return covered(self.waits)
@@ -130,18 +131,29 @@ class Timeline:
 
     def busy(self, lane: Lane | None = None) -> float:
         """The seconds in which that lane worked; with no lane, in which any engine of the device did."""
-        if lane is None:
-            return covered(span for span in self.spans if span.lane != "host")
-        if lane not in LANES:
+        if lane is not None and lane not in LANES:
             raise ValueError(f"there is no lane {lane!r}; choose from {', '.join(LANES)}")
-        return covered(span for span in self.spans if span.lane == lane)
+        return self._busy[lane]
+
+    @cached_property
+    def _by_lane(self) -> dict[Lane, list[Span]]:
+        return {lane: [span for span in self.spans if span.lane == lane] for lane in LANES}
+
+    @cached_property
+    def _busy(self) -> dict[Lane | None, float]:
+        lanes = self._by_lane
+        device = covered(lanes["h2d"] + lanes["compute"] + lanes["d2h"])
+        return {None: device} | {lane: covered(spans) for lane, spans in lanes.items()}
 
     def waits_by_line(self) -> list[LineWaits]:
         """The waits of each line and call, the longest total first."""
-        groups: dict[tuple[Origin, str], list[Wait]] = defaultdict(list)
+        groups: dict[tuple[tuple[str, int, str], str], list[Wait]] = defaultdict(list)
         for wait in self.waits:
-            groups[Origin(*wait.origin[:3]), wait.cause].append(wait)
-        rows = [LineWaits(*key, sum(wait.seconds for wait in waits), waits) for key, waits in groups.items()]
+            groups[wait.origin[:3], wait.cause].append(wait)
+        rows = [
+            LineWaits(Origin(*line), cause, sum(wait.seconds for wait in waits), waits)
+            for (line, cause), waits in groups.items()
+        ]
         return sorted(rows, key=lambda row: -row.seconds)
 
     def layers(self) -> dict[tuple[str, str], list[Span]]:
@@ -176,9 +188,9 @@ class Timeline:
             f"and the host waits for {self.share(self.waited)}",
         ]
         rows = [
-            (name, f"{len(spans):,}", duration(covered(spans)))
-            for lane, name in LANES.items()
-            if (spans := [span for span in self.spans if span.lane == lane])
+            (LANES[lane], f"{len(spans):,}", duration(self.busy(lane)))
+            for lane, spans in self._by_lane.items()
+            if spans
         ]
         lines += table([("lane", "spans", "busy"), *rows])
         for row in self.waits_by_line()[:3]:

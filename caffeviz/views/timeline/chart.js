@@ -3,7 +3,7 @@
 import { onAppearance } from "../shared/colour.js";
 import { h } from "../shared/dom.js";
 
-import { Painter, pixel } from "./paint.js";
+import { MOST_ARROWS, Painter, pixel } from "./paint.js";
 
 /**
  * @typedef {import("./items.js").Items} Items
@@ -195,11 +195,17 @@ export class Chart {
       pen.beginPath();
       pen.rect(axis.left - 1, 0, width, height);
       pen.clip();
+      const linked = items.linked(axis.from, axis.to, MOST_ARROWS + 1);
+      painter.arrows(items, linked, boxes, axis);
       for (const [row, box] of boxes.entries()) painter.row(items, items.rows[row].items, box, axis);
       const [{ top }, last] = [boxes[0], boxes[boxes.length - 1]];
       const finish = pixel(axis, items.data.seconds);
       painter.block(colours.muted, finish, 1, { top, height: last.top + last.height - top });
-      painter.arrows(items, boxes, axis, chosen);
+      const waits =
+        linked.length > MOST_ARROWS ? [] : linked.filter((item) => items.kind(item).style === "wait");
+      painter.arrows(items, waits, boxes, axis);
+      const work = chosen.map((item) => (items.launched[item] < 0 ? item : items.launched[item]));
+      painter.arrows(items, work, boxes, axis, true);
       painter.frames(items, boxes, axis, chosen);
       pen.restore();
     }

@@ -50,6 +50,18 @@ export class Items {
     return found;
   }
 
+  /** At most so many items whose arrows lie between two times. @param {number} from @param {number} to @param {number} most */
+  linked(from, to, most) {
+    const found = [];
+    for (let item = 0; item < this.data.awaited.length && found.length < most; item++) {
+      if (this.end[item] < from) continue;
+      const launch = this.launch(item);
+      if (launch >= 0 ? this.end[launch] <= to : this.awaited(item) >= 0 && this.end[item] <= to)
+        found.push(item);
+    }
+    return found;
+  }
+
   /**
    * The item of a row that is nearest to a moment, or -1 if none is within reach.
    * @param {number} row @param {number} time @param {number} reach in seconds

@@ -10,7 +10,7 @@ import { colour } from "../shared/colour.js";
  * @typedef {{fill: string | CanvasPattern, ink: string, solid: string}} Look `solid` is for thin items
  */
 
-const MOST_ARROWS = 60; // With more in sight, only the chosen items get theirs.
+export const MOST_ARROWS = 60; // More would hide what they join.
 const THIN = 2; // Narrower items are not drawn one by one: each pixel shows how much of it they cover.
 const UNITS = /** @type {const} */ ([
   ["s", 1],
@@ -24,7 +24,7 @@ export class Painter {
   constructor(canvas) {
     const parent = /** @type {HTMLElement} */ (canvas.parentElement);
     const { fontSize, fontFamily } = getComputedStyle(parent);
-    const tokens = "bg panel line line-strong text muted accent host host-soft device good warn bad bad-soft";
+    const tokens = "bg panel line line-strong text muted accent host host-soft device good bad bad-soft";
     this.colours = Object.fromEntries(tokens.split(" ").map((token) => [token, colour(parent, token)]));
     this.em = Number.parseFloat(fontSize);
     this.family = fontFamily;
@@ -38,7 +38,7 @@ export class Painter {
       launch: { fill: c["host-soft"], ink: c.host, solid: c.host },
       device: { fill: c.device, ink: c.bg, solid: c.device },
       copy: { fill: c.good, ink: c.bg, solid: c.good },
-      pageable: { fill: c.warn, ink: c.bg, solid: c.warn },
+      pageable: { fill: c.accent, ink: c.bg, solid: c.accent },
       wait: { fill: this.hatching(), ink: c.bad, solid: c.bad },
     };
   }
@@ -117,20 +117,20 @@ export class Painter {
     const { pen, em } = this;
     const { fill, ink, solid } = this.looks[style];
     const drawn = width > 4 ? width - 1 : width; // A hair between neighbours.
-    pen.fillStyle = width > 4 ? fill : solid;
+    pen.fillStyle = fill;
     pen.fillRect(x, box.top, drawn, box.height);
-    if (ink === solid && width > 4) {
+    if (ink === solid) {
       Object.assign(pen, { strokeStyle: solid, lineWidth: 1 });
       pen.strokeRect(x + 0.5, box.top + 0.5, drawn - 1, box.height - 1);
     }
-    const text = width > 2 * em && this.fitted(label, drawn - 8);
+    const text = width > 2 * em && this.fitted(label, drawn - 5);
     if (!text) return;
     if (style === "wait") {
       const behind = { top: box.top + box.height / 2 - 0.45 * em, height: 0.9 * em };
-      this.block(this.colours["bad-soft"], x + 2, pen.measureText(text).width + 4, behind);
+      this.block(this.colours["bad-soft"], x + 1, pen.measureText(text).width + 4, behind);
     }
     pen.fillStyle = ink;
-    pen.fillText(text, x + 4, box.top + box.height / 2 + 0.5);
+    pen.fillText(text, x + 3, box.top + box.height / 2 + 0.5);
   }
 
   /** The label, or as much of it as says something, or nothing. @param {string} label @param {number} room */
@@ -140,7 +140,7 @@ export class Painter {
     const short = label.replace(/^launch .*/, "launch").replace(/^(caffe_(gpu_|cpu_)?|aten::)/, "");
     if (fits(short)) return short;
     const letters = Math.floor((short.length * room) / this.pen.measureText(short).width) - 2;
-    return letters >= 5 ? `${short.slice(0, letters)}…` : "";
+    return letters >= 4 ? `${short.slice(0, letters)}…` : "";
   }
 
   /** @param {Float32Array} pixels @param {string} fill @param {number} left @param {Box} box */
@@ -157,35 +157,26 @@ export class Painter {
   }
 
   /**
-   * Arrows from launches to their work, and from waits to what they waited for.
-   * @param {Items} items @param {Box[]} boxes one for each row @param {Axis} axis @param {number[]} chosen
+   * Arrows from launches to their work, and from waits to what they waited for. Strong ones also show what
+   * held a queued span back.
+   * @param {Items} items @param {number[]} some @param {Box[]} boxes one for each row @param {Axis} axis
    */
-  arrows(items, boxes, axis, chosen) {
+  arrows(items, some, boxes, axis, strong = false) {
+    if (some.length > MOST_ARROWS) return;
     const { start, end, rowOf } = items;
+    const { host, bad } = this.colours;
     const x = (/** @type {number} */ time) => pixel(axis, time);
     const top = (/** @type {number} */ item) => boxes[rowOf[item]].top;
     const bottom = (/** @type {number} */ item) => top(item) + boxes[rowOf[item]].height;
-    const draw = (/** @type {number} */ item, /** @type {boolean} */ strong) => {
+    Object.assign(this.pen, strong ? { lineWidth: 2 } : { lineWidth: 1, globalAlpha: 0.7 });
+    for (const item of some) {
       const [launch, awaited] = [items.launch(item), items.awaited(item)];
-      this.pen.globalAlpha = strong ? 1 : 0.55;
-      this.pen.lineWidth = strong ? 2 : 1;
-      if (launch >= 0)
-        this.arrow(this.colours.host, x(end[launch]), bottom(launch), x(start[item]), top(item));
-      if (awaited < 0 || rowOf[awaited] === rowOf[item]) return;
-      if (items.kind(item).style !== "wait" && !strong) return;
-      const since = x(items.kind(item).style === "wait" ? end[item] : start[item]);
+      if (launch >= 0) this.arrow(host, x(end[launch]), bottom(launch), x(start[item]), top(item));
+      const isWait = items.kind(item).style === "wait";
+      if (awaited < 0 || rowOf[awaited] === rowOf[item] || !(isWait || strong)) continue;
+      const since = isWait ? end[item] : start[item];
       const [y0, y1] = top(awaited) > top(item) ? [bottom(item), top(awaited)] : [top(item), bottom(awaited)];
-      this.arrow(this.colours.bad, since - 1, y0, x(Math.min(end[awaited], end[item])) - 1, y1);
-    };
-    const inSight = [];
-    for (let item = 0; item < items.data.awaited.length && inSight.length <= MOST_ARROWS; item++) {
-      const launch = items.launch(item);
-      const isSeen = end[item] >= axis.from && start[launch < 0 ? item : launch] <= axis.to;
-      if (isSeen && (launch >= 0 || items.awaited(item) >= 0)) inSight.push(item);
-    }
-    if (inSight.length <= MOST_ARROWS) for (const item of inSight) draw(item, false);
-    if (chosen.length <= MOST_ARROWS) {
-      for (const item of chosen) draw(items.launched[item] < 0 ? item : items.launched[item], true);
+      this.arrow(bad, x(since) - 1, y0, x(Math.min(end[awaited], since)) - 1, y1);
     }
     this.pen.globalAlpha = 1;
   }

@@ -16,8 +16,8 @@ import { Items } from "./items.js";
  */
 
 const HINT =
-  "Hatching is where the host waits. Point at anything for its line and what happens there. " +
-  "Double-click or Ctrl + wheel zooms; drag to pan.";
+  "Point at anything for its line and what happens there. Double-click or Ctrl + wheel zooms; drag pans.";
+const LEGEND = { wait: "the host waits", launch: "launch", copy: "pinned copy", pageable: "pageable copy" };
 const EMPTY = "Nothing was computed or copied, so no time passed.";
 
 /** @param {any} payload from `timeline_payload` @param {Options} [options] */
@@ -60,7 +60,12 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
     element.classList.toggle("tl-hinting", !choice);
     if (!choice) {
       const notes = new Set(chart.timelines.flatMap(({ data }) => data.notes));
-      fill(where);
+      const styles = new Set(chart.timelines.flatMap(({ data }) => data.kinds).map(({ style }) => style));
+      const legend = Object.entries(LEGEND).filter(([style]) => styles.has(style));
+      fill(
+        where,
+        legend.map(([style, text]) => h(`span.tl-key.tl-key-${style}`, text)),
+      );
       return fill(
         sentence,
         chart.timelines.some(({ data }) => data.seconds) ? [...notes, HINT].join(" ") : EMPTY,

@@ -9,7 +9,7 @@ from caffeviz.analysis.timeline import Span, Timeline, Wait, compare, covered
 from caffeviz.profiling.cards import CARDS
 from caffeviz.text import duration
 from caffeviz.views.timeline import sentences
-from caffeviz.views.timeline.rows import rows_of, style_of
+from caffeviz.views.timeline.rows import rows_of
 
 # Up to so many spans every card's model travels along, so that switching needs no kernel.
 SPANS_WITH_ALL_CARDS = 2_000
@@ -110,6 +110,14 @@ def _indices(values: Sequence[int | None]) -> np.ndarray:
     return np.array([-1 if value is None else value for value in values], np.int32)
 
 
+def _style(span: Span) -> str:
+    if span.lane == "host":
+        return "launch" if span.kind == "launch" else "host"
+    if span.lane == "compute":
+        return "device"
+    return "pageable" if span.kind == "pageable copy" else "copy"
+
+
 def _kind(style: str, label: str, sentence: str, where: str, layer: str) -> dict[str, str]:
     return {"style": style, "label": label, "sentence": sentence, "where": where, "layer": layer}
 
@@ -131,7 +139,7 @@ def _kinds(spans: list[Span], waits: list[Wait]) -> tuple[list[dict[str, str]], 
         key: tuple[Any, ...] = (span.lane, span[3:9], work.name if work else None)
         if key not in numbers:
             sentence = sentences.about_launch(work) if work else sentences.about_work(span)
-            add(key, span, style_of(span), span.name, sentence)
+            add(key, span, _style(span), span.name, sentence)
         kind_of.append(numbers[key])
     for wait in waits:
         awaited = None if wait.on is None else spans[wait.on]

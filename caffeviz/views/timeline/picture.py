@@ -1,19 +1,17 @@
-"""The static picture of one timeline, or of two on one scale."""
+"""The static picture of one timeline, or of two on one scale, from what ``payload`` packs for one card."""
 
 import math
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from caffeviz.analysis.timeline import Span, Timeline, Wait
 from caffeviz.views.drawing import Box, Drawing, Label, fitted
-from caffeviz.views.timeline.payload import headline
-from caffeviz.views.timeline.rows import rows_of, style_of
 
 WIDTH, MARGIN, LEFT = 720, 10, 140
 ROOM = WIDTH - MARGIN - LEFT
-ROW, BAND, GAP = 20, 14, 10
+ROW, BAND, GAP = 20, 13, 10
 THIN = 2  # Narrower items are not drawn one by one.
 MOST_ARROWS = 40
 
@@ -23,28 +21,33 @@ _LOOKS = {
     "launch": ("host-soft", "host", "host"),
     "device": ("device", "", "bg"),
     "copy": ("good", "", "bg"),
-    "pageable": ("warn", "", "bg"),
+    "pageable": ("accent", "", "bg"),
     "wait": ("bad-soft", "bad", "bad"),
     "layer": ("line", "", "text"),
+    "backward": ("muted", "", "bg"),
 }
 
 
-def picture(timelines: Sequence[Timeline], titles: Sequence[str]) -> Drawing:
-    drawing = Drawing(WIDTH)
-    title = fitted(headline(timelines, titles), WIDTH - 2 * MARGIN, 12, "bold")
-    drawing.add(Label(MARGIN, 16, title, 12, "text", "bold"))
-    total = max(line.seconds for line in timelines) or 1e-6
+def picture(shown: dict[str, Any], titles: Sequence[str]) -> Drawing:
+    timelines, drawing = shown["timelines"], Drawing(WIDTH)
+    drawing.add(
+        Label(MARGIN, 16, fitted(shown["headline"], WIDTH - 2 * MARGIN, 12, "bold"), 12, "text", "bold")
+    )
+    total = max(line["seconds"] for line in timelines) or 1e-6
     _add_ticks(drawing, total, 38)
     y = 50.0
-    for line, name in zip(timelines, titles, strict=False):
+    for line, title in zip(timelines, titles, strict=False):
         if len(timelines) > 1:
-            drawing.add(Label(MARGIN, y + 8, fitted(name, LEFT - 2 * MARGIN, 11, "bold"), 11, "text", "bold"))
-            drawing.add(Label(LEFT, y + 8, fitted(headline([line], []), ROOM, 10)))
+            drawing.add(
+                Label(MARGIN, y + 8, fitted(title, LEFT - 2 * MARGIN, 11, "bold"), 11, "text", "bold")
+            )
+            drawing.add(Label(LEFT, y + 8, fitted(line["summary"], ROOM, 10)))
             y += 20
         y = _add_timeline(drawing, line, ROOM / total, y)
-    notes = dict.fromkeys(note for line in timelines for note in line.notes)
-    for text in [*notes, *(["Hatched: the host waits."] if any(line.waits for line in timelines) else [])]:
-        drawing.add(Label(MARGIN, y + 2, fitted(text, WIDTH - 2 * MARGIN, 10)))
+    notes = [note for line in timelines for note in line["notes"]]
+    notes += ["Hatched: the host waits." for line in timelines if line["waits"]]
+    for note in dict.fromkeys(notes):
+        drawing.add(Label(MARGIN, y + 2, fitted(note, WIDTH - 2 * MARGIN, 10)))
         y += 15
     drawing.height = round(y)
     return drawing
@@ -59,60 +62,62 @@ def _add_ticks(drawing: Drawing, total: float, y: float) -> None:
         drawing.add(Box(x, y - 4, 1, 14, "line-strong"), Label(x + 4, y, f"{time / size:g} {unit}"))
 
 
-def _add_timeline(drawing: Drawing, timeline: Timeline, scale: float, y: float) -> float:
+def _add_timeline(drawing: Drawing, line: dict[str, Any], scale: float, y: float) -> float:
     """Add its rows from ``y`` down, and give the place below them. ``scale`` is in pixels a second."""
-    items: list[Span | Wait] = [*timeline.spans, *timeline.waits]
-    tops: dict[int, float] = {}
-    for row in rows_of(timeline):
-        if row.bands:
-            _add_row(drawing, [(*band[:3], "layer") for band in row.bands], scale, y, BAND - 1)
-            y += BAND
-        drawing.add(Box(LEFT, y, ROOM, ROW, "panel"), Label(MARGIN, y + ROW / 2, row.title, 11, "text"))
-        drawing.add(Label(LEFT - 6, y + ROW / 2, row.share, align="right"))
-        own = [items[index] for index in row.items]
-        named = [(i.start, i.end, i.cause if isinstance(i, Wait) else i.name, style_of(i)) for i in own]
-        _add_row(drawing, named, scale, y, ROW)
-        tops |= dict.fromkeys(row.items, y)
+    bars, tops = Drawing(WIDTH), np.zeros(len(line["start"]))
+    for row in line["rows"]:
+        tops[row["items"]] = y
+        if row["lane"] == "layers":
+            _add_row(bars, line, row["items"], scale, y, BAND)
+            y += BAND + 1
+            continue
+        drawing.add(Box(LEFT, y, ROOM, ROW, "panel"), Label(MARGIN, y + ROW / 2, row["title"], 11, "text"))
+        drawing.add(Label(LEFT - 6, y + ROW / 2, row["share"], align="right"))
+        _add_row(bars, line, row["items"], scale, y, ROW)
         y += ROW + GAP
 
-    spans = timeline.spans
-    arrows = [
-        (span.launch, spans[span.launch].end, index, span.start, "host")
-        for index, span in enumerate(spans)
-        if span.launch is not None
-    ] + [
-        (index, wait.end, wait.on, min(wait.end, spans[wait.on].end), "bad")
-        for index, wait in enumerate(timeline.waits, len(spans))
-        if wait.on is not None
-    ]
-    for tail, since, tip, until, colour in arrows if len(arrows) <= MOST_ARROWS else []:
-        drawing.arrow((LEFT + since * scale, tops[tail] + ROW), (LEFT + until * scale, tops[tip]), colour, 1)
+    start, end = (LEFT + scale * line[edge] for edge in ("start", "end"))
+    launched = np.flatnonzero(line["launch"] >= 0)
+    waits = [item for item in range(len(line["launch"]), len(line["awaited"])) if line["awaited"][item] >= 0]
+    has_arrows = len(launched) + len(waits) <= MOST_ARROWS
+    for item in launched if has_arrows else []:
+        launch = line["launch"][item]
+        drawing.arrow((end[launch], tops[launch] + ROW), (start[item], tops[item]), "host", 1)
+    drawing.add(*bars.items)
+    for item in waits if has_arrows else []:
+        awaited = line["awaited"][item]
+        drawing.arrow((end[item], tops[item] + ROW), (min(end[item], end[awaited]), tops[awaited]), "bad", 1)
     return y
 
 
 def _add_row(
-    drawing: Drawing, items: list[tuple[float, float, str, str]], scale: float, y: float, height: float
+    drawing: Drawing, line: dict[str, Any], items: np.ndarray, scale: float, y: float, height: float
 ) -> None:
-    """Items are start, end, label and style. Each pixel of thin items shows the style that covers it most."""
-    cover = {style: [0.0] * (ROOM + 1) for style in _LOOKS}
-    for start, end, label, style in items:
-        x, width = start * scale, (end - start) * scale
-        if width < THIN:
-            first = min(width, 1 - x % 1)
-            cover[style][int(x)] += first + 1e-6
-            cover[style][min(ROOM, int(x) + 1)] += width - first
-            continue
+    lefts, rights = scale * line["start"][items], scale * line["end"][items]
+    kinds, is_thin = line["kind"][items], rights - lefts < THIN
+    for left, right, kind in zip(lefts[~is_thin], rights[~is_thin], kinds[~is_thin], strict=True):
+        style, label, width = line["kinds"][kind]["style"], line["kinds"][kind]["label"], right - left
         fill, edge, ink = _LOOKS[style]
         hatching = "hatched" if style == "wait" else ""
-        drawing.add(Box(LEFT + x, y, width - 1 if width > 4 else width, height, fill, edge, hatching))
+        drawing.add(Box(LEFT + left, y, width - 1 if width > 4 else width, height, fill, edge, hatching))
         text = label.removeprefix("caffe_gpu_").removeprefix("caffe_cpu_")
-        if width > 24 and (len(shown := fitted(text, width - 8, 9)) > 5 or shown == text):
-            drawing.add(Label(LEFT + x + 4, y + height / 2, shown, 9, ink))
-    styles, shares = list(cover), np.array(list(cover.values()))
-    left = LEFT
-    for most, run in groupby(np.where(shares.any(0), shares.argmax(0), -1).tolist()):
+        if width > 24 and (len(short := fitted(text, width - 6, 9)) > 4 or short == text):
+            drawing.add(Label(LEFT + left + 4, y + height / 2, short, 9, ink))
+
+    # Among thin items, each pixel shows the style that takes the most time there.
+    styles = list(_LOOKS)
+    style_of_kind = np.array([styles.index(kind["style"]) for kind in line["kinds"]], int)
+    cover = np.zeros((len(styles), ROOM + 1))
+    for edges in (lefts, (lefts + rights) / 2, rights):
+        np.add.at(
+            cover,
+            (style_of_kind[kinds[is_thin]], edges[is_thin].astype(int)),
+            (rights - lefts)[is_thin] + 1e-9,
+        )
+    x = LEFT
+    for most, run in groupby(np.where(cover.any(0), cover.argmax(0), -1).tolist()):
         pixels = len(list(run))
         if most >= 0:
             fill, edge, _ = _LOOKS[styles[most]]
-            drawing.add(Box(left, y, pixels, height, edge or fill))
-        left += pixels
+            drawing.add(Box(x, y, pixels, height, edge or fill))
+        x += pixels

@@ -1,4 +1,4 @@
-"""Arranging a timeline's spans, waits and layers in rows, for the widget and for the picture."""
+"""Arranging a timeline's spans, waits and layers in rows."""
 
 from collections import defaultdict
 from itertools import groupby, pairwise
@@ -24,17 +24,6 @@ class Row(NamedTuple):
     share: str  # Of the time: how long an engine is busy, or the host waits.
     items: list[int]  # Indices into the timeline's spans followed by its waits, in order of time.
     bands: list[Band]
-
-
-def style_of(item: Span | Wait) -> str:
-    """Which of the views' looks it gets: "host", "launch", "device", "copy", "pageable" or "wait"."""
-    if isinstance(item, Wait):
-        return "wait"
-    if item.lane == "host":
-        return "launch" if item.kind == "launch" else "host"
-    if item.lane == "compute":
-        return "device"
-    return "pageable" if item.kind == "pageable copy" else "copy"
 
 
 def rows_of(timeline: Timeline) -> list[Row]:

@@ -23,7 +23,7 @@ def about_work(span: Span) -> str:
     stream = f", on stream {span.stream}" if span.stream and span.lane != "host" else ""
     if span.kind == "work":
         worker = "host" if span.lane == "host" else "device"
-        amounts = [f"{span.flops:,} FLOPs"] if span.flops else []
+        amounts = [format_bytes(span.flops).replace("B", "FLOP")] if span.flops else []
         if span.nbytes:
             amounts.append(f"{format_bytes(span.nbytes)} of memory traffic")
         cost = f": {' and '.join(amounts)}" if amounts else ""

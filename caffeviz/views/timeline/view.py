@@ -70,4 +70,5 @@ class TimelineView(View):
         return "\n".join([f"Timelines: {headline(timelines, self._titles)}", *parts])
 
     def drawing(self, small: bool) -> Drawing:
-        return picture(on_card(self._timelines, self.card), self._titles)
+        payload = self.payload if self.card in self.payload["byCard"] else self.answer_card(self.card)
+        return picture(payload["byCard"][self.card], self._titles)

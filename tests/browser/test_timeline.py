@@ -1,0 +1,96 @@
+"""The timeline's view, in JupyterLab and as a saved page."""
+
+import pytest
+from playwright.sync_api import expect
+
+LOOPS = """
+from caffeviz import Stream, host_work, pinned, to_device
+caffeviz.use_device("simulated")
+batch, stream = pinned(np.ones(2_500_000, np.float32)), Stream()
+with record() as slow:
+    for _ in range(3):
+        host_work(0.001, "<b>decode</b>")
+        x = to_device(batch)
+with record() as fast:
+    for _ in range(3):
+        host_work(0.001, "decode")
+        x = to_device(batch, stream=stream)
+"""
+NETS = """
+from importlib.resources import files
+trace = caffeviz.load(files("caffeviz.course") / "data" / "h100_trace.json")
+view = show(trace.timeline(), trace.timeline("K40"))
+"""
+
+
+def in_sight(view):
+    canvas = view.locator("canvas")
+    return float(canvas.get_attribute("data-from")), float(canvas.get_attribute("data-to"))
+
+
+def on_host_row(view, seconds):
+    """A place on the canvas of one timeline. The rows' titles take 10.2 em."""
+    box, (start, end) = view.locator("canvas").bounding_box(), in_sight(view)
+    return {"x": 133 + (box["width"] - 133) * (seconds - start) / (end - start), "y": box["height"] * 0.2}
+
+
+def test_pointing_zooming_and_switching_the_card(place):
+    view = place.show(LOOPS + "view = show(slow.timeline())")
+    canvas, readout = view.locator("canvas"), view.locator(".tl-readout")
+    canvas.hover(position=on_host_row(view, 0.0005))
+    expect(readout).to_contain_text("The host spends 1 ms on <b>decode</b>.")
+    canvas.hover(position=on_host_row(view, 0.0014))
+    expect(readout).to_contain_text("line 8: x = to_device(batch)")
+    expect(readout).to_contain_text("to_device() is a blocking upload, so the host waits 791 µs")
+
+    canvas.dblclick(position=on_host_row(view, 0.0014))
+    start, end = in_sight(view)
+    assert end - start == pytest.approx(2 * 791e-6, rel=0.01)
+    canvas.drag_to(canvas, source_position={"x": 600, "y": 40}, target_position={"x": 400, "y": 40})
+    assert in_sight(view)[0] > start and in_sight(view)[1] - in_sight(view)[0] == pytest.approx(end - start)
+    view.get_by_role("button", name="Show all").click()
+    assert in_sight(view)[0] == 0
+    view.press("ArrowDown")
+    expect(readout).to_contain_text("to_device copies 10 MB to the device in 791 µs")
+
+    view.get_by_role("combobox", name="Card").select_option("H100")
+    expect(view.locator(".tl-headline")).to_contain_text("modelled on an H100")
+    view.locator(".tl-name").first.click()
+    expect(readout).to_contain_text("holds the host 3 times here, for 616 µs in all")
+    if place.live:
+        place.expect_value("view.card", "H100")
+
+
+def test_the_kernel_models_a_long_timeline_on_demand(lab):
+    view = lab.show(
+        "with record() as trace:\n    for _ in range(2100): caffeviz.host_work(0)\n"
+        "view = show(trace.timeline('T4'))"
+    )
+    view.get_by_role("combobox", name="Card").select_option("K40")
+    expect(view.locator(".tl-headline")).to_contain_text("modelled on a K40")
+    lab.execute("view.card = 'A100'")
+    expect(view.locator(".tl-headline")).to_contain_text("modelled on an A100")
+
+
+def test_a_comparison_gives_its_verdict_and_each_sides_waits(saved):
+    view = saved.show(LOOPS + "view = show(slow.timeline(), fast.timeline())")
+    expect(view.locator(".tl-headline")).to_have_text("After is 1.4 times as fast, modelled on a T4")
+    expect(view.locator(".tl-table").first).to_contain_text("x = to_device(batch)")
+    expect(view.locator(".tl-table").last).to_contain_text("The host never waits.")
+
+
+def test_two_nets_fit_every_screen(place):
+    place.resize(1280, 720)
+    view = place.show(NETS)
+    view.get_by_role("radio", name="Layers").click()
+    view.get_by_role("button", name="conv2 backward").first.click()
+    expect(view.locator(".tl-readout")).to_contain_text("In all, conv2 backward takes")
+    assert place.misfits(view) == []
+    view.get_by_role("button", name="Projector").click()
+    for size in ((1280, 720), (1024, 768)):
+        place.resize(*size)
+        assert place.misfits(view) == []
+    view.get_by_role("button", name="Projector").click()
+    if not place.live:
+        place.resize(360, 740)
+        assert place.misfits(view, view.locator("canvas"), view.locator(".tl-readout")) == []

@@ -1,0 +1,111 @@
+"""The timeline's view from Python: its text, what it sends to the browser, and its files."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import caffeviz
+from caffeviz import host_work, record
+from caffeviz.analysis.timeline import Origin, Span, Timeline, compare
+from caffeviz.profiling import CARDS, Card
+from caffeviz.views import palette, view_of
+from caffeviz.views.timeline import payload
+from caffeviz.views.timeline.rows import rows_of
+from tests.timeline.programs import blocking, overlapped
+
+pytestmark = pytest.mark.usefixtures("simulated")
+
+
+def lasting(seconds, source="modelled", card="T4"):
+    return Timeline([Span("compute", 0, seconds, "k")], [], source, card)
+
+
+@pytest.mark.parametrize(
+    ("after", "words"),
+    [
+        (lasting(1 / 1.8), "1.8 times as fast, modelled on a T4"),
+        (lasting(25), "25 times as slow, modelled on a T4"),
+        (lasting(1 / 1.02), "1.02 times as fast, modelled on a T4"),
+        (lasting(1), "as fast, modelled on a T4"),
+        (lasting(0.5, "measured", "H100"), "2.0 times as fast, measured on an H100 against modelled on a T4"),
+    ],
+)
+def test_a_comparison_says_how_each_time_was_got(after, words):
+    assert compare(lasting(1), after) == words
+
+
+def test_the_text_is_the_same_on_every_run_and_names_the_longest_wait():
+    text = view_of(blocking().timeline()).text()
+    assert text == view_of(blocking().timeline()).text() == repr(blocking().timeline())
+    assert "modelled on a T4" in text
+    assert "in 3 waits of to_device, at programs.py line 13: x = to_device(batch)" in text.splitlines()[-2]
+
+
+def test_the_card_can_be_switched_and_the_text_follows():
+    before, after = blocking(), overlapped()
+    view = view_of(before.timeline(), after.timeline(), titles=("Blocking", "Overlapped"), card="tesla k40")
+    assert view.card == "K40" and list(view.payload["byCard"]) == list(CARDS)
+    view.card = "H100"
+    ratio = before.timeline("H100").seconds / after.timeline("H100").seconds
+    assert view.text().startswith(f"Timelines: Overlapped is {ratio:.1f} times as fast, modelled on an H100")
+    with pytest.raises(ValueError, match="no model of the card"):
+        view.card = "T5"
+    with pytest.raises(ValueError, match="only the timeline of a recorded trace"):
+        view_of(lasting(1), card="H100")
+
+
+def test_a_card_of_ones_own_keeps_its_times_even_under_a_known_name():
+    mine = blocking().timeline(Card("T4", 1e12, 1e12, 1e9, 1e9))
+    view = view_of(mine)
+    assert view.payload["byCard"][view.card]["timelines"][0]["seconds"] == mine.seconds
+
+
+def test_a_long_timeline_fetches_other_cards_when_they_are_chosen(monkeypatch):
+    monkeypatch.setattr(payload, "SPANS_WITH_ALL_CARDS", 5)
+    view = view_of(blocking().timeline())
+    assert list(view.payload["byCard"]) == ["T4"]
+    assert list(view.answer_card("A100")["byCard"]) == ["A100"]
+    assert list(view.saved_payload()["byCard"]) == list(CARDS)
+
+
+def test_streams_get_rows_of_their_own_only_where_they_overlap():
+    spans = [Span("compute", 0, 2, "a", stream=1), Span("compute", 1, 3, "b", stream=2)]
+    spans += [Span("h2d", 0, 1, "c", stream=1), Span("h2d", 1, 2, "d", stream=2)]
+    rows = rows_of(Timeline(spans, [], "measured", ""))
+    assert [(row.lane, row.items) for row in rows if row.items] == [
+        ("h2d", [2, 3]),
+        ("compute", [0]),
+        ("compute", [1]),
+    ]
+
+
+def test_a_layers_spans_become_one_band():
+    origins = [Origin(layer=name, pass_name="forward") for name in ("conv", "conv", "", "pool")]
+    line = Timeline(
+        [Span("compute", i, i + 1, "k", origin=o) for i, o in enumerate(origins)], [], "measured", ""
+    )
+    assert [band[:3] for row in rows_of(line) for band in row.bands] == [(0, 2, "conv"), (3, 4, "pool")]
+
+
+def test_the_picture_draws_two_timelines_on_one_scale():
+    view = view_of(lasting(1), lasting(0.25))
+    pixels = np.asarray(Image.open(io.BytesIO(view.drawing(False).render("png"))).convert("RGB"))
+    widths = (pixels == palette.rgb("device")).all(2).sum(1)
+    half = len(widths) * 6 // 10
+    assert widths[half:].max() / widths[:half].max() == pytest.approx(0.25, abs=0.01)
+
+
+@pytest.mark.parametrize("suffix", [".html", ".png", ".svg"])
+def test_odd_timelines_save_with_their_names_as_text_and_no_folder(tmp_path, suffix):
+    with record() as empty:
+        pass
+    with record() as trace:
+        host_work(0.0, "no time")
+        host_work(1.0, "<script>$x$")
+    for each in (empty, trace):
+        view = caffeviz.show(each.timeline())
+        view.save(tmp_path / f"line{suffix}")
+        assert b"<script>$" not in (tmp_path / f"line{suffix}").read_bytes()
+    assert view.payload["byCard"]["T4"]["timelines"][0]["kinds"][0]["where"].startswith("test_view.py line")
