@@ -23,8 +23,8 @@ def test_the_simulated_devices_export_holds_the_model_and_no_host_time(tmp_path)
     records, line = exported(trace, tmp_path, "A100"), trace.timeline("A100")
     assert records == exported(overlapped(), tmp_path, "A100")
     slices = [record for record in records if record["ph"] == "X"]
-    for record, item in zip(slices, line.spans + line.waits, strict=True):
-        assert (record["ts"], record["dur"]) == pytest.approx(
+    for piece, item in zip(slices, line.spans + line.waits, strict=True):
+        assert (piece["ts"], piece["dur"]) == pytest.approx(
             (item.start * 1e6, item.seconds * 1e6), abs=2e-3
         )
     names = [record["args"]["name"] for record in records if record["ph"] == "M"]
