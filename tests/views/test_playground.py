@@ -43,7 +43,7 @@ def test_it_follows_what_other_cells_do_between_clicks():
     view.blob.reshape(6)
     view.blob.mutable_gpu_data()[...] = 5
     view.press("cpu_data()")
-    lane = view._traces[0].lane(0, view.step)
+    lane = view._steps[0].lane(0, view.step)
     assert [cell.values.tolist() for cell in lane.cells] == [[5] * 6] * 2
 
 

@@ -1,8 +1,9 @@
 """Reading a trace's events once, and making Steps of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from caffeviz.syncedmem import SyncedHead
 from caffeviz.text import format_bytes
 from caffeviz.trace.contents import SMALL_BYTES
 from caffeviz.trace.events import (
@@ -14,16 +15,21 @@ from caffeviz.trace.events import (
     Copy,
     Event,
     Free,
+    HostWork,
+    Kernel,
     Label,
+    Mark,
+    Operand,
     Reshape,
     Share,
     Site,
-    SyncedHead,
     Synchronize,
     Transition,
+    Wait,
 )
 from caffeviz.trace.trace import Trace
 from caffeviz.views.player import caffe_calls, wording
+from caffeviz.views.player.array_code import line_goes_on
 from caffeviz.views.player.branch import branch_key
 from caffeviz.views.player.contents import held_bytes, place_values
 from caffeviz.views.player.rows import Rows, owner_of
@@ -66,11 +72,18 @@ def _accessed(access: Access, state: State, size: int) -> tuple[Operation, State
     for side in SIDES:  # This also covers accesses that were not recorded.
         if access.new.is_current(side) and presence[side] == "absent":
             presence[side] = "owned"
-    after = State(access.new, presence["cpu"], presence["gpu"], access.in_flight or access.action == "push")
+    in_flight = access.in_flight or access.action == "push"
+    after = State(
+        access.new,
+        presence["cpu"],
+        presence["gpu"],
+        in_flight,
+        None if presence["cpu"] == "adopted" else state.pinned,
+    )
     operation = Operation(
         "access",
         "",
-        wording.access_sentence(access, size, allocates),
+        wording.access_sentence(access, size, allocates, state.pinned),
         calls=caffe_calls.access_calls(access, state),
         way=access.copied,
         nbytes=size if access.copied else 0,
@@ -91,13 +104,20 @@ class _Builder:
         self.held: list[int] = []  # side, step, bytes gained, side, ...
         self.frees: list[tuple[int, Free]] = []  # Not yet a step: they may be part of the next operation.
         self.copy: Copy | None = None  # Part of the next call.
+        self.kernels: list[Kernel] = []  # Of a line of array code that has not ended.
+        self.streams: Numbered[int] = Numbered()
+        self.marked: dict[int, str] = {}  # The stream that each CUDA event was recorded on.
         self.step = 0  # The one being made.
 
     def run(self) -> None:
-        readers: dict[type, Callable[[Any, int], _Effect]] = {
+        readers: dict[type, Callable[[Any, int], _Effect | None]] = {
             Access: self.access,
             Call: self.call,
             Copy: self.transfer,
+            Kernel: self.kernel,
+            HostWork: self.host_work,
+            Mark: self.mark,
+            Wait: self.wait,
             Assign: self.assign,
             Reshape: self.reshape,
             Share: self.share,
@@ -116,11 +136,11 @@ class _Builder:
             if self.frees:
                 self.release(event)
             if kind is Alloc:
-                self.held += (event.side == "gpu", self.step, event.nbytes)
+                self.allocate(event)
             elif kind is Copy and event.cause.startswith("caffe_"):
                 self.copy = event
-            elif kind in readers:
-                self.add(readers[kind](event, index), event.site, index)
+            elif kind in readers and (effect := readers[kind](event, index)):
+                self.add(effect, event.site, index)
         if self.frees:
             self.release(None)
         self.note_stale_writes()
@@ -146,6 +166,12 @@ class _Builder:
         rows.bind(row, rows.binding(event.memory, label.shape, label.dtype), self.step)
         return row
 
+    def allocate(self, alloc: Alloc) -> None:
+        self.held += (alloc.side == "gpu", self.step, alloc.nbytes)
+        if alloc.side == "cpu" and alloc.memory:
+            memory = self.rows.memory(alloc.memory)
+            self.rows.set_state(memory, self.rows.states[memory]._replace(pinned=alloc.pinned), self.step)
+
     def access(self, access: Access, index: int) -> _Effect:
         rows = self.rows
         memory = rows.memory(access.memory)
@@ -168,36 +194,95 @@ class _Builder:
         rows.set_state(memory, after, self.step)
         return effect
 
+    def stream(self, number: int) -> str:
+        return f"stream {self.streams[number] + 1}" if number else "the default stream"
+
+    def touch(
+        self, operands: Sequence[Operand], index: int
+    ) -> tuple[list[str], tuple[Touch, ...], list[int]]:
+        """Each operand's name, which is empty for a plain array; the touches; and the changes, as in _Effect."""
+        names, touches, changes = [], [], []
+        for operand in operands:
+            if not operand.memory:
+                names.append("")
+                continue
+            row, side = self.rows.row(operand.label, operand.memory, index, self.step), operand.side == "gpu"
+            names.append(self.steps.row_name(row))
+            touches.append(Touch(row, side, operand.reads, operand.writes))
+            if operand.writes:
+                changes.append(2 * self.rows.memory(operand.memory) + side)
+        return names, tuple(dict.fromkeys(touches)), changes
+
     def call(self, call: Call, index: int) -> _Effect:
         copy, self.copy = self.copy, None
         way, nbytes = (copy.direction, copy.nbytes) if copy else ("", 0)
-        key = (call.name, call.side, call.dtype, call.operands, way, nbytes, *call.args.values())
+        key = (call.name, call.side, call.dtype, call.stream, call.operands, way, nbytes, *call.args.values())
         if key not in self.known:
-            touches, changes = [], []
-            for operand in call.operands:
-                row, side = (
-                    self.rows.row(operand.label, operand.memory, index, self.step),
-                    operand.side == "gpu",
-                )
-                touches.append(Touch(row, side, operand.reads, operand.writes))
-                if operand.writes:
-                    changes.append(2 * self.rows.memory(operand.memory) + side)
-            sentence = wording.call_sentence(call, [self.steps.row_name(t.row) for t in touches], copy)
+            names, touches, changes = self.touch(call.operands, index)
+            stream = self.stream(call.stream)
+            sentence = (
+                wording.copy_sentence(copy, names, stream)
+                if copy
+                else wording.call_sentence(call, names, stream)
+            )
             title, calls = wording.call_title(call), caffe_calls.math_calls(call, way)
-            operation = Operation("call", title, sentence, tuple(touches), calls, way, nbytes)
-            self.known[key] = self.effect(operation, *changes)
+            self.known[key] = self.effect(
+                Operation("call", title, sentence, touches, calls, way, nbytes), *changes
+            )
+        return self.known[key]
+
+    def kernel(self, kernel: Kernel, index: int) -> _Effect | None:
+        self.kernels.append(kernel)
+        if line_goes_on(self.kernels, self.trace.events, index):
+            return None
+        kernels, self.kernels = self.kernels, []
+        operands = [operand for each in kernels for operand in each.operands if operand.memory]
+        key = (kernel.side, kernel.stream, *operands, *[(each.name, each.blocking) for each in kernels])
+        if key not in self.known:
+            names, touches, changes = self.touch(operands, index)
+            sentence = wording.kernels_sentence(kernels, operands, names, self.stream(kernel.stream))
+            calls = "a kernel of its own" if kernel.side == "gpu" else ""
+            self.known[key] = self.effect(
+                Operation("kernel", wording.kernels_title(kernels), sentence, touches, calls), *changes
+            )
         return self.known[key]
 
     def transfer(self, copy: Copy, index: int) -> _Effect:
-        touches: tuple[Touch, ...] = ()
-        name = ""
-        if copy.memory:
-            row = self.rows.row(copy.label, copy.memory, index, self.step)
-            touches, name = (Touch(row, copy.direction[0] == "d", reads=True),), self.steps.row_name(row)
-        title, sentence = f"{copy.cause}({name})", wording.transfer_sentence(copy, name)
-        return self.effect(
-            Operation("copy", title, sentence, touches, "cudaMemcpy", copy.direction, copy.nbytes)
+        names, touches, changes = self.touch(copy.operands, index)
+        key = (
+            copy.cause,
+            copy.direction,
+            copy.nbytes,
+            copy.stream,
+            copy.blocking,
+            copy.pinned,
+            touches,
+            *changes,
         )
+        if key not in self.known:
+            title, sentence = (
+                wording.copy_title(copy, names),
+                wording.copy_sentence(copy, names, self.stream(copy.stream)),
+            )
+            calls = "cudaMemcpyAsync" if copy.crosses and not copy.blocking else "cudaMemcpy"
+            operation = Operation("copy", title, sentence, touches, calls, copy.direction, copy.nbytes)
+            self.known[key] = self.effect(operation, *changes)
+        return self.known[key]
+
+    def host_work(self, work: HostWork, index: int) -> _Effect:
+        return self.effect(Operation("host_work", str(work), wording.host_work_sentence(work.seconds)))
+
+    def mark(self, mark: Mark, index: int) -> _Effect:
+        stream = self.marked[mark.mark] = self.stream(mark.stream)
+        return self.effect(
+            Operation("mark", str(mark), wording.mark_sentence(stream), calls="cudaEventRecord")
+        )
+
+    def wait(self, wait: Wait, index: int) -> _Effect:
+        sentence = wording.wait_sentence(
+            self.stream(wait.stream), self.marked.get(wait.mark, "another stream")
+        )
+        return self.effect(Operation("wait", str(wait), sentence, calls="cudaStreamWaitEvent"))
 
     def assign(self, assign: Assign, index: int) -> _Effect:
         row = self.row(assign, index)
@@ -234,9 +319,20 @@ class _Builder:
             label = self.trace.memories[key].label
             rows.last_use.setdefault(owner_of(label, key), index)
             touches.append(Touch(rows.row(label, key, index, self.step), 1, writes=True))
-        sentence = wording.synchronize_sentence([self.steps.row_name(touch.row) for touch in touches])
+        if synchronize.target == "event":
+            title, awaited = (
+                "event.synchronize()",
+                f"{self.marked.get(synchronize.mark, 'its stream')} has reached the event",
+            )
+        elif synchronize.target == "stream":
+            title, awaited = "stream.synchronize()", f"all work on {self.stream(synchronize.stream)} is done"
+        else:
+            title, awaited = "synchronize()", "all work on the device is done"
+        sentence = wording.synchronize_sentence(
+            awaited, [self.steps.row_name(touch.row) for touch in touches]
+        )
         operation = Operation(
-            "synchronize", "stream.synchronize()", sentence, tuple(touches), "cudaStreamSynchronize"
+            "synchronize", title, sentence, tuple(touches), caffe_calls.SYNCHRONIZE[synchronize.target]
         )
         return self.effect(operation, *(2 * memory + 1 for memory in memories))
 
@@ -254,20 +350,27 @@ class _Builder:
         index, last = frees[-1]
         same = following and (following.site, following.label.blob_id) == (last.site, last.label.blob_id)
         adopts = same and type(following) is Access and following.action == "adopt"
-        freed, rows = [0, 0], {}
+        freed, rows, calls = [0, 0], {}, {}
         for _, free in frees:
             memory, side = self.rows.memory(free.memory), free.side == "gpu"
             freed[side] += free.nbytes
+            calls[free.side] = caffe_calls.free_call(free.side, self.rows.states[memory])
             self.held += (side, self.step, -free.nbytes)
             if not adopts:
-                self.rows.set_state(memory, State(None), self.step)
+                self.rows.set_state(memory, self.rows.states[memory]._replace(head=None), self.step)
                 if (row := self.rows.showing(free.memory)) is not None:
                     rows[row] = Touch(row)
         if not adopts and not (same and type(following) in (Reshape, Share)):
             names = [self.steps.row_name(row) for row in rows] or [f"the earlier {last.blob}"]
             name = self.steps.names[min(rows) // 2] if names[1:] else names[0]
-            sentence, calls = wording.free_sentence(*freed), caffe_calls.free_calls(*freed)
-            operation = Operation("free", f"{name} is released", sentence, tuple(rows.values()), calls)
+            sentence = wording.free_sentence(*freed)
+            operation = Operation(
+                "free",
+                f"{name} is released",
+                sentence,
+                tuple(rows.values()),
+                ", ".join(sorted(calls.values())),
+            )
             via = "" if last.via.endswith("__del__") else last.via  # No line called that.
             self.add(self.effect(operation), (last.site[0], last.site[1], via, *last.site[3:]), index)
 

@@ -2,7 +2,8 @@
 
 import re
 
-from caffeviz.trace.events import Access, Call, SyncedHead
+from caffeviz.syncedmem import SyncedHead
+from caffeviz.trace.events import Access, Call, Side
 from caffeviz.views.player.steps import State
 
 # The BLAS routines behind a math function, without their prefix and type letter.
@@ -14,15 +15,16 @@ _VECTOR_MATH = {
 _VECTOR_MATH["log"] = "Ln"
 _KERNELS = {*_VECTOR_MATH, "add_scalar", "set", "sign", "sgnbit"} - {"sqr"}
 _CURAND = {"rng_uniform": "curandGenerateUniform", "rng_gaussian": "curandGenerateNormal"}
+SYNCHRONIZE = {target: f"cuda{target.title()}Synchronize" for target in ("stream", "event", "device")}
 NONE = "no CUDA call"
 
 
 def access_calls(access: Access, before: State) -> str:
     on_device, presence, calls = access.side == "gpu", getattr(before, access.side), []
     if access.action == "adopt":
-        return NONE if presence != "owned" else "cudaFree" if on_device else "free"
+        return NONE if presence != "owned" else free_call(access.side, before)
     if presence == "absent":
-        calls.append("cudaMalloc" if on_device else "malloc")
+        calls.append("cudaMalloc" if on_device else "cudaMallocHost" if before.pinned else "malloc")
     if access.action == "push":
         calls.append("cudaMemcpyAsync")
     elif access.copied:
@@ -53,5 +55,5 @@ def math_calls(call: Call, way: str) -> str:
     return ", ".join(f"cublas{letter.upper()}{routine}" for routine in routines)
 
 
-def free_calls(host: int, device: int) -> str:
-    return ", ".join(name for name, nbytes in (("free", host), ("cudaFree", device)) if nbytes)
+def free_call(side: Side, before: State) -> str:
+    return "cudaFree" if side == "gpu" else "cudaFreeHost" if before.pinned else "free"

@@ -14,7 +14,8 @@ export function findings(cursor, manual) {
     route.findings.slice(0, LISTED).map((finding) => {
       const go = manual(() => cursor.jump(neighbour(finding.at, cursor.position, 1) ?? finding.at[0]));
       const label = button(`⚠ ${finding.kind}, line ${finding.line}`, go);
-      return [finding, h("div.cv-note.cv-warn.pl-finding", label, h("span", finding.message))];
+      const related = finding.related.map((name) => h("div.pl-related", `↳ Its fix also removes ${name}.`));
+      return [finding, h("div.cv-note.cv-warn.pl-finding", label, h("span", finding.message), related)];
     }),
   );
   const more = route.findings.length - rows.size;

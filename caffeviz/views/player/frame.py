@@ -43,9 +43,7 @@ class Frames:
         self.warnings: dict[int, list[str]] = {}
         for finding in () if predict else steps.findings:
             lines = wrapped(f"⚠ {finding.kind}: {finding.message}", _ROOM, 13, 4)
-            self.warnings |= dict.fromkeys(
-                np.intersect1d(steps.of_events(finding.events), shown).tolist(), lines
-            )
+            self.warnings |= dict.fromkeys(np.intersect1d(steps.of_finding(finding), shown).tolist(), lines)
         self.sentence_lines = max(len(self._sentence(step)) for step in shown)
 
     def letters(self, step: int) -> int:

@@ -89,7 +89,7 @@ def overview(steps: Steps, title: str, chosen: list[int], predict: bool) -> Draw
             x = _WAYS[1 - side] + _GAP / 2 if layered else _SIDES[side] + _CELL / 2
             drawing.add(Label(x, y, f"To {tone}" if layered else tone.title(), 12, tone, "bold", "center"))
         drawing.add(Label(_HEAD, y, "" if layered else "Head", 12, face="bold"))
-    flagged = set(steps.of_events([at for finding in steps.findings for at in finding.events]).tolist())
+    flagged = {step for finding in steps.findings for step in steps.of_finding(finding).tolist()}
     for line in lines:
         y += _ROW
         if not predict and flagged.intersection(line):

@@ -69,7 +69,8 @@ def payload(steps: Steps) -> dict[str, Any]:
                 "kind": finding.kind,
                 "line": finding.line,
                 "message": finding.message,
-                "steps": np.unique(steps.of_events(finding.events)).astype(np.int32),
+                "steps": steps.of_finding(finding),
+                "related": [f"{each.kind}, line {each.line}" for each in finding.related],
             }
             for finding in steps.findings
         ],

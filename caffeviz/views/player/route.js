@@ -37,7 +37,7 @@ export class Route {
       }
     });
 
-    /** @type {{kind: string, line: number, message: string, at: number[]}[]} */
+    /** @type {{kind: string, line: number, message: string, related: string[], at: number[]}[]} */
     this.findings = data.findings.map((/** @type {any} */ finding) => ({
       ...finding,
       at: Array.from(finding.steps.filter(concerns), (step) => this.position(step)),

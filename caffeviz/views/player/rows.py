@@ -1,6 +1,6 @@
 """Giving each blob its rows and each memory its number, and noting how both change."""
 
-from caffeviz.trace.events import ITEM_SIZES, Call, Free, Label, Share
+from caffeviz.trace.events import ITEM_SIZES, Free, Label, Share, Work
 from caffeviz.trace.trace import Trace
 from caffeviz.views.player.steps import Numbered, State, Steps
 
@@ -29,12 +29,13 @@ class Rows:
         self.bound: dict[int, tuple[int, int]] = {}  # Row -> memory and form.
         self._rows: dict[int, dict[int, None]] = {}  # Memory -> the rows bound to it, oldest first.
         for index, event in enumerate(trace.events):
-            if type(event) is Call:
+            if isinstance(event, Work):
                 for operand in event.operands:
-                    self.last_use[owner_of(operand.label, operand.memory)] = index
+                    if operand.memory:
+                        self.last_use[owner_of(operand.label, operand.memory)] = index
             elif type(event) is Free:
                 self._released[owner_of(event.label, event.memory)] = index
-            elif event.memory and event.kind in ("access", "copy", "assign", "reshape", "share"):
+            elif event.memory and event.kind in ("access", "assign", "reshape", "share"):
                 owner = owner_of(event.label, event.memory)
                 self.last_use[owner] = index
                 if event.pass_name == "test":
@@ -47,7 +48,7 @@ class Rows:
         if number is None:
             number = self.numbers[key] = len(self.numbers)
             first = self._trace.memories[key]
-            self.states.append(State(first.head, first.cpu, first.gpu, first.in_flight))
+            self.states.append(State(first.head, first.cpu, first.gpu, first.in_flight, first.pinned))
             self._steps.sizes.append(first.size)
             self._steps.state_of.changes += (number, 0, self._states[self.states[number]])
         return number

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from caffeviz.trace.events import ITEM_SIZES, SIDES, Side, Site, SyncedHead
-from caffeviz.trace.findings import Findings
+from caffeviz.analysis.findings import Finding, Findings
+from caffeviz.syncedmem import SyncedHead
+from caffeviz.trace.events import ITEM_SIZES, SIDES, Side, Site
 from caffeviz.trace.totals import Totals
 
 K = TypeVar("K", bound=Hashable)
@@ -58,7 +59,7 @@ class Cell(NamedTuple):
     """One side of a row."""
 
     state: str  # "absent", "current", "stale", "in flight" or "released"
-    note: str = ""  # Such as "adopted".
+    note: str = ""  # "adopted", "pinned" or "pageable"
     values: np.ndarray | None = None  # The first few.
 
 
@@ -69,6 +70,7 @@ class State(NamedTuple):
     cpu: str = "absent"  # Or "owned", or "adopted".
     gpu: str = "absent"
     in_flight: bool = False
+    pinned: bool | None = None  # Of the host's side, if it is known.
 
     def cell(self, side: Side) -> Cell:
         presence = getattr(self, side)
@@ -77,6 +79,8 @@ class State(NamedTuple):
         if presence == "absent":
             return Cell("absent")
         note = "adopted" if presence == "adopted" else ""
+        if side == "cpu" and not note and self.pinned is not None:
+            note = "pinned" if self.pinned else "pageable"
         if side == "gpu" and self.in_flight:
             return Cell("in flight", note)
         return Cell("current" if self.head.is_current(side) else "stale", note)
@@ -170,6 +174,11 @@ class Steps:
     @cached_property
     def _ends(self) -> np.ndarray:
         return np.array(self.end_of, np.int32)
+
+    def of_finding(self, finding: Finding) -> np.ndarray:
+        """The steps at which a finding occurs, or one of those under it."""
+        events = [event for each in (finding, *finding.related) for event in each.events]
+        return np.unique(self.of_events(events)).astype(np.int32)
 
     def row_name(self, row: int) -> str:
         return self.names[row // 2] + ("" if row // 2 in self.bare else (".data", ".diff")[row % 2])

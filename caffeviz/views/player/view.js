@@ -1,9 +1,10 @@
 // The sync player: its options, and one pane for each trace.
 
-import { fill, h, toggle } from "../shared/dom.js";
+import { fill, h, segmented, toggle } from "../shared/dom.js";
 import { filter } from "./filter.js";
 import { pane } from "./pane.js";
 import { Steps } from "./steps.js";
+import { timelineTab } from "./timeline_tab.js";
 
 const TRAITS = ["step", "other_step"];
 const SWITCHES = {
@@ -22,7 +23,7 @@ const KEYS = "Keys: ← → step · Space plays · C next copy · F next finding
  */
 export function render(context) {
   const { el, state, heading, tools, keys } = context;
-  let [payload, traces, panes, chooser, active] = [context.payload, [], [], null, 0];
+  let [payload, traces, panes, chooser, tab, active] = [context.payload, [], [], null, null, 0];
   const switches = Object.fromEntries(
     Object.entries(SWITCHES).map(([name, label]) => [
       name,
@@ -36,9 +37,19 @@ export function render(context) {
   const { predict, ...others } = switches;
   const options = h("div.pl-options", Object.values(others), blobs, h("span.cv-muted.pl-keys", KEYS));
   heading("Sync player", detail);
-  tools(predict);
+  const tabs = segmented(
+    "Tab",
+    [
+      [false, "Memory"],
+      [true, "Timeline"],
+    ],
+    false,
+    (on) => state.set("timeline", on),
+  );
+  const below = h("div.pl-below");
+  tools(tabs, predict);
   el.classList.add("pl-root");
-  el.append(both, options, choices);
+  el.append(both, below, options, choices);
 
   /** The kernel keeps this, so that it outlasts a reload. A saved page starts without it. */
   const quiz = () => state.get("_quiz") ?? { score: [0, 0], seen: [] };
@@ -62,6 +73,16 @@ export function render(context) {
     blobs.textContent = chosen.length ? `Blobs (${chosen.length})` : "Blobs";
     blobs.hidden = traces.every(({ data }) => !data.names.length) && !chosen.length;
     chooser.draw();
+    // The timeline would give the copies away.
+    const timing =
+      !predicting &&
+      !predict.hidden &&
+      (state.get("timeline") ?? traces.every(({ data }) => !data.names.length));
+    tabs.set(timing);
+    tabs.hidden = predicting || predict.hidden;
+    below.hidden = !timing;
+    if (timing) tab.open();
+    el.classList.toggle("pl-timing", timing);
     el.classList.toggle("pl-predicting", predicting);
     fill(detail, predicting ? (made ? `${right} of ${made} right` : "predict each step") : payload.summary);
   }
@@ -77,7 +98,7 @@ export function render(context) {
     panes = traces.map((steps, index) =>
       pane(steps, TRAITS[index], context, {
         revealed: (step, right) => revealed(`${index} ${step}`, right),
-        moved() {},
+        moved: () => tab.mark(index),
       }),
     );
     const columns = panes.map(({ element }, index) => {
@@ -96,6 +117,8 @@ export function render(context) {
       );
     });
     fill(both, columns);
+    tab = timelineTab(context, payload.timeline, panes);
+    fill(below, tab.element);
     activate(active);
     drawOptions();
   }
@@ -113,7 +136,7 @@ export function render(context) {
   }
   update(payload);
 
-  state.on("_quiz", drawOptions);
+  for (const name of ["_quiz", "timeline"]) state.on(name, drawOptions);
   for (const name in switches)
     state.on(name, () => {
       for (const each of panes) each.configure();

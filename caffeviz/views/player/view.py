@@ -16,6 +16,9 @@ from caffeviz.views.player import figures, text
 from caffeviz.views.player.build import build_steps
 from caffeviz.views.player.payload import payload
 from caffeviz.views.player.steps import Steps
+from caffeviz.views.timeline.payload import timeline_payload
+
+_SHORT = 300  # Up to so many events, the timeline is sent before it is asked for.
 
 
 @contextmanager
@@ -31,7 +34,7 @@ def _no_collection() -> Iterator[None]:
 
 
 class PlayerView(View):
-    """Replays a trace, or two side by side. It keeps what they said when it was made, and no blob.
+    """Replays a trace, or two side by side. It holds no blob.
 
     ``event=i`` opens at the step that ``trace.events[i]`` belongs to, and ``titles`` names two traces.
     The other options are the traits below, which can also be read and set later.
@@ -51,6 +54,9 @@ class PlayerView(View):
         None, allow_none=True, help="Draw the head's states; None: if there is room."
     ).tag(sync=True)
     findings = traitlets.Bool(False, help="List all findings, not only those of the step.").tag(sync=True)
+    timeline = traitlets.Bool(None, allow_none=True, help="Open the timeline; None: if no blob is used.").tag(
+        sync=True
+    )
     _quiz = traitlets.Dict({"score": [0, 0], "seen": []}).tag(sync=True)  # Private, so in no saved page.
 
     def __init__(
@@ -69,8 +75,9 @@ class PlayerView(View):
         if isinstance(titles, str) or len(titles) != 2:
             raise ValueError(f"titles must be two names, one for each trace, not {titles!r}")
         self._titles = ["Sync player"] if other is None else list(map(str, titles))
+        self._traces = traces
         with _no_collection():
-            self._traces = [self._build(each) for each in traces]
+            self._steps = [self._build(each) for each in traces]
             data = self._data()
 
         if event is not None:
@@ -79,7 +86,7 @@ class PlayerView(View):
             count = len(trace.events)
             if not -count <= operator.index(event) < count:
                 raise IndexError(f"there is no event {event}: the trace has {count}")
-            options["step"] = int(self._traces[0].of_events(event % count))
+            options["step"] = int(self._steps[0].of_events(event % count))
         super().__init__(data, **options)
 
     @property
@@ -92,36 +99,46 @@ class PlayerView(View):
 
     def _data(self) -> dict[str, Any]:
         return {
-            "traces": [payload(steps) for steps in self._traces],
+            "traces": [payload(steps) for steps in self._steps],
             "titles": self._titles,
-            "summary": text.difference(*self._traces) if self._traces[1:] else text.headline(self._traces[0]),
-            "totals": [text.totals_text(steps) for steps in self._traces],
+            "summary": text.difference(*self._steps) if self._steps[1:] else text.headline(self._steps[0]),
+            "totals": [text.totals_text(steps) for steps in self._steps],
+            "timeline": self.answer_timeline()
+            if sum(len(t.events) for t in self._traces) <= _SHORT
+            else None,
             "howToRecord": HOW_TO_RECORD,
         }
 
+    def answer_timeline(self, card: str | None = None, saved: bool = False) -> dict[str, Any]:
+        with _no_collection():
+            return timeline_payload([trace.timeline() for trace in self._traces], self._titles, card, saved)
+
+    def saved_payload(self) -> dict[str, Any]:
+        return self.payload | {"timeline": self.answer_timeline(saved=True)}
+
     @traitlets.validate("step", "other_step")
     def _check_step(self, proposal: Any) -> int:
-        last, step = self._traces[0 if proposal.trait.name == "step" else -1].last, proposal.value
+        last, step = self._steps[0 if proposal.trait.name == "step" else -1].last, proposal.value
         if not -last - 1 <= step <= last:
             raise IndexError(f"there is no step {step}: the trace has steps 0 to {last}")
         return step % (last + 1)
 
     @traitlets.validate("blobs")
     def _check_blobs(self, proposal: Any) -> list[str]:
-        names = dict.fromkeys(name for steps in self._traces for name in steps.names)
+        names = dict.fromkeys(name for steps in self._steps for name in steps.names)
         if unknown := [name for name in proposal.value if name not in names]:
             some = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
             raise ValueError(f"the trace has no blob named {unknown[0]!r}; it has {some or 'none'}")
         return proposal.value
 
     def _panes(self) -> list[tuple[Steps, str, int]]:
-        return list(zip(self._traces, self._titles, (self.step, self.other_step), strict=False))
+        return list(zip(self._steps, self._titles, (self.step, self.other_step), strict=False))
 
     def text(self) -> str:
         parts = [text.describe(steps, title, self.predict, step) for steps, title, step in self._panes()]
-        if self._traces[1:]:
+        if self._steps[1:]:
             parts.insert(
-                0, "Sync player" if self.predict else f"Sync player: {text.difference(*self._traces)}"
+                0, "Sync player" if self.predict else f"Sync player: {text.difference(*self._steps)}"
             )
         return "\n".join(parts)
 

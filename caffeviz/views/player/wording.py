@@ -1,13 +1,16 @@
 """What each step is called, and the one sentence that says why it copied, or why not."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
-from caffeviz.text import counted, format_bytes
-from caffeviz.trace.events import OTHER_SIDE, PLACE, Access, Call, Copy, Reshape, Side, SyncedHead
+from caffeviz.syncedmem import SyncedHead
+from caffeviz.text import counted, duration, format_bytes
+from caffeviz.trace.events import OTHER_SIDE, PLACE, Access, Call, Copy, Kernel, Operand, Reshape, Side, Work
 
 WAYS = {"h2d": "host → device", "d2h": "device → host", "h2h": "host → host", "d2d": "device → device"}
 START = "Each blob as the recording first met it."
+_PAGEABLE = "The host's memory is pageable, so the host is held as by a plain copy."
 ASSIGN = "The new values go into the host's copy; the device gets them only when it next asks."
 
 
@@ -17,7 +20,7 @@ def access_title(access: Access, name: str) -> str:
     return f"{name.removesuffix('.shape')}.{access.name}()"
 
 
-def access_sentence(access: Access, nbytes: int, allocates: bool) -> str:
+def access_sentence(access: Access, nbytes: int, allocates: bool, pinned: bool | None) -> str:
     here, there, size = PLACE[access.side], PLACE[OTHER_SIDE[access.side]], format_bytes(nbytes)
     target = f"new memory on the {here}" if allocates else f"the {here}"
     if access.action == "adopt":
@@ -25,6 +28,8 @@ def access_sentence(access: Access, nbytes: int, allocates: bool) -> str:
             f"The caller's array becomes the {here}'s copy, so nothing is copied, "
             f"and whatever the {there} holds is now stale."
         )
+    if access.action == "push" and pinned is False:
+        return f"An upload of {size} to {target} is queued, and the head says SYNCED. {_PAGEABLE}"
     if access.action == "push":
         return (
             f"An upload of {size} to {target} starts and the call returns at once: "
@@ -69,32 +74,63 @@ def call_title(call: Call) -> str:
     return f"{call.name}({', '.join(args)})"
 
 
-def call_sentence(call: Call, names: Sequence[str], copy: Copy | None) -> str:
-    """``names`` are those of the call's operands."""
-    reads = [name for name, operand in zip(names, call.operands, strict=True) if operand.reads]
-    writes = [name for name, operand in zip(names, call.operands, strict=True) if operand.writes]
-    if copy:
-        ends = "".join(f" {word} {_listed(some)}" for word, some in (("from", reads), ("to", writes)) if some)
-        moved = f"{format_bytes(copy.nbytes)} go{ends or ' over'}"
-        return f"The program asks for this copy itself: {moved}, and no head moves."
-    inputs, verb = (
-        [name for name in reads if name not in writes],
-        "updates" if set(writes) & set(reads) else "writes",
-    )
+def _uses(operands: Sequence[Operand], names: Sequence[str]) -> str:
+    """Such as "reads x.data, and updates y.data". ``names`` are empty for arrays that no blob holds."""
+    reads = [name for name, operand in zip(names, operands, strict=True) if name and operand.reads]
+    writes = [name for name, operand in zip(names, operands, strict=True) if name and operand.writes]
+    inputs = [name for name in reads if name not in writes]
+    verb = "updates" if set(writes) & set(reads) else "writes"
     uses = [f"{word} {_listed(some)}" for word, some in (("reads", inputs), (verb, writes)) if some]
+    return ", and ".join(uses) or "works on plain arrays"
+
+
+def _timing(work: Work, stream: str) -> str:
+    """What becomes of the host while the device works."""
+    if work.blocking:
+        return " The host waits for the result."
+    return f" The host only queues it{f' on {stream}' if work.stream else ''}, and goes on."
+
+
+def call_sentence(call: Call, names: Sequence[str], stream: str) -> str:
     work = f" ({counted(call.flops, 'FLOP')})" if call.flops else ""
-    return (
-        f"The {PLACE[call.side]} {', and '.join(uses) or 'works on plain arrays'}{work}; "
-        "math uses the arrays it is given, so nothing is copied and no head moves."
-    )
+    sentence = f"The {PLACE[call.side]} {_uses(call.operands, names)}{work}; no head moves."
+    return sentence + _timing(call, stream) if call.side == "gpu" else sentence
 
 
-def transfer_sentence(copy: Copy, name: str) -> str:
-    target = "device" if copy.direction.endswith("d") else "host"
-    return (
-        f"The program asks for this copy itself: {format_bytes(copy.nbytes)}{name and ' of ' + name} "
-        f"go to a new array on the {target}, and no head moves."
+def kernels_title(kernels: Sequence[Kernel]) -> str:
+    if kernels[0].side == "cpu":
+        return "array code"
+    names = [name if n == 1 else f"{name} × {n:,}" for name, n in Counter(k.name for k in kernels).items()]
+    return f"array code: {', '.join(names[:4])}" + (", …" if names[4:] else "")
+
+
+def kernels_sentence(
+    kernels: Sequence[Kernel], operands: Sequence[Operand], names: Sequence[str], stream: str
+) -> str:
+    if kernels[0].side == "cpu":
+        return f"The layer's array code runs on the host, which {_uses(operands, names)}."
+    slowest = max(kernels, key=lambda kernel: kernel.blocking)
+    work = f"In {counted(len(kernels), 'kernel')} the device {_uses(operands, names)}; no head moves."
+    return work + _timing(slowest, stream)
+
+
+def copy_title(copy: Copy, names: Sequence[str]) -> str:
+    name = next(filter(None, names), "")
+    return f"{copy.cause}() of {name}" if name else f"{copy.cause}()"
+
+
+def copy_sentence(copy: Copy, names: Sequence[str], stream: str) -> str:
+    """``names`` are those of the source and the target, if they are known."""
+    places = WAYS[copy.direction].split(" → ")
+    source, target = (
+        f"{name or 'an array'} on the {place}" for name, place in zip(names or ("", ""), places, strict=True)
     )
+    sentence = f"The program makes this copy itself: {format_bytes(copy.nbytes)} go from {source} to {target}; no head moves."
+    if not copy.crosses:
+        return sentence
+    if copy.blocking:
+        return f"{sentence} The host waits for it, and for the work queued before it."
+    return sentence + (_timing(copy, stream) if copy.pinned else f" {_PAGEABLE}")
 
 
 def reshape_sentence(reshape: Reshape) -> str:
@@ -112,11 +148,26 @@ def share_sentence(name: str, source: str) -> str:
     )
 
 
-def synchronize_sentence(names: Sequence[str]) -> str:
+def synchronize_sentence(awaited: str, names: Sequence[str]) -> str:
+    sentence = f"The host waits until {awaited}."
     if not names:
-        return "The stream has no push to wait for."
+        return sentence
     which = _listed(names) if len(names) < 4 else counted(len(names), "memory", "memories")
-    return f"The host waits until the push of {which} has landed, so the device's copy is now safe to use."
+    return f"{sentence} The push of {which} has then landed, so the device's copy is safe to use."
+
+
+def mark_sentence(stream: str) -> str:
+    return (
+        f"An event is queued on {stream}. It stands for the work queued there so far, and nobody waits yet."
+    )
+
+
+def wait_sentence(stream: str, other: str) -> str:
+    return f"Later work on {stream} will wait for the event on {other}. The host does not wait."
+
+
+def host_work_sentence(seconds: float) -> str:
+    return f"The host is busy for {duration(seconds)}. Meanwhile the device can do what is already queued."
 
 
 @lru_cache

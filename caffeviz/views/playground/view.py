@@ -51,7 +51,7 @@ class PlaygroundView(PlayerView):
         """Do what a button does: ``press("gpu_data()")``."""
         if call not in CALLS:
             raise ValueError(f"the playground has no button {call!r}; it has {', '.join(CALLS)}")
-        before = self._traces[0].last
+        before = self._steps[0].last
         with paused():
             self._session.run(call)
         self._refresh(before if self.predict else -1)
@@ -70,7 +70,7 @@ class PlaygroundView(PlayerView):
         self.restart()
 
     def _refresh(self, step: int) -> None:
-        self._traces = [self._build(self.trace)]
+        self._traces, self._steps = [self.trace], [self._build(self.trace)]
         with self.hold_sync():
             self.step = step
             self.update(self._data())

@@ -1,0 +1,43 @@
+// The timeline as a tab: it lights each pane's step, and a click in it goes to that step.
+
+import { fill, h } from "../shared/dom.js";
+import { timelinePanel } from "../timeline/panel.js";
+
+/**
+ * @param {import("../shared/host.js").Context} context
+ * @param {any} data the timeline's payload; that of a long trace is asked for when the tab is first opened
+ * @param {ReturnType<import("./pane.js").pane>[]} panes
+ */
+export function timelineTab({ request, live }, data, panes) {
+  const element = h("div");
+  const ask = (/** @type {string} */ card) => request("timeline", { card });
+  let [panel, opened] = [null, false];
+
+  /** @param {number} which */
+  function mark(which) {
+    if (!panel || !element.offsetParent) return;
+    const { route, whole, position } = panes[which].cursor;
+    const { endOf } = route.steps.data;
+    const [first, last] = [route.stepAt[whole?.start ?? position], route.stepAt[position]];
+    panel.mark(which, last ? endOf[first - 1] + 1 : -1, endOf[last]);
+  }
+
+  /** @param {number} which @param {number} event */
+  const onpick = (which, event) => panes[which].follow(panes[which].cursor.route.steps.ofEvent(event));
+
+  async function open() {
+    if (!opened) {
+      opened = true;
+      fill(element, h("div.cv-note", "Working out the timeline…"));
+      try {
+        panel = timelinePanel(data ?? (await ask(null)), { onpick, ask: live ? ask : undefined });
+        fill(element, panel.element);
+      } catch (error) {
+        opened = false;
+        fill(element, h("div.cv-note.cv-warn", error.message));
+      }
+    }
+    requestAnimationFrame(() => panes.forEach((_, which) => void mark(which)));
+  }
+  return { element, open, mark };
+}
