@@ -20,7 +20,7 @@ from caffeviz.device.choice import require_same
 from caffeviz.device.memory import adoptable_bytes
 from caffeviz.math.declarations import STORAGE
 from caffeviz.math.scalars import real
-from caffeviz.shape import Shaped, checked_shape
+from caffeviz.shape import Shaped, checked_shape, is_channel_last
 from caffeviz.syncedmem import HEAD_AT_CPU, UNINITIALIZED, SyncedHead, SyncedMemory
 from caffeviz.trace.events import Side
 from caffeviz.trace.instrument import identify_blob, traced_assignment, traced_change, traced_part
@@ -364,9 +364,11 @@ class Blob(Shaped):
     def _assignable(self, values: Any, part: str) -> np.ndarray:
         array = _real_array(values)
         if array.shape != self.array_shape:
+            fix = f"reshape the blob first, or broadcast with .{part}[...] = values"
+            if is_channel_last(array.shape, self._shape):
+                fix = "it seems to be H x W x C, so transpose it: np.moveaxis(values, -1, -3)"
             raise ValueError(
-                f"cannot assign shape {array.shape} to {self._name}.{part} of shape {self.array_shape}; "
-                f"reshape the blob first, or broadcast with .{part}[...] = values"
+                f"cannot assign shape {array.shape} to {self._name}.{part} of shape {self.array_shape}; {fix}"
             )
         self._require_in_range(array)
         return array

@@ -41,6 +41,16 @@ def checked_shape(given: tuple[Any, ...]) -> tuple[int, ...]:
     return shape
 
 
+def is_channel_last(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Whether pictures' last axis has the channels of a blob's shape, or those of a grey, RGB or RGBA picture."""
+    if len(given) not in (3, 4) or len(wanted) not in (3, 4):
+        return False
+    channels, first, last = wanted[-3], given[-3], given[-1]
+    if last == channels:
+        return first != channels
+    return last in (1, 3, 4) and first not in (1, 3, 4, channels)
+
+
 class Count(int):
     """A number of elements, as pycaffe's ``blob.count``, that can be called as the C++ ``count()`` is."""
 

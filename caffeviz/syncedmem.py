@@ -160,6 +160,11 @@ class SyncedMemory:
         buffer = self._gpu if on_device else self._cpu
         return None if buffer is None else read_only(buffer)
 
+    @property
+    def id(self) -> int:
+        """The number by which events know this memory."""
+        return self._identity.id
+
     def owns(self, side: Side) -> bool:
         """Whether this memory allocated that side itself, as opposed to adopting it or lacking it."""
         return self._identity.presence[side] == "owned"

@@ -1,5 +1,7 @@
 """Fixtures that the whole suite shares."""
 
+import importlib
+import os
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,9 @@ import caffeviz
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+if os.environ.get("CI"):  # CI installs everything, so there a missing module is a failure, not a skip.
+    pytest.importorskip = importlib.import_module
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -171,10 +171,9 @@ class _Reader:
         fix = f"To read, use {spelled(first, f'{first.side}_data')}"
         if others := sorted({access.line for access in accesses} - {first.line}):
             fix += f", and likewise on line {', '.join(map(str, others))}"
-        at = history.before_sync.mutable[0]
-        self.hits.append(
-            Hit("unneeded_mutable", at, first.label, history.size, problem, fix, (history.last_copy,))
-        )
+        at, cause = history.before_sync.mutable[0], (first.site[:2], call)
+        changes = (history.last_copy,)
+        self.hits.append(Hit("unneeded_mutable", at, first.label, history.size, problem, fix, changes, cause))
 
     def _overwritten_copy(self, at: int, by: int | None, history: _History, side: Side) -> None:
         access, write = self.events[at], None if by is None else self.events[by]

@@ -123,7 +123,7 @@ def _causes(trace: Trace) -> list[_Cause]:
     for search in (accessor_hits, ping_pong_hits, stalling_hits, pageable_hits, race_hits):
         for hit in search(trace):
             if hit.nbytes:  # An empty blob has nothing to waste or lose.
-                groups[hit.kind, hit.cause or (str(hit.label), trace.events[hit.at].site[:2])].append(hit)
+                groups[hit.kind, hit.cause or (trace.events[hit.at].site[:2], hit.fix)].append(hit)
     return [_Cause(hits) for hits in groups.values()]
 
 

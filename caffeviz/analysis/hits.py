@@ -20,7 +20,7 @@ class Hit(NamedTuple):
     problem: str
     fix: str
     changes: tuple[int, ...] = ()  # The events that the fix removes or makes cheaper.
-    cause: object = None  # What makes hits one finding, if not the blamed line.
+    cause: object = None  # What makes hits one finding, if not the same fix at the same line.
 
 
 def in_order(trace: Trace) -> Iterator[tuple[int, Event | Remark]]:

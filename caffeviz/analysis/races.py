@@ -91,7 +91,8 @@ class _Reader:
         if type(work) is Kernel and work.side == "cpu":
             return
         on_host = all(operand.side == "cpu" for operand in work.operands)
-        stream, hits = _HOST if on_host else work.stream, []
+        stream = _HOST if on_host else work.stream
+        hits: list[Hit] = []
         for operand in work.operands:
             hits += self._race(index, stream, operand, work.is_direct)
         yield from hits[:1]

@@ -14,20 +14,27 @@ _SUFFIXES = (".html", ".png", ".svg", ".gif", ".json")
 _NOTHING = "The script used no blob and made no math call."
 
 
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
 def register(commands: Any) -> None:
     about = "run a Python script, and report the copies and math calls that it makes"
     parser = commands.add_parser("trace", help=about, description=about, allow_abbrev=False)
-    parser.add_argument("script", type=Path, metavar="SCRIPT", help="the .py file to run")
+    parser.add_argument("script", type=_path, metavar="SCRIPT", help="the .py file to run")
     parser.add_argument(
         "-o",
         "--output",
-        type=Path,
+        type=_path,
         action="append",
         default=[],
         metavar="FILE",
         help="write the player (.html, .png, .svg, .gif) or the trace (.json); may be repeated",
     )
     parser.add_argument("--light", action="store_true", help="record events and times only")
+    parser.add_argument(
+        "--python-layers", action="store_true", help="let a prototxt's Python layers import their modules"
+    )
     parser.add_argument("--predict", action="store_true", help="open the player in predict mode")
     parser.add_argument(
         "--args", nargs=argparse.REMAINDER, default=[], help="pass all that follows to the script"
@@ -79,11 +86,13 @@ def _run(script: Path, arguments: list[str], recorder: "Recorder") -> int | None
 
 
 def _trace(args: argparse.Namespace) -> int:
+    from caffeviz import pycaffe
     from caffeviz.trace import record
     from caffeviz.views import view_of
 
     _check(args.script, args.output)
     targets = [output.absolute() for output in args.output]  # The script may change the folder.
+    pycaffe.install(python_layers=args.python_layers)
     recorder = record(light=args.light)
     status, trace, view = _run(args.script, args.args, recorder), recorder.trace, None
     if status is None or (status and not trace.events):

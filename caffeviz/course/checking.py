@@ -11,6 +11,7 @@ import numpy as np
 
 from caffeviz.course.trial import Failure, Trial, Unanswered
 from caffeviz.device import get_mode, set_mode_cpu, set_mode_gpu
+from caffeviz.device.choice import using_device
 from caffeviz.text import counted
 from caffeviz.trace import Trace, paused
 
@@ -110,7 +111,7 @@ def judge(answer: Callable[..., Any], name: str | None = None, seed: int | None 
         trial = Trial(answer, number, rng if number else np.random.default_rng(0))
         try:
             set_mode_cpu()
-            with paused():
+            with paused(), using_device("simulated"):
                 examine(trial)
                 trial.finish()
         except Unanswered as failure:
@@ -120,7 +121,7 @@ def judge(answer: Callable[..., Any], name: str | None = None, seed: int | None 
         finally:
             restore_mode()
         transfers = max(transfers, trial.trace.totals.transfers)
-        recorded = recorded or bool(trial.trace.accesses)
+        recorded = recorded or bool(trial.trace.accesses or trial.trace.copies)
     traffic = f"at most {counted(transfers, 'transfer')}" if transfers else "no transfers"
     clean = f", with {traffic} and a clean trace" * recorded
     return Verdict(name, "passed", f"Right in {counted(trials, 'trial')}{clean}.")

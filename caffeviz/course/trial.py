@@ -10,10 +10,10 @@ import numpy as np
 
 from caffeviz.blob import Blob
 from caffeviz.device import device_of, peek, to_device
-from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED
+from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, SyncedHead
 from caffeviz.text import counted
-from caffeviz.trace import SyncedHead, Trace, record
-from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event
+from caffeviz.trace import Trace, record
+from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event, Work
 from caffeviz.trace.hooks import PACKAGE
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ class Trial:
         memory, name = (
             (blob.diff_memory, f"{blob.name}.diff") if diff else (blob.data_memory, f"{blob.name}.data")
         )
-        writer = self._last(lambda event: _writes(event, memory.probe.id))
+        writer = self._last(lambda event: _writes(event, memory.id))
         if memory.head is UNINITIALIZED:
             self.fail(f"{name} is UNINITIALIZED: nothing has written it.", self._last(lambda event: True))
         for side in filter(memory.head.is_current, SIDES):
@@ -141,12 +141,18 @@ class Trial:
         if memory.head not in heads:
             self.fail(
                 f"{blob.name} ends as {memory.head}, and should end as {' or '.join(map(str, heads))}.",
-                self._last(lambda event: isinstance(event, Access) and event.memory == memory.probe.id),
+                self._last(lambda event: isinstance(event, Access) and event.memory == memory.id),
             )
 
-    def expect_transfers(self, at_most: int) -> None:
-        """Limit the copies between host and device."""
-        crossings = self._indices(lambda event: isinstance(event, Copy) and event.direction in ("h2d", "d2h"))
+    def expect_transfers(self, at_most: int, scalars: int = 0) -> None:
+        """Limit the copies between host and device. So many downloads of one number each are not counted."""
+        crossings = []
+        for index, event in enumerate(self.trace.events):
+            if isinstance(event, Copy) and event.crosses:
+                if scalars and event.direction == "d2h" and not event.sync and event.nbytes <= 8:
+                    scalars -= 1
+                else:
+                    crossings.append(index)
         if len(crossings) > at_most:
             extra = self.trace.events[crossings[at_most]]
             allowed = f"{at_most} would do" if at_most else "none is needed"
@@ -181,7 +187,7 @@ class Trial:
 
 
 def _writes(event: Event, memory: int) -> bool:
-    if isinstance(event, Call):
+    if isinstance(event, Work):
         return any(operand.writes and operand.memory == memory for operand in event.operands)
     return isinstance(event, Access) and event.mutable and event.memory == memory
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
+from collections.abc import Iterator
 
 from caffeviz.device.base import Device
 from caffeviz.trace.events import Side
@@ -66,6 +68,18 @@ def use_device(name: str = "auto") -> Device:
     device.reason = reason
     _current = device
     return device
+
+
+@contextlib.contextmanager
+def using_device(name: str) -> Iterator[None]:
+    """Make new memory on that device within the block, and leave the user's choice as it is."""
+    global _current
+    before = _current
+    try:
+        _current = _open(name)
+        yield
+    finally:
+        _current = before
 
 
 def current_device() -> Device:

@@ -91,7 +91,7 @@ class CudaArray(DeviceArray, cupy.ndarray):
     __slots__ = ()
 
     @property
-    def _raw(self) -> Array:  # type: ignore[override]
+    def _raw(self) -> Array:
         return cupy.ndarray.view(self, type=cupy.ndarray)
 
     def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:

@@ -44,12 +44,14 @@ class SimulatedArray(DeviceArray):
         return FlatIndexer(self)
 
 
+def _view_property(name: str) -> property:
+    return property(lambda self: SimulatedArray(getattr(self._raw, name)))
+
+
 for _name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
     setattr(SimulatedArray, _name, property(operator.attrgetter(f"_raw.{_name}")))
 for _name in ("T", "mT", "real", "imag"):
-    setattr(
-        SimulatedArray, _name, property(lambda self, name=_name: SimulatedArray(getattr(self._raw, name)))
-    )  # type: ignore[misc]
+    setattr(SimulatedArray, _name, _view_property(_name))
 
 
 class SimulatedCard(int):

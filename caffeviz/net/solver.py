@@ -25,7 +25,8 @@ from caffeviz.net.solver_options import check_options, learning_rate, net_defini
 from caffeviz.net.updates import RULES, Step
 from caffeviz.net.weights import load_weights, match_blobs
 from caffeviz.proto import SolverParameter, SolverState
-from caffeviz.trace import SyncedHead, scope
+from caffeviz.syncedmem import SyncedHead
+from caffeviz.trace import scope
 
 
 class SGDSolver:

@@ -173,7 +173,7 @@ class WatchedArray(np.ndarray):
             _note(Effects(read, [], [plain]) if view is None else Effects(read, [view], []))
 
     @property
-    def flat(self) -> Any:  # type: ignore[override]
+    def flat(self) -> Any:
         note_use(self, "escape")
         return _plain(self).flat
 

@@ -117,7 +117,7 @@ def traced_access(side: Side, action: Action) -> Callable[[F], F]:
             method(memory, *args, **kwargs)
             memory._identity.settle(side, "adopted")
 
-        run = adopt if action == "adopt" else method
+        run: Any = adopt if action == "adopt" else method
 
         @functools.wraps(method)
         def accessor(memory: SyncedMemory, *args: Any, **kwargs: Any) -> Any:

@@ -53,7 +53,6 @@ class BlobIdentity:
 class MemoryIdentity:
     def __init__(self, memory: SyncedMemory, name: str) -> None:
         self.id = new_id()
-        self.memory = weakref.ref(memory, release_callback(self))
         self.size, self.device, self.first_head = memory.size, memory.device, memory.head
         self.label = Label(name, "", (self.size,), "uint8", 0)  # Later that of the blob that used it last,
         self.user: BlobIdentity | None = None  # which is this one.
@@ -62,6 +61,7 @@ class MemoryIdentity:
         self.places: dict[Side, tuple[Allocation, int]] = {}  # Where each side starts.
         self.push: PendingCopy | None = None
         self.accesses = 0  # Lets a recording notice accesses that it was not told of.
+        self.memory = weakref.ref(memory, release_callback(self))
 
     @property
     def in_flight(self) -> bool:
@@ -153,7 +153,7 @@ def identify(
     """A use of an array as an event states it, and the memory that the array lies in, if any."""
     allocation, start, end = _find(raw)
     identity = allocation.holder(start, side)
-    memory = identity and identity.memory()
+    memory = identity.memory() if identity else None
     if identity is None or memory is None:
         return _shared(arg, side, raw.nbytes, reads, writes, allocation.id, start, end), None
     where = (allocation.id, start, end, identity.label, identity.id, memory.head)

@@ -41,8 +41,8 @@ class HostStretch(threading.local):
                 operands.append(Operand("", "cpu", label.nbytes, not writes, writes, *where))
         if site and operands and heard():
             last, seconds = operands[-1], max(0.0, perf_counter() - self.start)
-            work = (seconds, 0, True, tuple(operands), "array code", "cpu", last.label.dtype, 0)
-            emit(Kernel(self.start, site, last.label, last.memory, *work))
+            work = (self.start, site, last.label, last.memory, seconds, 0, True, tuple(operands))
+            emit(Kernel(*work, "array code", "cpu", last.label.dtype, 0))
 
 
 host_stretch = HostStretch()

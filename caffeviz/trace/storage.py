@@ -34,8 +34,8 @@ _TIMING = float | DeviceTime | ev.Stopwatch
 _ARGUMENT = bool | int | float
 _NAMES = {"SyncedHead": SyncedHead}
 # These repeat, so each is stored once, in a table, and referred to by its place there.
-_TABLES = {"sites": ev.Site, "labels": Label, "operands": Operand}
-_PARTS = {
+_TABLES: dict[str, Any] = {"sites": ev.Site, "labels": Label, "operands": Operand}
+_PARTS: dict[str, Any] = {
     "light": bool,
     "device": typing.Literal["", "simulated", "cuda"],
     "card": str,
@@ -182,7 +182,8 @@ def _check_references(trace: Trace, labels: list[Label], operands: list[Operand]
     memories |= {event.diff_memory for event in trace.events if isinstance(event, ev.Reshape)}
     if missing := memories - trace.memories.keys():
         raise ValueError(f"memory {min(missing)} is used but not described")
-    if unknown := {each.dtype for each in (*labels, *trace.blobs.values())} - ITEM_SIZES.keys():
+    types = {label.dtype for label in labels} | {blob.dtype for blob in trace.blobs.values()}
+    if unknown := types - ITEM_SIZES.keys():
         raise ValueError(f"no blob has the type {min(unknown)!r:.60}")
     if unknown := {label.part for label in labels} - {"", "data", "diff", "shape"}:
         raise ValueError(f"no blob has a part {min(unknown)!r:.60}")

@@ -13,6 +13,7 @@ from caffeviz.trace.totals import Totals
 if TYPE_CHECKING:
     from caffeviz.analysis.findings import Findings
     from caffeviz.analysis.timeline import Timeline
+    from caffeviz.profiling.cards import Card
 
 E = TypeVar("E", bound=Event)
 
@@ -101,7 +102,7 @@ class Trace:
 
         return find(self)
 
-    def timeline(self, card: str | None = None) -> Timeline:
+    def timeline(self, card: str | Card | None = None) -> Timeline:
         """Who waits for whom: modelled on a named card, or measured if it was recorded on one and none is named."""
         from caffeviz.analysis.schedule import timeline_of
 
@@ -119,7 +120,7 @@ class Trace:
 
         return storage.load(path, cls())
 
-    def save_chrome(self, path: str | os.PathLike[str], card: str | None = None) -> None:
+    def save_chrome(self, path: str | os.PathLike[str], card: str | Card | None = None) -> None:
         """Write the timeline in the Trace Event format, which Perfetto and chrome://tracing open."""
         from caffeviz.analysis.perfetto import save_trace
 

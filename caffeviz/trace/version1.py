@@ -88,6 +88,10 @@ class _Upgrade:
         return row
 
 
+def _via(via: str) -> str:
+    return "" if via.startswith(("to_", "Stream.")) else via
+
+
 def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     upgrade = _Upgrade(document)
     events = [upgrade.event(index, row) for index, row in enumerate(document["events"])]
@@ -96,10 +100,7 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
         "events": events,
         "memories": {key: [*state, None] for key, state in document["memories"].items()},
         "labels": [*document["labels"], ["", "", [], "uint8", 0]],
-        "sites": [
-            [file, line, "" if via.startswith(("to_", "Stream.")) else via, *scope]
-            for file, line, via, *scope in document["sites"]
-        ],
+        "sites": [[file, line, _via(via), *scope] for file, line, via, *scope in document["sites"]],
         "operands": list(map(list, upgrade.operands)),
         "remarks": sorted(upgrade.remarks, key=lambda remark: remark[0]),
     }

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import caffeviz
-from caffeviz import Blob, Stream, math, record, to_device, to_host
+from caffeviz import Blob, Stream, Trace, math, record, to_device, to_host
 from caffeviz.device import peek
 from caffeviz.proto import BlobProto
-from caffeviz.trace.storage import from_document, to_document
+from caffeviz.trace.storage import fill, to_document
 from tests.core.helpers import recorded
 
 REFUSALS = (ValueError, IndexError, RuntimeError)
@@ -30,7 +30,9 @@ def perform(step, blobs, dtype):
         array = getattr(blob, op)()
         seen = peek(array).ravel().tolist()
         if "write" in step:
-            array[...] = caffeviz.array_module(array).asarray(step["write"], dtype).reshape(array.shape)
+            with caffeviz.trace.paused():  # The recorded program wrote with a kernel.
+                values = caffeviz.array_module(array).asarray(step["write"], dtype)
+            array[...] = values.reshape(array.shape)
         return seen
     elif op == "copy_from":
         blob.copy_from(other, step["copy_diff"], step["reshape"])
@@ -79,7 +81,7 @@ def test_sync_scenario(scenario):
             assert seen == expect, f"step {number}: {step['op']}"
     # No scenario keeps an array or races a push, and each of them must survive storage.
     assert not {"stale_write", "unsynchronized_push"} & {finding.kind for finding in whole.findings()}
-    assert from_document(json.loads(json.dumps(to_document(whole)))) == whole
+    assert fill(Trace(), json.loads(json.dumps(to_document(whole)))) == whole
 
 
 def test_math_cases(side):

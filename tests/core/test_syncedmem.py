@@ -141,7 +141,7 @@ def test_async_push(mode):
         memory.async_gpu_push(stream=stream)
         assert memory.head is SyncedHead.SYNCED
         stream.synchronize()
-        assert int(memory.gpu_data().min()) == 7
+    assert int(memory.gpu_data().min()) == 7
     assert [(c.direction, c.cause) for c in trace.copies] == [("h2d", "async_gpu_push")]
     with pytest.raises(RuntimeError, match="SYNCED"):
         memory.async_gpu_push(stream)

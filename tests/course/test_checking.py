@@ -60,7 +60,7 @@ def test_a_transfer_too_many_is_blamed_on_the_copy():
 def test_a_write_behind_the_blobs_back_fails():
     def sneaky(x, other):
         if x.data_memory.head is SyncedHead.SYNCED:
-            x.data_memory._cpu.raw.view(np.float32)[:] *= 2
+            x.data_memory._cpu.view(np.float32)[:] *= 2
         else:
             x.scale_data(2)
 

@@ -30,7 +30,7 @@ WRONG = {
         ("saved.copy_from(weights)", "saved.data = weights.cpu_data()", "none is needed"),
     ],
     "batch_sums": [("blob.mutable_cpu_data()[:] = batch", "blob.data = batches[0]", "only the first batch")],
-    "watch_doubling": [("blob.data_at(0)", "blob.data[0]", "changed no value")],
+    "watch_doubling": [("blob.data_at(0)", "blob.data[0]", "wrote nothing")],
     "halve_and_squash": [("array_module(on", "blob.cpu_data(); array_module(on", "kept across a sync")],
     "train_and_log": [("weights.asum_data()", "np.abs(weights.cpu_data()).sum()", "none is needed")],
     "clear_diff": [("blob.diff_memory", "blob.data_memory", "overwrote all of it unread")],

@@ -129,8 +129,8 @@ def test_version_1_still_opens():
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("", "cannot read"),
-        ("[" * 100_000, "cannot read"),
+        ("", "not valid JSON"),
+        ("[" * 100_000, "not valid JSON"),
         ('{"format": "caffeviz-trace"}', "caffeviz-trace"),
         ('{"format": "caffeviz-profile", "version": 2}', "version 2"),
         ('{"format": "caffeviz-profile", "version": 1}', "profile.rows is None"),

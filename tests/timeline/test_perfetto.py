@@ -24,9 +24,7 @@ def test_the_simulated_devices_export_holds_the_model_and_no_host_time(tmp_path)
     assert records == exported(overlapped(), tmp_path, "A100")
     slices = [record for record in records if record["ph"] == "X"]
     for piece, item in zip(slices, line.spans + line.waits, strict=True):
-        assert (piece["ts"], piece["dur"]) == pytest.approx(
-            (item.start * 1e6, item.seconds * 1e6), abs=2e-3
-        )
+        assert (piece["ts"], piece["dur"]) == pytest.approx((item.start * 1e6, item.seconds * 1e6), abs=2e-3)
     names = [record["args"]["name"] for record in records if record["ph"] == "M"]
     assert names[0] == "caffeviz: modelled on an A100." and "compute (modelled)" in names
     assert "measured" not in str(records)

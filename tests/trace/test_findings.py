@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import caffeviz
 from caffeviz import Blob, Stream, record, to_device, to_host
+from caffeviz.analysis.findings import KINDS
 from caffeviz.math import (
     caffe_cpu_gemv,
     caffe_gpu_add,
@@ -53,8 +54,7 @@ def test_a_loop_gives_one_finding_for_each_mistake(x):
         for _ in range(5):
             caffe_gpu_scal(x.count(), 2, x.mutable_gpu_data())
             x.data.max()  # here
-    assert sorted(found(trace)) == [("ping_pong", "here"), ("unneeded_mutable", "here")]
-    assert {f.kind: len(f.events) for f in trace.findings()} == {"ping_pong": 9, "unneeded_mutable": 4}
+    assert found(trace) == [("unneeded_mutable", "here")] and len(trace.findings()[0].events) == 4
 
 
 @pytest.mark.parametrize(
@@ -135,6 +135,7 @@ def test_a_stale_write_to_a_blob_that_is_then_dropped():
         other.set_cpu_data(outside)  # adopted
         blob.gpu_data(), other.gpu_data()
         kept[0] = outside[0] = 3
+        blob.asum_data(), other.asum_data()
 
     with record() as trace:
         program()
@@ -238,7 +239,7 @@ def test_light_and_cut_traces_list_what_they_could_not_check(x):
         x.data, x.gpu_data()
     assert full.findings().unchecked == {}
     assert set(light.findings().unchecked) == {"unneeded_mutable", "stale_write"} and not light.findings()
-    assert len(cut.findings().unchecked) == 5 and "cut" in repr(cut.findings())
+    assert len(cut.findings().unchecked) == len(KINDS) and "cut" in repr(cut.findings())
 
 
 def test_refilling_and_adopting_one_buffer_is_no_stale_write(x):

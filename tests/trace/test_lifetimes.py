@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import json
 import sys
 from pathlib import Path
 
@@ -10,9 +11,8 @@ import pytest
 
 import caffeviz
 from caffeviz import Blob, record
-from caffeviz.device.buffer import Buffer
 from caffeviz.math import caffe_scal
-from caffeviz.trace.storage import from_document, to_document
+from caffeviz.trace.storage import fill, to_document
 
 PACKAGE = str(Path(caffeviz.__file__).parent)
 
@@ -37,36 +37,27 @@ def test_a_blob_in_a_reference_cycle_is_freed_only_in_a_trace_that_met_it(met, t
     assert caffeviz.load(tmp_path / "trace.json") == trace
 
 
-def test_a_blob_may_be_released_while_the_recorder_takes_a_snapshot(monkeypatch):
-    x, doomed, tobytes = used_blob("x"), [used_blob("doomed")], Buffer.tobytes
+def test_no_python_code_runs_when_a_blob_is_dropped():
+    """Python would swallow a Ctrl-C that landed there."""
+    ran, tracer = [], sys.gettrace()
     with record() as trace:
-        doomed[0].cpu_data(), x.mutable_cpu_data()
-        monkeypatch.setattr(Buffer, "tobytes", lambda self: doomed.clear() or tobytes(self))
-        x.cpu_data()
-    assert [event.blob for event in trace.events if event.kind == "free"] == ["doomed"] * 2
+        blob = used_blob("x")
+        blob.mutable_gpu_data()[...] += 1
+        kept = blob.data, blob.gpu_data() * 2
+        sys.settrace(lambda frame, *_: ran.append(frame.f_code.co_qualname))
+        del blob, kept  # here
+        sys.settrace(tracer)
+    assert ran == []
+    assert [trace.sources[__file__][event.line][-4:] for event in trace.events if event.kind == "free"] == [
+        "here"
+    ] * 2
 
 
-def test_an_interrupt_on_any_line_of_an_allocation_leaves_the_blob_usable(monkeypatch):
-    complaints = []
-    monkeypatch.setattr(sys, "unraisablehook", complaints.append)
-
-    def interrupt(frame, event, _):
-        if event == "line" and next(lines) == stop:
-            raise KeyboardInterrupt
-        return interrupt if frame.f_code is Buffer.__init__.__code__ else None
-
-    for stop in itertools.count():  # noqa: B007
-        blob, lines, tracer = Blob(2), itertools.count(), sys.gettrace()
-        sys.settrace(interrupt)
-        try:
-            blob.cpu_data()
-            break
-        except KeyboardInterrupt:
-            pass
-        finally:
-            sys.settrace(tracer)
-        assert blob.cpu_data().tolist() == [0, 0]
-    assert stop > 5 and not complaints
+def test_a_hook_hears_of_a_release_before_it_is_removed():
+    blob, heard = used_blob("x"), []
+    with caffeviz.add_hook(heard.append):
+        del blob
+    assert [(event.kind, event.side) for event in heard] == [("free", "cpu"), ("free", "gpu")]
 
 
 def test_a_call_on_bytes_that_two_blobs_hold_names_the_blob_that_gave_them():
@@ -95,6 +86,9 @@ def test_an_interrupt_at_any_call_leaves_a_usable_blob_and_a_trace_that_loads():
                 pass
             finally:
                 sys.settrace(tracer)
-        assert from_document(to_document(trace)) == trace and not trace.findings()
+        assert (
+            fill(caffeviz.Trace(), json.loads(json.dumps(to_document(trace)))) == trace
+            and not trace.findings()
+        )
         assert blob.cpu_data().shape == blob.gpu_diff().shape == blob.shape
     assert stop > 20

@@ -46,6 +46,7 @@ def test_a_call_names_its_sizes_and_blobs_even_through_slices():
     )
     assert [(op.arg, op.label.part, op.reads, op.writes) for op in gemm.operands] == [
         ("A", "data", True, False),
+        ("B", "", True, False),
         ("C", "diff", False, True),
     ]
     assert gemm.seconds > 0 and (asum.line, asum.via) == (line, "Blob.asum_diff")
@@ -232,10 +233,10 @@ def test_every_math_function_reports_one_call_on_the_users_line(name):
     function, on_device = getattr(caffeviz.math, name), "_gpu_" in name
     arguments = {}
     for arg, parameter in inspect.signature(function).parameters.items():
-        if parameter.annotation == "Array":
+        if parameter.annotation in ("Input", "Output", "InOut", "Array"):
             arguments[arg] = (caffeviz.to_device if on_device else np.asarray)(np.ones(4, np.float32))
         elif arg != "dtype":
-            arguments[arg] = True if parameter.annotation == "bool" else 1
+            arguments[arg] = True if parameter.annotation == "Flag" else 1
     with record() as trace:
         _, line = function(**arguments), this_line()
     assert [(call.name, call.side) for call in trace.calls] == [(name, "gpu" if on_device else "cpu")]

@@ -43,7 +43,12 @@ def test_a_trace_loads_back_equal(tmp_path, options):
 
 def test_a_stored_version_1_file_opens_whole():
     stored, fresh = Trace.load(VERSION_1), every_kind_of_event()
-    assert {event.kind for event in stored.events} == set(EVENT_TYPES)
+    assert {event.kind for event in stored.events} == set(EVENT_TYPES) - {
+        "host_work",
+        "kernel",
+        "mark",
+        "wait",
+    }
     assert list(map(str, stored.events)) == list(map(str, fresh.events))
     assert [finding.kind for finding in stored.findings()] == ["stale_write"]
     assert stored.snapshots[0].content == np.float32([1, 2]).tobytes()
@@ -56,7 +61,7 @@ def test_a_stored_version_1_file_opens_whole():
         ("[" * 100_000, "not valid JSON"),
         ("[1]", "not a trace"),
         ('{"traceEvents": []}', "Perfetto"),
-        ('{"format": "caffeviz-trace", "version": 2}', "version 2"),
+        ('{"format": "caffeviz-trace", "version": 3}', "version 3"),
         ('{"format": "caffeviz-trace", "version": 1}', "damaged"),
     ],
     ids=range(6),
@@ -96,16 +101,3 @@ def test_a_damaged_trace_raises_or_works(tmp_path_factory, random, junk):
         assert "damaged.json" in str(error)
     else:
         assert repr(trace) and repr(trace.findings()) and all(map(repr, trace.events))
-
-
-def test_chrome_export(tmp_path):
-    trace = every_kind_of_event()
-    trace.save_chrome(tmp_path / "chrome.json")
-    records = json.loads((tmp_path / "chrome.json").read_bytes(), parse_constant=pytest.fail)["traceEvents"]
-    slices = [r for r in records if r["ph"] == "X"]
-    assert [r["name"] for r in slices] == ["h2d </script>数据.data", "caffe_gpu_scal", "h2d"]
-    assert slices[1]["dur"] == pytest.approx(trace.calls[0].seconds * 1e6, abs=1e-3)
-    assert slices[1]["args"]["layer"] == "conv1"
-    assert sum(r["ph"] in "Xi" for r in records) == len(trace.events)
-    held = [r["args"] for r in records if r["ph"] == "C"]
-    assert {"host": 8, "device": 8} in held and held[-1] == {"host": 0, "device": 0}

@@ -162,7 +162,7 @@ def test_adopted_memory_is_marked_and_not_counted_as_held():
     with record() as trace:
         x.set_cpu_data(np.ones(2, np.float32))
     steps = build_steps(trace)
-    assert [steps.lane(0, step).cells[0].note for step in (0, 1)] == ["", "adopted"]
+    assert [steps.lane(0, step).cells[0].note for step in (0, 1)] == ["pageable", "adopted"]
     assert steps.held[0].tolist() == [8, 0]
 
 
@@ -202,7 +202,7 @@ def test_a_bare_memory_and_a_gpu_shape_have_one_row_each():
         memory.mutable_cpu_data()[...] = 7
         x.gpu_shape()
     steps = build_steps(trace)
-    assert [steps.row_name(0), steps.row_name(2)] == ["memory1", "x.shape"]
+    assert [steps.row_name(0), steps.row_name(2)] == ["memory", "x.shape.data"]
     assert values(steps, steps.last) == [[7, 7, 7], None]
     assert values(steps, steps.last, 2) == [[2, 5], [2, 5]]
 

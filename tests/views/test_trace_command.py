@@ -75,7 +75,7 @@ def test_a_script_from_windows_in_a_terminal_without_unicode(script):
     done = subprocess.run(
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}, check=True
     )
-    assert rb"line 4: unneeded_mutable: \u6743" in done.stdout
+    assert b"line 4: unneeded_mutable: x.data" in done.stdout and rb"\xb5s" in done.stdout
 
 
 @pytest.mark.parametrize(

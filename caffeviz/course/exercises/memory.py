@@ -5,8 +5,9 @@ import numpy as np
 from caffeviz.course.checking import exercise
 from caffeviz.course.trial import Trial
 from caffeviz.device import Stream, peek
-from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED
-from caffeviz.trace import SyncedHead, record
+from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, SyncedHead
+from caffeviz.trace import record
+from caffeviz.trace.events import Synchronize
 
 FILLED = (HEAD_AT_CPU, HEAD_AT_GPU, SYNCED)
 
@@ -18,7 +19,7 @@ def spread(trial: Trial) -> None:
     blob = trial.blob("blob", values, head)
     trial.expect(trial.run(blob), np.ptp(values))
     trial.expect_head(blob, head, SYNCED)
-    trial.expect_transfers(at_most=int(head is HEAD_AT_GPU))
+    trial.expect_transfers(at_most=int(head is HEAD_AT_GPU), scalars=2)
 
 
 @exercise
@@ -62,7 +63,7 @@ def train_and_log(trial: Trial) -> None:
     log = trial.run(weights, steps)
     trial.expect_blob(weights, values - steps * diff)
     trial.expect(log, [float(np.abs(values - step * diff).sum()) for step in range(1, steps + 1)], "The log")
-    trial.expect_transfers(at_most=0)
+    trial.expect_transfers(at_most=0, scalars=steps)
 
 
 @exercise
@@ -122,12 +123,18 @@ def prefetch(trial: Trial) -> None:
     blob = trial.blob("blob", batch, SyncedHead.UNINITIALIZED)
     overlapped = []
 
+    def in_flight() -> bool:
+        pushes = sum(access.action == "push" for access in trial.trace.accesses)
+        return pushes > sum(
+            len(event.landed) for event in trial.trace.events if isinstance(event, Synchronize)
+        )
+
     def other_work() -> None:
-        overlapped.append(blob.data_memory.probe.pushes > 0)
+        overlapped.append(in_flight())
 
     result = trial.run(blob, batch, stream, other_work)
     trial.require(overlapped == [True], "other_work() should run once, while the push is under way.")
-    trial.require(not blob.data_memory.probe.pushes, "The push was never waited for.")
+    trial.require(not in_flight(), "The push was never waited for.")
     trial.require(
         hasattr(result, "get") and hasattr(result, "shape"), "The result should be the device array."
     )

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from caffeviz.arrays import address
 from caffeviz.blob import Blob
 from caffeviz.device import device_of
-from caffeviz.device.base import address
 from caffeviz.syncedmem import SyncedMemory
 from caffeviz.trace.events import Side
 

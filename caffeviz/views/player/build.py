@@ -89,7 +89,7 @@ def _accessed(access: Access, state: State, size: int) -> tuple[Operation, State
         nbytes=size if access.copied else 0,
         old=access.old,
         new=access.new,
-        branch=branch_key(access),
+        branch=branch_key(access, bool(allocates)),
     )
     return operation, after, bool(access.action != "read" or access.copied or allocates)
 

@@ -125,7 +125,8 @@ def copy_sentence(copy: Copy, names: Sequence[str], stream: str) -> str:
     source, target = (
         f"{name or 'an array'} on the {place}" for name, place in zip(names or ("", ""), places, strict=True)
     )
-    sentence = f"The program makes this copy itself: {format_bytes(copy.nbytes)} go from {source} to {target}; no head moves."
+    size = format_bytes(copy.nbytes)
+    sentence = f"The program makes this copy itself: {size} go from {source} to {target}; no head moves."
     if not copy.crosses:
         return sentence
     if copy.blocking:

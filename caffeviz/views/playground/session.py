@@ -3,25 +3,16 @@
 import keyword
 
 from caffeviz.blob import Blob
-from caffeviz.trace.recorder import MAX_EVENTS, SNAPSHOT_BUDGET, Recorder
+from caffeviz.trace import record
 
 _FILE = "Your clicks, as code"
-
-
-class _Resumable(Recorder):
-    """A recording that can be entered again, and remembers the checksums that findings need."""
-
-    def __exit__(self, *_: object) -> None:
-        watcher = self._watcher
-        super().__exit__()
-        self._watcher, self._entered = watcher, False
 
 
 class Session:
     """What is written out is what ran. Without a blob, the program starts by making one."""
 
     def __init__(self, blob: Blob | None) -> None:
-        self._recorder = _Resumable(False, MAX_EVENTS, SNAPSHOT_BUDGET)
+        self._recorder = record()
         self.trace = self._recorder.trace
         if blob is None:
             self.variable, self.blob = "x", Blob(4, name="x")
@@ -31,8 +22,7 @@ class Session:
             self.variable, self.blob = blob.name if usable else "blob", blob
             self.lines = [f"# {self.variable} is your blob of shape {blob.shape}"]
         with self._recorder:
-            self.blob.data_memory.probe.prepare()
-        self._start = self.trace.start
+            self._recorder.meet(self.blob)
         self._finish()
 
     def run(self, call: str) -> None:
@@ -44,5 +34,4 @@ class Session:
         self._finish()
 
     def _finish(self) -> None:
-        self.trace.start = self._start
-        self.trace.finish({_FILE: dict(enumerate(self.lines, 1))})
+        self.trace.sources[_FILE] = dict(enumerate(self.lines, 1))
