@@ -231,7 +231,10 @@ def traced_change(method: F) -> F:
     def change(blob: Blob, *args: Any, **kwargs: Any) -> None:
         identity = blob._identity
         held = [blob._data, blob._diff]  # Kept alive until the recordings have met them.
-        before = identity.state() if listeners and heard() else None
+        before = None
+        if listeners and heard():
+            identity.relabel(blob)
+            before = identity.state()
         old = (blob.name, blob.array_shape, *held)
         method(blob, *args, **kwargs)
         if old == (blob.name, blob.array_shape, blob._data, blob._diff):
