@@ -59,6 +59,11 @@ class TimelineView(View):
     def saved_payload(self) -> dict[str, Any]:
         return timeline_payload(self._timelines, self._titles, self.card, saved=True)
 
+    def held_bytes(self) -> int:
+        """A span takes about 300 bytes, and its part of the trace, kept for other cards, twice that."""
+        spans = sum(len(line.spans) * (3 if line.on_card else 1) for line in self._timelines)
+        return super().held_bytes() + 300 * spans
+
     def text(self) -> str:
         timelines = on_card(self._timelines, self.card)
         if len(timelines) == 1:
