@@ -7,9 +7,7 @@ from caffeviz.analysis.tasks import Log, Task, task_of
 from caffeviz.analysis.timeline import Origin, Span, Wait
 from caffeviz.trace import events as ev
 
-_ONLY_LENGTHS = (
-    "This trace has the lengths of the device's work but not its starts, which are drawn earliest."
-)
+_ONLY_LENGTHS = "Only lengths were measured, so work is drawn as early as it could start."
 
 
 def measure(events: list[ev.Event], log: Log) -> None:

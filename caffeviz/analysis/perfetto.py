@@ -50,7 +50,8 @@ def _records(timeline: Timeline) -> Iterator[Record]:
     yield _name("process_name", 0, " ".join([f"caffeviz: {timeline.provenance}.", *timeline.notes]))
     tracks: dict[tuple[str, int], int] = {}
     places = []
-    for item in (*timeline.spans, *timeline.waits):
+    items: list[Span | Wait] = [*timeline.spans, *timeline.waits]
+    for item in items:
         details = item._asdict()
         details |= details.pop("origin")._asdict()
         start, end = _microseconds(details.pop("start")), _microseconds(details.pop("end"))

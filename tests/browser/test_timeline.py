@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-LOOPS = """
+LOOPS = """\
 from caffeviz import Stream, host_work, pinned, to_device
 caffeviz.use_device("simulated")
 batch, stream = pinned(np.ones(2_500_000, np.float32)), Stream()
@@ -40,7 +40,7 @@ def test_pointing_zooming_and_switching_the_card(place):
     canvas.hover(position=on_host_row(view, 0.0005))
     expect(readout).to_contain_text("The host spends 1 ms on <b>decode</b>.")
     canvas.hover(position=on_host_row(view, 0.0014))
-    expect(readout).to_contain_text("line 8: x = to_device(batch)")
+    expect(readout).to_contain_text("line 7: x = to_device(batch)")
     expect(readout).to_contain_text("to_device() is a blocking upload, so the host waits 791 µs")
 
     canvas.dblclick(position=on_host_row(view, 0.0014))

@@ -64,4 +64,4 @@ def test_with_lengths_alone_work_queues_up_and_the_timeline_says_so():
     assert times(span for span in line.spans if span.lane != "host") == [(0, 10), (10, 20), (20, 21)]
     assert times(span for span in line.spans if span.lane == "host") == [(0, 1), (1, 2)]
     assert times(line.waits) == [(2, 21)]
-    assert "but not its starts" in repr(line)
+    assert "Only lengths were measured" in repr(line)

@@ -221,6 +221,7 @@ def test_the_model_is_near_the_h100_recording():
     assert measured.busy() == pytest.approx(sum(event.seconds for event in work))
     assert [wait.cause for wait in measured.waits] == [wait.cause for wait in modelled.waits]
     # A recorded time covers the call and its work. Most of the step lies between the recorded calls.
+    assert "lacks array code" in repr(measured) and "lacks array code" in repr(modelled)
     assert 0.8 < modelled.seconds / measured.busy() < 1.25
 
 

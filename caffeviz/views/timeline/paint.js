@@ -12,6 +12,7 @@ import { colour } from "../shared/colour.js";
 
 export const MOST_ARROWS = 60; // More would hide what they join.
 const THIN = 2; // Narrower items are not drawn one by one: each pixel shows how much of it they cover.
+const SQUEEZE = 1.15; // A label this much too long is narrowed, not cut.
 const UNITS = /** @type {const} */ ([
   ["s", 1],
   ["ms", 1e-3],
@@ -123,14 +124,19 @@ export class Painter {
       Object.assign(pen, { strokeStyle: solid, lineWidth: 1 });
       pen.strokeRect(x + 0.5, box.top + 0.5, drawn - 1, box.height - 1);
     }
-    const text = width > 2 * em && this.fitted(label, drawn - 5);
+    const text = width > 1.6 * em && this.fitted(label, SQUEEZE * (drawn - 5));
     if (!text) return;
     if (style === "wait") {
       const behind = { top: box.top + box.height / 2 - 0.45 * em, height: 0.9 * em };
-      this.block(this.colours["bad-soft"], x + 1, pen.measureText(text).width + 4, behind);
+      this.block(
+        this.colours["bad-soft"],
+        x + 1,
+        Math.min(drawn - 2, pen.measureText(text).width + 4),
+        behind,
+      );
     }
     pen.fillStyle = ink;
-    pen.fillText(text, x + 3, box.top + box.height / 2 + 0.5);
+    pen.fillText(text, x + 3, box.top + box.height / 2 + 0.5, drawn - 5);
   }
 
   /** The label, or as much of it as says something, or nothing. @param {string} label @param {number} room */

@@ -17,7 +17,13 @@ import { Items } from "./items.js";
 
 const HINT =
   "Point at anything for its line and what happens there. Double-click or Ctrl + wheel zooms; drag pans.";
-const LEGEND = { wait: "the host waits", launch: "launch", copy: "pinned copy", pageable: "pageable copy" };
+const LEGEND = {
+  wait: "the host waits",
+  launch: "launch",
+  copy: "pinned copy",
+  pageable: "pageable copy",
+  backward: "backward pass",
+};
 const EMPTY = "Nothing was computed or copied, so no time passed.";
 
 /** @param {any} payload from `timeline_payload` @param {Options} [options] */
@@ -68,7 +74,7 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
       );
       return fill(
         sentence,
-        chart.timelines.some(({ data }) => data.seconds) ? [...notes, HINT].join(" ") : EMPTY,
+        chart.timelines.some(({ data }) => data.seconds) ? [...notes].join(" ") || HINT : EMPTY,
       );
     }
     const [items, item] = [chart.timelines[choice.which], choice.items[0]];

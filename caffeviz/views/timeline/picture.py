@@ -77,7 +77,7 @@ def _add_timeline(drawing: Drawing, line: dict[str, Any], scale: float, y: float
         y += ROW + GAP
 
     start, end = (LEFT + scale * line[edge] for edge in ("start", "end"))
-    launched = np.flatnonzero(line["launch"] >= 0)
+    launched = np.flatnonzero(line["launch"] >= 0).tolist()
     waits = [item for item in range(len(line["launch"]), len(line["awaited"])) if line["awaited"][item] >= 0]
     has_arrows = len(launched) + len(waits) <= MOST_ARROWS
     for item in launched if has_arrows else []:

@@ -25,7 +25,7 @@ export function waitsTable(timeline, which, title, pick) {
       items.length > 1
         ? `${cause}() holds the host ${plural(items.length, "time")} here, for ${formatSeconds(seconds)} in all.`
         : undefined;
-    const name = [h("span.cv-mono", where), " ", h("span.cv-muted", cause)];
+    const name = [cause, where && [h("span.cv-muted", " at "), h("span.cv-mono", where)]];
     const numbers = [items.length.toLocaleString("en-US"), formatSeconds(seconds)];
     return row(name, numbers, () => pick({ which, items: [...items], sentence }));
   });
