@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from caffeviz.analysis.timeline import LANES, Origin, Span, SpanKind, Timeline, Wait, WaitKind
 from caffeviz.atomic import write_bytes
+from caffeviz.garbage import no_collection
 from caffeviz.trace.events import PLACE, SIDES, Alloc, Free
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ FORMAT, VERSION = "caffeviz-timeline", 1
 Record = dict[str, Any]
 
 
+@no_collection()
 def save_timeline(timeline: Timeline, path: str | os.PathLike[str], more: Iterable[Record] = ()) -> None:
     about = {"format": FORMAT, "version": VERSION, "source": timeline.source, "card": timeline.card}
     document = {

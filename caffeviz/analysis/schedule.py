@@ -11,6 +11,7 @@ from caffeviz.analysis.engines import Engines, Job, Position
 from caffeviz.analysis.measured import measure
 from caffeviz.analysis.tasks import Log, Task, task_of
 from caffeviz.analysis.timeline import Timeline, WaitKind
+from caffeviz.garbage import no_collection
 from caffeviz.profiling import cards
 from caffeviz.profiling.cards import CALL_SECONDS, COPY_SECONDS, Card
 from caffeviz.trace import events as ev
@@ -90,11 +91,13 @@ class _Schedule:
             self.now = until
 
 
+@no_collection()
 def modelled_seconds(trace: Trace, events: Sequence[ev.Event], card: str | Card | None = None) -> float:
     """How long these events would take: the trace's own, or an edited list of them."""
     return _Schedule(events, cards.find_card(cards.DEFAULT_CARD if card is None else card)).seconds
 
 
+@no_collection()
 def timeline_of(trace: Trace, card: str | Card | None = None) -> Timeline:
     """Modelled on ``card``. With none: measured if the trace was recorded on CUDA, else on the default card."""
     log, on_card = Log(trace), partial(timeline_of, trace)

@@ -11,6 +11,7 @@ from typing import Any
 from caffeviz.analysis import perfetto
 from caffeviz.analysis.timeline import Timeline
 from caffeviz.analysis.torch_profile import timeline_of_profile
+from caffeviz.garbage import no_collection
 from caffeviz.text import format_bytes
 
 MAX_BYTES = 256_000_000  # Of JSON, once it is unpacked.
@@ -25,6 +26,7 @@ def is_trace_events(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() == ".gz" or head.startswith(_GZIP) or bool(_OPENING.search(head))
 
 
+@no_collection()
 def read_timeline(path: str | os.PathLike[str]) -> Timeline:
     """The timeline in a ``.json`` or ``.json.gz`` file."""
     try:

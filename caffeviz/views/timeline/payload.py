@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from caffeviz.analysis.timeline import Span, Timeline, Wait, compare, covered
+from caffeviz.garbage import no_collection
 from caffeviz.profiling.cards import CARDS
 from caffeviz.text import duration
 from caffeviz.views.timeline import sentences
@@ -43,6 +44,7 @@ def headline(timelines: Sequence[Timeline], titles: Sequence[str]) -> str:
     return f"{duration(line.seconds)}, {line.provenance} · device busy {line.share(line.busy())}"
 
 
+@no_collection()
 def timeline_payload(
     timelines: Sequence[Timeline], titles: Sequence[str], card: str | None = None, saved: bool = False
 ) -> dict[str, Any]:
