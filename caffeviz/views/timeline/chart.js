@@ -209,7 +209,7 @@ export class Chart {
       painter.frames(items, boxes, axis, chosen);
       pen.restore();
     }
-    const overview = { top: 0, height: 3 }; // Like a scroll bar: the part of the whole that is in sight.
+    const overview = { top: AXIS * em - 3, height: 2 }; // Like a scroll bar: the part of the whole that is in sight.
     const [from, part] = [axis.from / this.total, this.length / this.total];
     if (part < 0.999) {
       painter.block(colours.line, axis.left, axis.width, overview);

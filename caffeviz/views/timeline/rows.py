@@ -1,6 +1,6 @@
 """Arranging a timeline's spans, waits and layers in rows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -45,14 +45,17 @@ def rows_of(timeline: Timeline) -> list[Row]:
             share = f"busy {timeline.share(timeline.busy(lane))}" if own else "idle"
         groups = [own]
         if any(streams[a] != streams[b] and starts[b] < items[a].end for a, b in pairwise(own)):
-            order = dict.fromkeys(streams[index] for index in own)
-            place = {stream: min(rank, MAX_ROWS_A_LANE - 1) for rank, stream in enumerate(order)}
+            busiest = Counter(streams[index] for index in own).most_common()
+            place = {stream: min(rank, MAX_ROWS_A_LANE - 1) for rank, (stream, _) in enumerate(busiest)}
             groups = [[] for _ in set(place.values())]
             for index in own:
                 groups[place[streams[index]]].append(index)
-        for number, group in enumerate(groups):
-            bands = _bands([items[index] for index in group]) if lane in ("host", "compute") else []
-            rows.append(Row(lane, "" if number else title, "" if number else share, group, bands))
+        first, *others = groups
+        bands = _bands([items[index] for index in first]) if lane in ("host", "compute") else []
+        rows += [
+            Row(lane, title, share, first, bands),
+            *(Row(lane, title, "", group, []) for group in others),
+        ]
     return rows
 
 
