@@ -87,6 +87,19 @@ def chromium():
         browser.close()
 
 
+def find_firefox():
+    return shutil.which("firefox-esr") or shutil.which("firefox")
+
+
+@contextmanager
+def firefox():
+    """The system's Firefox, driven by WebDriver BiDi. It cannot emulate media features."""
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=find_firefox())
+        yield browser
+        browser.close()
+
+
 def _raise_errors(outputs):
     for output in outputs:
         if output["output_type"] == "error":
@@ -102,6 +115,7 @@ class Place:
         self.page = browser.new_page(viewport=VIEWPORT, **options)
         self.page.set_default_timeout(TIMEOUT)
         self.errors = []
+        self.is_chromium = browser.browser_type.name == "chromium"
         self.page.on("pageerror", lambda error: self._note(f"{error.message}\n{error.stack}"))
         self.page.on("console", lambda m: m.type == "error" and self._note(f"{m.text} {m.location['url']}"))
 
@@ -180,7 +194,10 @@ class Saved(Place):
         return self.open(script.with_suffix(".html"), address)
 
     def theme(self, name):
-        self.page.emulate_media(color_scheme=name)
+        if self.is_chromium:
+            self.page.emulate_media(color_scheme=name)
+        else:
+            self.page.evaluate("name => { document.documentElement.dataset.cvTheme = name }", name)
         self.settle()
 
 

@@ -46,8 +46,9 @@ def test_data_modules_and_requests(place, tmp_path):
     expect(out).to_contain_text("got 0.5" if place.live else "needs a running kernel")
     view.get_by_role("button", name="bad").click()
     expect(out).to_contain_text("division by zero" if place.live else "needs a running kernel")
-    place.page.emulate_media(reduced_motion="reduce")
-    expect(view.locator("p")).to_have_css("transition-duration", "0s")
+    if place.is_chromium:
+        place.page.emulate_media(reduced_motion="reduce")
+        expect(view.locator("p")).to_have_css("transition-duration", "0s")
 
 
 def test_each_show_gives_one_widget(lab):
