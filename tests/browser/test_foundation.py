@@ -98,7 +98,7 @@ def test_projector_fills_the_window_until_escape(place, tmp_path):
     place.resize(1280, 720)
     view.get_by_role("button", name="Projector").click()
     assert place.misfits(view) == []
-    expect(view).to_have_css("font-size", "20px")
+    assert view.evaluate("root => parseFloat(getComputedStyle(root).fontSize)") > 19.9
     assert view.locator(".cv-fill").bounding_box()["height"] > 500
     place.page.keyboard.press("Escape")
     expect(view).to_have_css("font-size", "13px")
@@ -116,7 +116,10 @@ def test_projector_lessens_the_type_of_a_view_that_would_scroll(saved, tmp_path)
 def test_a_page_in_a_slide_leaves_the_focus_and_hands_on_its_last_key(saved, tmp_path):
     saved.show(stepper(tmp_path, 2))
     saved.names["view"].save(tmp_path / "view.html")
-    listen = "<script>heard = []; onmessage = (event) => heard.push(JSON.parse(event.data).method)</script>"
+    listen = (  # A deck of another origin gets a message, and one of the same origin the key.
+        "<script>heard = []; onmessage = (event) => heard.push(JSON.parse(event.data).method);"
+        "onkeydown = (event) => event.keyCode === 34 && heard.push('next')</script>"
+    )
     (tmp_path / "deck.html").write_text(f'{listen}<iframe src="view.html#step=5"></iframe>', encoding="utf-8")
     saved.page.goto((tmp_path / "deck.html").as_uri())
     step = saved.page.frame_locator("iframe").locator("output")

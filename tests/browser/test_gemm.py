@@ -53,7 +53,8 @@ def test_keys_and_fields(place):
         place.page.keyboard.press(key)
         expect(view.locator(".cv-gm-sum")).to_contain_text(f"C[{offset}]")
     for label, typed in [("N", "2"), ("K", "-3"), ("Row", "99")]:
-        view.get_by_label(label, exact=True).fill(typed)
+        view.get_by_label(label, exact=True).press("ControlOrMeta+a")
+        place.page.keyboard.type(typed)
         place.page.keyboard.press("Tab" if label == "N" else "Enter")
     expect(view.locator(".cv-gm-sum")).to_have_text(formula(Gemm(3, 2, 1), 2, 1))
     if place.live:

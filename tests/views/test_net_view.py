@@ -160,7 +160,7 @@ def test_layers_of_one_name_keep_their_own_weights():
     model = param('layer { name: "a" blobs { shape { dim: 1 } data: 1 } } ' * 2)
     model.layer[1].blobs[0].data[0] = np.nan
     view = show(model)
-    assert names(view) == ["a", "a (2)"]
+    assert names(view) == ["a", "a (2)"] and "cannot run" not in repr(view)
     assert [blob["summary"] for blob in view._chart["blobs"]] == ["all 1", "1 NaN"]
     assert view.answer_blob("a.param0 (2)")["stats"][0]["odd"] == {"NaN": 1}
 

@@ -1,6 +1,7 @@
 """One phase of a net as plain data: its layers and blobs, and the boxes and edges that draw them."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -197,6 +198,8 @@ def _chart_of_phase(
         return found or [entry(f"{layer.name}.{_role(layer.type, i)}", shape) for i, shape in shapes]
 
     outlines = outline(param, phase or None, **state)
+    if weights:  # An HDF5 caffemodel has only names and blobs, which is no fault of its layers.
+        outlines = [layer if layer.type else dataclasses.replace(layer, problem="") for layer in outlines]
     chart = _chart(outlines, entry, params)
     layers, blobs = chart["layers"], chart["blobs"]
     distinct = {}  # Parameters of one name are shared.
