@@ -12,7 +12,7 @@ from caffeviz.views.net.layout import WIDTH
 from caffeviz.views.net.table import blob_cells, heading_drawing, layer_kind
 
 _EM = 12  # Pixels.
-_SMALL = (80, 72)  # The most em across and down of a notebook's picture; a larger graph gets a map beside it.
+_SMALL = (94, 72)  # The most em across and down of a notebook's picture; a larger graph gets a map beside it.
 _MAP = 130
 _HEADS = {
     "UNINITIALIZED": ("none", "muted"),

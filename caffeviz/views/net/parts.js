@@ -25,7 +25,8 @@ export const shapeText = (shape, between = " × ") =>
  * @param {any} blob @param {(blob: any) => void} open @param {string} [layer] whose name it need not repeat
  */
 export function blobName({ name, key }, open, layer) {
-  const text = name === layer ? "top" : name.startsWith(`${layer}.`) ? name.slice(layer.length + 1) : name;
+  const text =
+    name === layer ? "top" : layer && name.startsWith(`${layer}.`) ? name.slice(layer.length + 1) : name;
   const attributes = { type: "button", "aria-label": name, "data-blob": key, onclick: () => open({ key }) };
   return key === undefined ? text : h("button.cvn-link", attributes, text);
 }

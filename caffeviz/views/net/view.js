@@ -2,18 +2,27 @@
 
 import { onAppearance } from "../shared/colour.js";
 import { button, fill, h, reveal, segmented, select } from "../shared/dom.js";
+import { formatBytes } from "../shared/format.js";
 import { skippedList } from "../shared/skipped.js";
 import { graph } from "./graph.js";
-import { blobName, blobPane, HEADS, headBadge, markChosen } from "./parts.js";
-import { blobTable, layerTable } from "./table.js";
+import { blobName, blobPane, HEADS, headBadge, markChosen, shapeText } from "./parts.js";
+import { layerTable } from "./table.js";
 
-const SMALLEST_FIT = 0.6; // A wider graph scrolls, so that it can still be read.
+const SMALLEST_FIT = 0.75; // A wider graph scrolls, so that it can still be read.
 
 /** A layer's blobs and its prototxt. @param {any} layer @param {any[]} blobs @param {(blob: any) => void} open */
 function layerSettings(layer, blobs, open) {
-  const rows = Object.entries({ bottom: layer.bottoms, top: layer.tops, param: layer.params }).flatMap(
-    ([role, indices]) =>
-      indices.map((/** @type {number} */ i) => ({ lead: [role], blob: { ...blobs[i], stats: null } })),
+  const line = (/** @type {string} */ role, /** @type {any} */ blob) => [
+    h("span.cv-muted", role),
+    h(
+      "span.cv-row",
+      h("span.cvn-title", blobName(blob, open)),
+      h("span", shapeText(blob.shape, "×")),
+      blob.bytes !== null && h("span.cv-muted", formatBytes(blob.bytes)),
+    ),
+  ];
+  const lines = Object.entries({ bottom: layer.bottoms, top: layer.tops, param: layer.params }).map(
+    ([role, indices]) => indices.map((/** @type {number} */ i) => line(role, blobs[i])),
   );
   return [
     layer.problem !== "" && h("div.cv-note.cv-warn", `caffeviz cannot run it: ${layer.problem}`),
@@ -22,7 +31,7 @@ function layerSettings(layer, blobs, open) {
         "div.cv-muted",
         "A Split gives each reader the same data and a diff of its own, for backward to add up.",
       ),
-    blobTable([""], rows, open),
+    h("div.cvn-blobs", lines),
     h("pre.cv-code.cvn-text", layer.text),
   ];
 }
@@ -102,7 +111,10 @@ export function render(context) {
       key === null
         ? link("close", () => actions.choose(null))
         : [
-            own.slice(0, 4).map((blob) => blobName(blob, actions.open, layer.name)),
+            own
+              .filter((blob) => blob.key)
+              .slice(0, 4)
+              .map((blob) => blobName(blob, actions.open, layer.name)),
             link("settings", () => state.set("blob", null)),
           ],
     );

@@ -71,7 +71,7 @@ export function render({ el, payload, state, heading, tools, announce, keys }) {
       "div.cv-pf-panels",
       traced && panel("The trace's gemm time", label("The trace's gemm time, by caller"), layers),
       swept && panel("Speed by size", speeds),
-      panel("One call", label("One call", hasGpu && partKeys()), bars),
+      panel("One call", label("One call, own scale", hasGpu && partKeys()), bars),
     ),
     roofline: h("div.cv-pf-panels", panel("Roofline", h("div.cv-pf-roofline", roof, roofs))),
     table: h("div.cv-pf-panels", panel("The computation alone", tableBox)),
