@@ -7,7 +7,7 @@ import { offsetOf } from "./navigation.js";
 /** @typedef {import("./page.js").Page} Page @typedef {import("./panels.js").Panel} Panel */
 
 /** A stored value in the fewest digits that give it back. @param {number} value @param {string} dtype */
-export function formatExact(value, dtype) {
+function formatExact(value, dtype) {
   if (!Number.isFinite(value)) return formatNumber(value);
   for (let digits = 1; dtype === "float32" && digits <= 9; digits++) {
     const short = Number(value.toPrecision(digits));

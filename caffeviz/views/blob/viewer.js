@@ -5,10 +5,10 @@ import { fill, h, onKeys, toggle } from "../shared/dom.js";
 import { formatBytes, formatShape, plural } from "../shared/format.js";
 import { pagers, sideNote, switches, truncation, zoomButtons } from "./controls.js";
 import { readout, statistics, storage } from "./facts.js";
+import { createFigures } from "./figures.js";
 import { clamp, indexOf, Navigation } from "./navigation.js";
 import { covers, Page } from "./page.js";
 import { panelsOf } from "./panels.js";
-import { createStage } from "./stage.js";
 
 /**
  * @typedef {object} Options
@@ -40,7 +40,7 @@ class Viewer {
     /** @type {Page | null} */
     this.page = null;
     this.panels = [];
-    this.stage = createStage(blob, {
+    this.figures = createFigures(blob, {
       hover: (index) => this.#point(index),
       pick: (index) => this.#change("selection", index),
       zoom: () => this.#zoom(1),
@@ -57,7 +57,7 @@ class Viewer {
       caption: h("div.cv-sr", { role: "status" }),
     };
     this.parts = parts;
-    parts.main.append(h("div.cvb-picture", parts.truncation, this.stage.element), parts.facts);
+    parts.main.append(h("div.cvb-picture", parts.truncation, this.figures.element), parts.facts);
     this.root = h(
       "div.cvb-viewer.cv-stack",
       options.title !== false &&
@@ -144,7 +144,7 @@ class Viewer {
   /** @param {number} right @param {number} down */
   #walk(right, down) {
     if (!this.page) return;
-    const wrapping = this.stage.wrapping();
+    const wrapping = this.figures.wrapping();
     const { axis, step } = down && !wrapping ? this.page.y : this.page.x;
     const by = this.settings.selection ? (right + down * (wrapping || 1)) * step : 0;
     const { at } = this.navigation;
@@ -194,7 +194,7 @@ class Viewer {
     const look = [layouts, more, h("span.cvb-colours", colours), zoom, this.pagers.elements];
     fill(parts.controls, source, head && h("span.cv-muted.cv-mono", head), blob.block && look);
     if (focused)
-      (focusable().find((control) => name(control) === name(focused)) ?? this.stage.element).focus();
+      (focusable().find((control) => name(control) === name(focused)) ?? this.figures.element).focus();
   }
 
   /** The window's values, if a block holds them. */
@@ -226,7 +226,7 @@ class Viewer {
 
   /** @param {string} [refusal] why the window's values cannot be had */
   #draw(refusal = "") {
-    const { blob, navigation, parts, settings, stage } = this;
+    const { blob, navigation, parts, settings, figures } = this;
     this.pagers.show();
     const page = this.#pageNow();
     if (blob.block && !page && !refusal) return void this.#load();
@@ -241,18 +241,18 @@ class Viewer {
     parts.facts.hidden = !hasValues;
     fill(parts.truncation, hasValues && truncation(navigation, page));
     this.#drawPin(); // The words take their room first.
-    if (hasValues) stage.draw(page, this.panels, settings, this.#room());
-    else if (refusal) stage.say(refusal);
-    else if (!blob.count) stage.say("Empty: there are no values.");
+    if (hasValues) figures.draw(page, this.panels, settings, this.#room());
+    else if (refusal) figures.say(refusal);
+    else if (!blob.count) figures.say("Empty: there are no values.");
     else if (field.head === "UNINITIALIZED")
-      stage.say("Nothing is allocated yet. The first access gives zeros.");
-    else stage.say(`Nothing is allocated on the ${settings.side}. The first access there will copy.`);
-    if (stage.isTooHigh() && navigation.halve()) {
+      figures.say("Nothing is allocated yet. The first access gives zeros.");
+    else figures.say(`Nothing is allocated on the ${settings.side}. The first access there will copy.`);
+    if (figures.isTooHigh() && navigation.halve()) {
       this.#drawControls();
       return this.#draw();
     }
-    stage.element.ariaLabel = `${blob.name} ${settings.field}, ${formatShape(blob.shape)}. ${
-      hasValues ? `${parts.truncation.textContent} ${HINT}` : stage.element.textContent
+    figures.element.ariaLabel = `${blob.name} ${settings.field}, ${formatShape(blob.shape)}. ${
+      hasValues ? `${parts.truncation.textContent} ${HINT}` : figures.element.textContent
     }`;
     this.#drawPin();
   }
@@ -274,8 +274,8 @@ class Viewer {
 
   /** The height that the picture may have. */
   #room() {
-    const { root, parts, stage } = this;
-    if (this.#isStretched) return stage.element.clientHeight;
+    const { root, parts, figures } = this;
+    if (this.#isStretched) return figures.element.clientHeight;
     const em = Number.parseFloat(getComputedStyle(root).fontSize);
     const rest = root.offsetHeight - parts.main.offsetHeight + parts.truncation.offsetHeight;
     return clamp(HEIGHT * em - rest, 14 * em, 32 * em);
@@ -286,7 +286,7 @@ class Viewer {
     const index = indexOf(offset, this.blob.shape);
     this.set("selection", index);
     this.options.onchange?.("selection", index);
-    this.stage.element.focus({ preventScroll: true });
+    this.figures.element.focus({ preventScroll: true });
   }
 
   #drawPin() {
@@ -303,16 +303,16 @@ class Viewer {
       );
     }
     fill(parts.storage, storage(blob, page, pinned));
-    this.stage.mark("pin", pinned);
+    this.figures.mark("pin", pinned);
     this.#point(null);
-    fill(parts.caption, pinned ? parts.readout.textContent : this.stage.element.ariaLabel);
+    fill(parts.caption, pinned ? parts.readout.textContent : this.figures.element.ariaLabel);
   }
 
   /** Read out the element under the pointer, or else the pinned one. @param {number[] | null} hovered */
   #point(hovered) {
     const { blob, page, panels, parts, settings } = this;
     const index = hovered ?? settings.selection;
-    this.stage.mark("hover", hovered);
+    this.figures.mark("hover", hovered);
     parts.readout.hidden = !panels.some((panel) => panel.values);
     fill(
       parts.readout,

@@ -52,10 +52,10 @@ export function render(context) {
   const [controls, notes] = [h("div.cv-row.cvn-tools"), h("div.cv-stack.cvn-notes")];
   const [legend, facts] = [h("div.cv-row.cv-hint.cvn-legend"), h("div.cv-hint")];
   const failure = h("div.cv-note.cv-warn", { role: "alert", hidden: true });
-  const stage = h("div.cvn-stage", { role: "group", "aria-label": "Layers" });
+  const listing = h("div.cvn-stage", { role: "group", "aria-label": "Layers" });
   const [about, settings] = [h("div.cv-row.cvn-about-layer"), h("div.cv-stack.cvn-settings")];
   const side = h("div.cv-stack.cvn-side", about, pane.element, settings);
-  const main = h("div.cv-fill.cvn-main", h("div.cv-stack.cvn-list", controls, stage, legend), side);
+  const main = h("div.cv-fill.cvn-main", h("div.cv-stack.cvn-list", controls, listing, legend), side);
   el.classList.add("cvn-view");
   el.append(notes, failure, main, facts);
 
@@ -78,18 +78,18 @@ export function render(context) {
     place() + by in chart.layers && actions.choose(chart.layers[place() + by]);
 
   const fitting = () => {
-    const em = Number.parseFloat(getComputedStyle(stage).fontSize);
-    return Math.max(SMALLEST_FIT, Math.min(1, (stage.clientWidth - 2) / em / chart.size[0] || 1));
+    const em = Number.parseFloat(getComputedStyle(listing).fontSize);
+    return Math.max(SMALLEST_FIT, Math.min(1, (listing.clientWidth - 2) / em / chart.size[0] || 1));
   };
   /** Zoom about the middle of what is in view. */
   function resize() {
-    const middle = (stage.scrollTop + stage.clientHeight / 2) / stage.scrollHeight;
-    const isScrolled = stage.scrollTop > 0;
-    stage.style.setProperty("--cvn-zoom", zoom ?? fitting());
-    if (isScrolled) stage.scrollTop = middle * stage.scrollHeight - stage.clientHeight / 2;
-    reveal(stage, chosen() ?? (isScrolled ? null : stage.querySelector(".cvn-box")));
+    const middle = (listing.scrollTop + listing.clientHeight / 2) / listing.scrollHeight;
+    const isScrolled = listing.scrollTop > 0;
+    listing.style.setProperty("--cvn-zoom", zoom ?? fitting());
+    if (isScrolled) listing.scrollTop = middle * listing.scrollHeight - listing.clientHeight / 2;
+    reveal(listing, chosen() ?? (isScrolled ? null : listing.querySelector(".cvn-box")));
   }
-  const chosen = () => stage.querySelector("[data-layer][aria-pressed=true]");
+  const chosen = () => listing.querySelector("[data-layer][aria-pressed=true]");
   const zoomBy = (/** @type {number} */ factor) => () => {
     zoom = Math.max(0.1, Math.min(2, (zoom ?? fitting()) * factor));
     resize();
@@ -122,7 +122,7 @@ export function render(context) {
     [about.hidden, settings.hidden, side.hidden] = [!layer, key !== null, !layer && key === null];
     if (wasFocused && !side.matches(":focus-within")) el.closest(".cv-root").focus({ preventScroll: true });
     finder.set(layer?.name ?? null);
-    markChosen(stage, "layer", layer?.name);
+    markChosen(listing, "layer", layer?.name);
     markChosen(el, "blob", key);
     drawing?.mark(layer?.name);
     resize();
@@ -183,12 +183,12 @@ export function render(context) {
       chart.notes.length > 0 && h("div.cv-note", chart.notes.join(" ")),
       skippedList(payload.skipped),
     );
-    const { scrollTop, scrollLeft } = stage;
-    fill(stage, drawing?.element ?? layerTable(chart, actions).firstChild);
-    stage.classList.toggle("cvn-rows", !drawing);
+    const { scrollTop, scrollLeft } = listing;
+    fill(listing, drawing?.element ?? layerTable(chart, actions).firstChild);
+    listing.classList.toggle("cvn-rows", !drawing);
     const most = chart.blobs.some(({ key }) => key) ? "38%" : "60%"; // Values need more room than settings.
     main.style.setProperty("--cvn-width", drawing ? `min(${chart.size[0] + 2}em, ${most})` : most);
-    Object.assign(stage, { scrollTop, scrollLeft });
+    Object.assign(listing, { scrollTop, scrollLeft });
     fill(legend, "Newest copy:", Object.keys(HEADS).map(headBadge));
     legend.hidden = !payload.isLive;
     const when = live && payload.isLive && "as when shown or refreshed";

@@ -130,7 +130,8 @@ def _layers(axes: Axes, profile: GemmProfile) -> None:
     shown = sorted(costs, key=lambda cost: -(cost[1] or 0))[:MAX_BARS]
     for y, (use, seconds, source) in enumerate(shown):
         axes.barh(y, seconds or 0, 0.7, color=TONES[use.side], alpha=0.5 if source == "modelled" else 1)
-        axes.text(seconds or 0, y, f" {duration(seconds) if seconds else ''} {source}", va="center", size=7)
+        words = f" {duration(seconds) if seconds else ''} {source}".replace(" on the", "\n on the")
+        axes.text(seconds or 0, y, words, va="center", size=6.5, linespacing=0.85)
     axes.set_yticks(
         range(len(shown)), [f"{clip(use.place, 22)} ×{use.calls:,}" for use, _, _ in shown], size=8
     )

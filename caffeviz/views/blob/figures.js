@@ -30,7 +30,7 @@ function title({ name, state }) {
  * @param {any} blob the payload
  * @param {{hover: (index: number[] | null) => void, pick: (index: number[]) => void, zoom: () => void}} on
  */
-export function createStage(blob, on) {
+export function createFigures(blob, on) {
   const element = h("div.cvb-stage", { tabindex: 0, role: "img" });
   /** @type {Geometry | null} */
   let geometry = null;
@@ -58,7 +58,7 @@ export function createStage(blob, on) {
       captions,
     });
     const canvases = panels.map((panel) => panel.values && h("canvas"));
-    const figures = panels.map((panel, i) => {
+    const drawn = panels.map((panel, i) => {
       const size = {
         width: `${Math.max(geometry.width, Math.min(width, 11 * em))}px`,
         height: `${geometry.height}px`,
@@ -78,7 +78,7 @@ export function createStage(blob, on) {
       ];
       return h("div.cvb-figure", { "data-state": panel.state, style: { "--room": `${width}px` } }, parts);
     });
-    fill(element, figures);
+    fill(element, drawn);
     for (const [i, canvas] of canvases.entries())
       if (canvas) paint(canvas, geometry, panels[i], blob, settings);
   }
