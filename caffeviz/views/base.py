@@ -139,9 +139,9 @@ class View(anywidget.AnyWidget):
         if self.comm is not None:
             self.layout.close()
             super().close()
-            del (
-                self._repr_mimebundle_
-            )  # Which ipywidgets has set to None: the picture can still be displayed.
+            # ipywidgets has set one of these to None, but the picture can still be displayed.
+            for name in ("_repr_mimebundle_", "_ipython_display_"):
+                vars(self).pop(name, None)
             self._payload = b""
             self.release()
 

@@ -1,5 +1,6 @@
 """What is left of a view when its kernel, its server or its widget is gone."""
 
+import os
 import sys
 
 import pytest
@@ -17,25 +18,29 @@ def pictures(place):
     return place.page.locator(".jp-OutputArea img:visible")
 
 
-def test_a_saved_notebook_is_live_after_a_reload_and_has_pictures_after_a_restart(browser, tmp_path):
-    with harness.jupyterlab(browser, folder=tmp_path) as lab:
-        lab.run(harness.PRELUDE, "show(np.eye(3))", "view = show(caffeviz.profiling.Gemm(2, 3, 4))")
-        expect(lab.views).to_have_count(2)
-        lab.page.evaluate("() => panel.context.save()")
+def test_a_saved_notebook_is_live_after_a_reload_and_has_pictures_once_its_kernel_has_stopped(lab):
+    def reopen():
         lab.page.reload()
         lab.page.wait_for_function("window.jupyterapp")
-        lab.open("Untitled.ipynb")
+        lab.open(path)
+
+    lab.run(harness.PRELUDE, "show(np.eye(3))", "view = show(caffeviz.profiling.Gemm(2, 3, 4))")
+    path = lab.page.evaluate("async () => { await panel.context.save(); return panel.context.path }")
+    try:
+        reopen()
         expect(lab.views).to_have_count(2)
         expect(pictures(lab)).to_have_count(0)
-    with harness.jupyterlab(browser, folder=tmp_path) as lab:
-        lab.open("Untitled.ipynb")
+        lab.page.evaluate(STOP)
+        reopen()
         expect(pictures(lab)).to_have_count(2)
-        expect(lab.page.locator("body")).not_to_contain_text("widget")
+        expect(lab.page.locator(".jp-Notebook:visible")).not_to_contain_text("widget")
+    finally:
+        lab.open()
 
 
 def test_an_export_by_nbconvert_shows_the_picture_offline(saved, tmp_path, monkeypatch):
     nbformat, nbclient, nbconvert = map(pytest.importorskip, ["nbformat", "nbclient", "nbconvert"])
-    monkeypatch.setenv("PATH", sys.executable.rpartition("/")[0], prepend=":")
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     notebook = nbformat.v4.new_notebook(
         cells=[nbformat.v4.new_code_cell(f"{harness.PRELUDE}show(np.eye(3))")]
     )

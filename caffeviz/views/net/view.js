@@ -16,7 +16,7 @@ function layerSettings(layer, blobs, open) {
     h("span.cv-muted", role),
     h(
       "span.cv-row",
-      h("span.cvn-title", blobName(blob, open)),
+      h("span", blobName(blob, open)),
       h("span", shapeText(blob.shape, "×")),
       blob.bytes !== null && h("span.cv-muted", formatBytes(blob.bytes)),
     ),
