@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from caffeviz.arrays import unmasked
 from caffeviz.blob import Blob
 from caffeviz.net.node import Node
+from caffeviz.shape import is_channel_last
 from caffeviz.trace import paused
 
 _FORCE = "Caffe computes gradients only between a parameter and a loss; set force_backward: true in the net"
@@ -26,7 +27,7 @@ def fitted(values: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndarray:
 
 def _advice(given: tuple[int, ...], name: str, shape: tuple[int, ...]) -> str:
     steps = []
-    if len(shape) in (3, 4) and len(given) in (3, 4) and _is_channel_last(given, shape[-3]):
+    if is_channel_last(given, shape):
         axes = (2, 0, 1) if len(given) == 3 else (0, 3, 1, 2)
         steps.append(f"it seems to be channel-last (H x W x C), so transpose{axes} it")
         given = tuple(given[axis] for axis in axes)
@@ -38,14 +39,6 @@ def _advice(given: tuple[int, ...], name: str, shape: tuple[int, ...]) -> str:
         resize = "resize it or " if len(shape) == 4 and given[-2:] != shape[-2:] else ""
         steps.append(f"{resize}call net.blobs[{name!r}].reshape{given} first")
     return ", and ".join(steps)
-
-
-def _is_channel_last(given: tuple[int, ...], channels: int) -> bool:
-    """Whether the last axis has the blob's channels, or those of a grey, RGB or RGBA picture."""
-    first, last = given[-3], given[-1]
-    if last == channels:
-        return first != channels
-    return last in (1, 3, 4) and first not in (1, 3, 4, channels)
 
 
 def require_gradients(

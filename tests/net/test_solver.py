@@ -220,8 +220,7 @@ def test_a_steady_step_moves_only_the_batch_and_the_loss(source, mode, tmp_path)
         solver.step(4)
     crossings = [(copy.direction, copy.nbytes) for copy in trace.copies if copy.direction in ("h2d", "d2h")]
     batch = [("h2d", 2 * 2 * 6 * 6 * 4), ("h2d", 2 * 4)] * (source == "Data")
-    crossings = [crossing for crossing in crossings if crossing != ("d2h", 8)]  # The count of valid labels.
-    assert [each for each in crossings if each != ("d2h", 4)] == (batch * 4 if mode == "gpu" else [])
+    assert crossings == ([*batch, ("d2h", 4)] * 4 if mode == "gpu" else [])
     assert not trace.findings()
     assert all(call.side == mode and call.layer for call in trace.calls if call.name != "caffe_rng_rand")
 

@@ -14,8 +14,9 @@ from caffeviz.io.images import check_size
 from caffeviz.io.protos import as_text, naming, read_file
 from caffeviz.math import caffe_rng_rand
 from caffeviz.net.layer import Blobs, ShapedByData, UnsupportedError, register_layer
-from caffeviz.net.layers.feeds import Feed, copy_rows
+from caffeviz.net.layers.feeds import Feed, fresh_host_data
 from caffeviz.net.paths import locate
+from caffeviz.net.prefetch import Prefetcher
 from caffeviz.net.transformer import Transformer
 from caffeviz.net.windows import Sizes
 from caffeviz.proto import Datum
@@ -42,6 +43,7 @@ class FromImages(FromFiles):
     """Reads labelled images, starts again after the last, and transforms them on the host."""
 
     top_count = (1, 2)
+    _prefetcher: Prefetcher | None = None
 
     def open(self) -> Sizes:
         """Get ready to read, and return the shape of the first image."""
@@ -69,7 +71,14 @@ class FromImages(FromFiles):
         self._shape(top, record)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        self.load_batch(top)
+        on_device = self.side.name == "gpu"
+        if on_device and not self._prefetcher:
+            batches = ([self.new_blob(f"batch{i}.{name}") for name in self.param.top] for i in range(2))
+            self._prefetcher = Prefetcher(*batches)
+        if self._prefetcher and (on_device or self._prefetcher.is_ahead):
+            self._prefetcher.forward(self.load_batch, top)
+        else:
+            self.load_batch(top)
 
     def load_batch(self, blobs: Blobs) -> None:
         """Fill the host's side of a blob for the images, and perhaps of one for the labels."""
@@ -78,7 +87,7 @@ class FromImages(FromFiles):
             images, labels = self.read(min(size - done, self._at_once))
             if not done:
                 self._shape(blobs, images.shape[1:])
-                outputs = [blob.mutable_cpu_data() for blob in blobs]
+                outputs = [fresh_host_data(blob) for blob in blobs]
             part = slice(done, done + len(images))
             self.transformer.apply(images, outputs[0][part])
             if len(blobs) > 1:
@@ -213,9 +222,9 @@ class HDF5Data(FromFiles):
         self._shape(top)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        done, size, on_host = 0, self.batch_size, self.side.name == "cpu"
+        done, size = 0, self.batch_size
         self._shape(top)
-        outputs = [blob.mutable_cpu_data() if on_host else np.empty(blob.shape, blob.dtype) for blob in top]
+        outputs = [fresh_host_data(blob) for blob in top]
         while done < size:
             if not len(self._rows):
                 self._next_file()
@@ -225,8 +234,6 @@ class HDF5Data(FromFiles):
                     rows, axis=0, out=out[done : done + len(rows)], mode="clip"
                 )  # No check, no buffer.
             done += len(rows)
-        if not on_host:
-            copy_rows(self, outputs, top)
 
     def _shape(self, top: Blobs) -> None:
         for blob, array in zip(top, self._arrays, strict=True):

@@ -6,10 +6,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caffeviz.blob import Blob
+from caffeviz.device import pinned
 from caffeviz.net.fillers import check_filler, fill
 from caffeviz.net.layer import MANY, Blobs, Layer, register_layer
 from caffeviz.net.layers.routing import share_data
 from caffeviz.proto import FillerParameter
+from caffeviz.syncedmem import HEAD_AT_GPU
 
 T = TypeVar("T")
 
@@ -98,15 +101,17 @@ class MemoryData(Feed):
         if not self.arrays:
             raise ValueError("it has no data yet; call net.set_input_arrays(data, labels)")
         end = self.position + self.shape[0]
-        copy_rows(self, [array[self.position : end] for array in self.arrays], top)
+        for blob, array in zip(top, self.arrays, strict=True):
+            blob.reshape(self.shape[0], *array.shape[1:])
+            fresh_host_data(blob)[...] = array[self.position : end]
         self.position = end % len(self.arrays[0])
 
 
-def copy_rows(layer: Layer, arrays: Sequence[np.ndarray], top: Blobs) -> None:
-    """Make host arrays the tops' data. In GPU mode they go straight to the device."""
-    for values, blob in zip(arrays, top, strict=True):
-        blob.reshape(values.shape)
-        layer.side.copy(values.size, np.ascontiguousarray(values, blob.dtype), layer.side.mutable_data(blob))
+def fresh_host_data(blob: Blob) -> np.ndarray:
+    """The host's side of a top, to overwrite. What a layer did to it in place on the device is not fetched."""
+    if blob.data_memory.head is HEAD_AT_GPU:
+        blob.set_cpu_data(pinned(np.zeros(blob.shape, blob.dtype)))
+    return blob.mutable_cpu_data()
 
 
 @register_layer("Parameter")

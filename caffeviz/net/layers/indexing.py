@@ -10,14 +10,15 @@ from caffeviz.net.layer import MANY, Blobs, Layer, ShapedByData, register_layer
 from caffeviz.net.layers.routing import resized
 from caffeviz.net.side import Array
 from caffeviz.net.windows import Sizes
+from caffeviz.syncedmem import HEAD_AT_GPU
 
 
 def count_indices(blob: Blob, limit: int, complaint: str, ignored: int | None = None) -> int:
     """Count a blob's values but for those ``ignored``. One outside 0 to ``limit`` - 1 goes into ``complaint``.
 
-    Values that the host has are checked there. Otherwise only the count comes back from the device.
+    Values that came from the host are checked there. Of those that the device computed, only the count crosses.
     """
-    on_device = get_mode() == "gpu" and not blob.data_memory.head.is_current("cpu")
+    on_device = get_mode() == "gpu" and blob.data_memory.head is HEAD_AT_GPU
     values = (blob.gpu_data() if on_device else blob.cpu_data()).reshape(-1)
     xp = array_module(values)
     values = xp.trunc(values)
