@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from caffeviz.analysis.timeline import Timeline
 from caffeviz.course.trial import Failure, Trial, Unanswered
 from caffeviz.device import get_mode, set_mode_cpu, set_mode_gpu
 from caffeviz.device.choice import using_device
@@ -55,6 +56,8 @@ class Verdict:
     message: str
     trace: Trace | None = None  # Of the trial that failed.
     event: int | None = None  # The index of the event to blame.
+    timeline: Timeline | None = None  # Of the trial that took too long.
+    parts: frozenset[str] = frozenset()  # What a passed answer was judged on: "values", "cost" or both.
 
     def __bool__(self) -> bool:
         return self.status == "passed"
@@ -66,7 +69,7 @@ class Verdict:
         """``check`` has displayed it already."""
 
     def display(self) -> None:
-        """Show the verdict and, in a notebook, the player at the event to blame."""
+        """Show the verdict and, in a notebook, the player at the event to blame, or a timeline that is too long."""
         ipython = sys.modules.get("IPython")
         if not (ipython and ipython.get_ipython()):
             encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
@@ -74,15 +77,17 @@ class Verdict:
             return
         from IPython.display import display
 
+        from caffeviz.views.show import show
+
         heading, colour = _LOOKS[self.status]
         box = (
             f'<div style="border-left: 4px solid {colour}; padding: 4px 12px; white-space: pre-wrap">'
             f"<b>{heading}: {html.escape(self.name)}</b><br>{html.escape(self.message)}</div>"
         )
         display({"text/plain": repr(self), "text/html": box}, raw=True)
-        if self.event is not None:
-            from caffeviz.views.show import show
-
+        if self.timeline is not None:
+            show(self.timeline)
+        elif self.event is not None:
             show(self.trace, event=self.event)
 
 
@@ -93,8 +98,18 @@ def check(answer: Callable[..., Any], name: str | None = None) -> Verdict:
     return verdict
 
 
-def judge(answer: Callable[..., Any], name: str | None = None, seed: int | None = None) -> Verdict:
-    """``check`` without the display. The first trial is always the same; a ``seed`` fixes the others too."""
+def judge(
+    answer: Callable[..., Any],
+    name: str | None = None,
+    seed: int | None = None,
+    *,
+    values_only: bool = False,
+    rounds: int = 1,
+) -> Verdict:
+    """``check`` without the display. The first trial is always the same; a ``seed`` fixes the others too.
+
+    ``values_only`` lets a right but wasteful answer pass. ``rounds`` multiplies the number of trials.
+    """
     if not callable(answer):
         raise TypeError(
             f"check takes the function itself, as in check(my_answer), not {type(answer).__name__}"
@@ -104,15 +119,17 @@ def judge(answer: Callable[..., Any], name: str | None = None, seed: int | None 
         raise ValueError(
             f"there is no exercise named {name!r}; keep the starter's name, or give it: check(answer, 'its_name')"
         )
-    examine, trials = EXERCISES[name]
+    examine, trials = EXERCISES[name].examine, EXERCISES[name].trials * rounds
+    parts: set[str] = set()
     rng, transfers, recorded = np.random.default_rng(seed), 0, False
     restore_mode = set_mode_gpu if get_mode() == "gpu" else set_mode_cpu
     for number in range(trials):
-        trial = Trial(answer, number, rng if number else np.random.default_rng(0))
+        trial = Trial(answer, number, rng if number else np.random.default_rng(0), values_only)
         try:
             set_mode_cpu()
             with paused(), using_device("simulated"):
                 examine(trial)
+                parts |= trial.parts
                 trial.finish()
         except Unanswered as failure:
             return Verdict(name, "unanswered", failure.message)
@@ -123,15 +140,15 @@ def judge(answer: Callable[..., Any], name: str | None = None, seed: int | None 
         transfers = max(transfers, trial.trace.totals.transfers)
         recorded = recorded or bool(trial.trace.accesses or trial.trace.copies)
     traffic = f"at most {counted(transfers, 'transfer')}" if transfers else "no transfers"
-    clean = f", with {traffic} and a clean trace" * recorded
-    return Verdict(name, "passed", f"Right in {counted(trials, 'trial')}{clean}.")
+    clean = f", with {traffic} and a clean trace" if recorded and not values_only else ""
+    return Verdict(name, "passed", f"Right in {counted(trials, 'trial')}{clean}.", parts=frozenset(parts))
 
 
 def _failed(name: str, trial: Trial, failure: Failure, hint: str | None) -> Verdict:
     """A finding is the likely cause of a wrong value or of a transfer too many, so it takes the blame."""
     findings = trial.trace.findings()[:3]
-    lines = [f"Tried {trial.call}"] * bool(trial.call) + [failure.message]
+    lines = [f"Tried {trial.call}", failure.message] if trial.call else [failure.message]
     lines += [f"Line {finding.line}: {finding.message}" for finding in findings]
     lines += [f"Hint: {' '.join(hint.split())}"] if hint else []
     event = findings[0].events[0] if findings else failure.event
-    return Verdict(name, "failed", "\n".join(lines), trial.trace, event)
+    return Verdict(name, "failed", "\n".join(lines), trial.trace, event, failure.timeline)

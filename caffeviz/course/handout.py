@@ -68,7 +68,7 @@ def read_student_copy(path: Path) -> Notebook:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _has_markers(content: bytes) -> bool:
+def has_markers(content: bytes) -> bool:
     return bool(re.search(MARKER.pattern.encode(), content))
 
 
@@ -78,7 +78,7 @@ def student_bytes(path: Path) -> bytes:
         return notebook_bytes(read_student_copy(path))
     content = path.read_bytes()
     kind = {".py": "code", ".md": "markdown"}.get(path.suffix.lower())
-    if not (kind or _has_markers(content)):
+    if not (kind or has_markers(content)):
         return content
     try:
         return without_solutions(content.decode("latin-1"), kind or "raw").encode("latin-1")
@@ -132,7 +132,7 @@ def hand_out(
 
     kept = [path for path in lessons if os.path.lexists(path)]
     there = {path: path.read_bytes() for path in lessons | own if path.is_file()}
-    solved = [path for path, content in there.items() if _has_markers(content)]
+    solved = [path for path, content in there.items() if has_markers(content)]
     if solved and source and not solutions:
         raise ValueError(
             f"{solved[0]} is there already and holds solutions; name a new folder for the handout"

@@ -8,10 +8,11 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from caffeviz.analysis.timeline import Timeline
 from caffeviz.blob import Blob
 from caffeviz.device import device_of, peek, to_device
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, SyncedHead
-from caffeviz.text import counted
+from caffeviz.text import counted, duration
 from caffeviz.trace import Trace, record
 from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event, Work
 from caffeviz.trace.hooks import PACKAGE
@@ -22,9 +23,9 @@ T = TypeVar("T")
 class Failure(Exception):
     """What is wrong with an answer, and the index of the event to blame if there is one."""
 
-    def __init__(self, message: str, event: int | None = None) -> None:
+    def __init__(self, message: str, event: int | None = None, timeline: Timeline | None = None) -> None:
         super().__init__(message)
-        self.message, self.event = message, event
+        self.message, self.event, self.timeline = message, event, timeline
 
 
 class Unanswered(Failure):
@@ -34,8 +35,12 @@ class Unanswered(Failure):
 class Trial:
     """What an exercise is written with: make inputs, ``run`` the answer, then say what to ``expect``."""
 
-    def __init__(self, answer: Callable[..., Any], number: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, answer: Callable[..., Any], number: int, rng: np.random.Generator, values_only: bool = False
+    ) -> None:
         self.answer, self.rng = answer, rng
+        self.parts: set[str] = set()  # "values" and "cost", once an expectation of that kind has come up.
+        self._values_only = values_only
         self.trace = Trace()
         self.call = ""  # The last run, as a student would have typed it.
         self._choices = number
@@ -107,6 +112,7 @@ class Trial:
 
     def require(self, holds: object, message: str) -> None:
         """Fail with the message unless something holds."""
+        self.parts.add("values")
         if not holds:
             self.fail(message, self._last(lambda event: True))
 
@@ -114,6 +120,7 @@ class Trial:
         self, found: Any, wanted: Any, what: str = "The result", mistakes: Mapping[str, Any] | None = None
     ) -> None:
         """Compare a result, with a tolerance for floats. ``mistakes`` maps a remark to the result that earns it."""
+        self.parts.add("values")
         if problem := _difference(found, wanted):
             self.fail(_explained(f"{what} {problem}.", found, mistakes), self._last(lambda event: True))
 
@@ -138,7 +145,7 @@ class Trial:
     def expect_head(self, blob: Blob, *heads: SyncedHead) -> None:
         """The head of the blob's data must be one of these."""
         memory = blob.data_memory
-        if memory.head not in heads:
+        if self._judges_cost() and memory.head not in heads:
             self.fail(
                 f"{blob.name} ends as {memory.head}, and should end as {' or '.join(map(str, heads))}.",
                 self._last(lambda event: isinstance(event, Access) and event.memory == memory.id),
@@ -153,7 +160,7 @@ class Trial:
                     scalars -= 1
                 else:
                     crossings.append(index)
-        if len(crossings) > at_most:
+        if self._judges_cost() and len(crossings) > at_most:
             extra = self.trace.events[crossings[at_most]]
             allowed = f"{at_most} would do" if at_most else "none is needed"
             self.fail(
@@ -165,9 +172,24 @@ class Trial:
     def expect_calls(self, name: str, times: int) -> None:
         """A math function, such as "caffe_gpu_gemm", must have been called just so often."""
         calls = self._indices(lambda event: isinstance(event, Call) and event.name == name)
-        if len(calls) != times:
+        if self._judges_cost() and len(calls) != times:
             message = f"It made {counted(len(calls), 'call')} of {name}, and should make {times}."
             self.fail(message, calls[times] if len(calls) > times else self._last(lambda event: True))
+
+    def expect_time(self, at_most: float, card: str = "T4") -> None:
+        """Limit the run's seconds, as modelled on a card. The host's longest wait takes the blame."""
+        timeline = self.trace.timeline(card)
+        if not self._judges_cost() or timeline.seconds <= at_most * (1 + 1e-9):
+            return
+        message = (
+            f"It takes {duration(timeline.seconds)}, {timeline.provenance}, where {duration(at_most)} would do. "
+            f"The device is busy for {timeline.share(timeline.busy())} of that."
+        )
+        event = None
+        for longest in timeline.waits_by_line()[:1]:
+            message += f" The host waits {duration(longest.seconds)} in {longest.cause} at line {longest.origin.line}."
+            event = longest.waits[0].event
+        raise Failure(message, event, timeline)
 
     def finish(self) -> None:
         """What holds for every exercise: inputs keep their values, and the trace has no findings."""
@@ -176,8 +198,12 @@ class Trial:
                 self.expect_blob(blob, values, diff)
             except Failure as failure:
                 self.fail(f"{blob.name} is an input, but it changed. {failure.message}", failure.event)
-        if self.trace.findings():
+        if not self._values_only and self.trace.findings():
             self.fail("The values are right, but the trace is not clean.")
+
+    def _judges_cost(self) -> bool:
+        self.parts.add("cost")
+        return not self._values_only
 
     def _indices(self, matches: Callable[[Event], bool]) -> list[int]:
         return [index for index, event in enumerate(self.trace.events) if matches(event)]

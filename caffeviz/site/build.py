@@ -14,8 +14,7 @@ from caffeviz.course.handout import hand_out, notebook_bytes, read_notebook
 from caffeviz.site import lite, runtime
 from caffeviz.site.reading import Lesson, needs, read_lesson
 from caffeviz.site.session import run_program
-from caffeviz.views.bundle import bundle
-from caffeviz.views.player import PlayerView
+from caffeviz.views import palette
 
 _HERE = Path(__file__).parent
 _MANIFEST = ".caffeviz-site"  # The files that the last build wrote: the only ones that the next may replace.
@@ -86,7 +85,8 @@ def _write_pages(site: Path, lessons: list[Lesson], packages: dict[str, Path]) -
         write(name, _TEMPLATES.get_template(template).render(root="../" * name.count("/"), **values))
 
     shutil.copytree(_HERE / "static", site / "static", dirs_exist_ok=True)
-    write("static/views.css", bundle(PlayerView.module).style)
+    shared = Path(palette.__file__).with_name("shared") / "host.css"
+    write("static/views.css", palette.style_sheet() + shared.read_text("utf-8"))
     write(".nojekyll", "")  # Or GitHub Pages would leave out names that start with an underscore.
 
     examples = _examples()

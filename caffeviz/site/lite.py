@@ -6,7 +6,8 @@ from pathlib import Path
 
 from jupyter_core.paths import jupyter_path
 
-from caffeviz.site.runtime import package_of, run_tool
+from caffeviz.programs import run_tool
+from caffeviz.site.runtime import package_of
 
 _KERNEL = "@jupyterlite/pyodide-kernel-extension"
 

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import re
-import shutil
-import subprocess
 import sys
 import tarfile
 import zipfile
@@ -12,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import caffeviz
+from caffeviz.programs import run_tool
 
 _PYODIDE = "314.0.8"  # The one that the pinned JupyterLite kernel is made for.
 _TARGET = ["--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]
@@ -19,15 +18,6 @@ _RUNTIME = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "python_stdlib
 # Tests, type stubs, C sources and front-end files: nothing that Python in the browser reads.
 _UNUSED = re.compile(r"/tests/|\.data/|^numpy/.*\.(pyi|h|c|a)$|^anywidget/\w+extension/")
 _HERE = Path(__file__).parent
-
-
-def run_tool(job: str, *command: str | Path, cwd: Path) -> None:
-    """Run a program, and quote the end of its output if it fails."""
-    program = shutil.which(command[0]) or command[0]  # On Windows, npm is npm.cmd.
-    done = subprocess.run([program, *command[1:]], cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    if done.returncode:
-        last = done.stdout.decode(errors="replace").strip().splitlines()[-6:]
-        raise RuntimeError("\n".join([f"could not {job}:", *last]))
 
 
 def download(folder: Path) -> dict[str, Path]:

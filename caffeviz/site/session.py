@@ -58,7 +58,7 @@ def run_program(code: str) -> dict[str, str | list[str]]:
             lines = traceback.format_list(frames) + traceback.format_exception_only(raised)
             error = "".join(lines).replace(file, "program.py")
         if not views and recorder.trace.events:
-            views += [view_of(recorder.trace)]
+            views += [view_of(recorder.trace), view_of(recorder.trace.timeline())]
         pages = list(map(page_of, views))
     linecache.checkcache(file)
     for view in views:

@@ -26,6 +26,7 @@ pytestmark = [
 
 LOCAL = [name for name in LESSONS if LESSONS[name]["metadata"].get("caffeviz", {}).get("needs")]
 
+TEXT_COLOUR = "(element) => getComputedStyle(element).color"
 OPENED = """async () => {
   while (!window.jupyterapp?.shell.currentWidget?.context) await new Promise((go) => setTimeout(go, 100));
   window.panel = window.jupyterapp.shell.currentWidget;
@@ -101,6 +102,8 @@ def test_the_front_page_has_a_working_player_and_fits_a_phone(page, server):
     player.get_by_role("button", name="Next copy").click()
     expect(player.get_by_text("Step 0")).to_have_count(0)
     assert compressed_megabytes(server) < 1
+    page.emulate_media(color_scheme="dark")  # The page has the views' colours.
+    expect(page.locator("body")).to_have_css("color", player.locator(".cv-root").evaluate(TEXT_COLOUR))
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     expect(page.locator(".lessons li")).to_have_count(len(LESSONS))
 
@@ -140,6 +143,7 @@ def test_try_it_runs_the_program_in_the_address_and_each_example(page, server):
     expect(page.get_by_role("progressbar")).to_be_visible()
     expect(page.locator(".printed")).to_have_text("<b>éé", timeout=TIMEOUT)
     expect(page.frame_locator("iframe").first.locator(".cv-root")).to_contain_text("mine")
+    expect(page.frame_locator("iframe").last.locator(".cv-root")).to_contain_text("modelled")
     assert compressed_megabytes(server) < 20
 
     for index in range(1, page.locator("#examples option").count()):

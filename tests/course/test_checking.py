@@ -147,3 +147,24 @@ def test_a_trials_blob_is_wrong_everywhere_on_its_stale_side(head, shape, seed):
 )
 def test_tolerance_covers_rounding_but_not_counts_or_words(found, close):
     assert close_text(found, "20 maps: loss 0.5, max 30.5", 0.05) == close
+
+
+def test_values_and_cost_are_judged_apart():
+    @exercise(trials=2)
+    def upload(trial):
+        values = trial.array(3)
+        trial.expect(trial.run(values), values.sum())
+        trial.expect_time(at_most=0.001)
+
+    def answer(seconds, error=0):
+        def upload(values):
+            caffeviz.host_work(seconds, "work")
+            return float(caffeviz.to_device(values).sum()) + error
+
+        return upload
+
+    assert judge(answer(0)).parts == {"values", "cost"}
+    slow = judge(answer(0.002))
+    assert not slow and "modelled on a T4, where 1" in slow.message and slow.timeline.seconds > 0.002
+    assert judge(answer(0.002), values_only=True)
+    assert not judge(answer(0, error=1), values_only=True)

@@ -1,0 +1,154 @@
+"""An assignment through real nbgrader: generated, answered, graded, graded again, and returned."""
+
+import subprocess
+import sys
+
+import pytest
+
+from caffeviz.cli import main
+from tests.course.helpers import ANSWERS
+
+nbformat = pytest.importorskip("nbformat")
+api = pytest.importorskip("nbgrader.api")
+pytestmark = pytest.mark.slow
+
+CHECKS = '''
+from caffeviz import SyncedHead
+from caffeviz.course import exercise
+from reference import halved
+
+@exercise
+def halve(trial):
+    """A blob can scale itself."""
+    values = trial.array(*trial.sizes(2))
+    blob = trial.blob("x", values, trial.choose(SyncedHead.HEAD_AT_CPU, SyncedHead.HEAD_AT_GPU))
+    trial.run(blob)
+    trial.expect_blob(blob, halved(values))
+    trial.expect_transfers(at_most=0)
+
+@exercise
+def twice(trial):
+    number = trial.sizes(1, 1, 1000)[0]
+    trial.expect(trial.run(number), 2 * number)  # SECRET
+'''
+HALVE = "def halve(blob):\n    ### BEGIN SOLUTION\n    blob.scale_data(0.5)  # SECRET\n    ### END SOLUTION\n"
+TWICE = (
+    "def twice(number):\n    ### BEGIN SOLUTION\n    return number + number  # SECRET\n    ### END SOLUTION\n"
+)
+STARTER = "# YOUR CODE HERE\n    raise NotImplementedError()"
+STUDENTS = {  # Their answers to halve and twice.
+    "right": ("import warnings; warnings.warn('x'); blob.scale_data(0.5)", "return 2 * number"),
+    "wasteful": ("blob.data /= 2", "import random; return 2 * number + (random.random() < 0.015)"),
+    "wrong": ("blob.scale_data(2)", "raise NotImplementedError()"),
+}
+
+
+def write_sheet(folder, *sources):
+    folder.mkdir(exist_ok=True)
+    (folder / "checks.py").write_text(CHECKS)
+    (folder / "reference.py").write_text("def halved(x):\n    return x / 2  # SECRET\n")
+    (folder / "util.py").write_text("GREETING = 'hello'\n")
+    prose = "![](plan.png)\n### BEGIN SOLUTION\n![](attachment:key.png) SECRET\n### END SOLUTION"
+    (folder / "plan.png").touch()
+    cells = [nbformat.v4.new_markdown_cell(prose, attachments={"key.png": {"image/png": "SECRET"}})]
+    setup = "import checks, util\nfrom caffeviz.course import check"
+    cells += map(nbformat.v4.new_code_cell, [setup, *sources])
+    if "twice" in cells[-1].source:
+        cells[-1].metadata.nbgrader = {"grade": True, "grade_id": "mine", "points": 3}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), folder / "sheet.ipynb")
+    return str(folder)
+
+
+def nbgrader(course, *words):
+    done = subprocess.run(
+        [sys.executable, "-m", "nbgrader", *words], cwd=course, capture_output=True, timeout=900
+    )
+    assert done.returncode == 0, done.stderr.decode()
+
+
+def submit(course, assignment, student, answers):
+    (released,) = (course / "release" / assignment).glob("*.ipynb")
+    notebook, answers = nbformat.read(released, as_version=4), iter(answers)
+    for cell in notebook.cells:
+        if STARTER in cell.source:
+            cell.source = cell.source.replace(STARTER, next(answers))
+    if student == "right":  # Who also deletes a test, which nbgrader puts back.
+        notebook.cells.remove(next(cell for cell in notebook.cells if "Marked after" in cell.source))
+    (course / "submitted" / student / assignment).mkdir(parents=True)
+    nbformat.write(notebook, course / "submitted" / student / assignment / released.name)
+
+
+def scores(course, assignment, student):
+    with api.Gradebook(f"sqlite:///{course}/gradebook.db", course.name) as book:
+        (notebook,) = book.find_submission(assignment, student).notebooks
+        tested = [grade for grade in notebook.grades if grade.max_score and "answer" not in grade.name]
+        return {grade.name.rpartition("-")[0]: grade.score for grade in tested}
+
+
+def test_an_instructors_notebook(tmp_path):
+    course = tmp_path / "cs 1"
+    sheet = write_sheet(tmp_path / "mine", f"{HALVE}\ncheck(halve)", TWICE, "assert check(twice)")
+    assert main(["assignment", "ps1", sheet, "--course", str(course)]) == 0
+    released = {path.name: path.read_text("utf-8") for path in (course / "release" / "ps1").iterdir()}
+    assert set(released) == {"sheet.ipynb", "checks.py", "util.py", "plan.png"}
+    assert "check(" not in released["sheet.ipynb"]  # It could only fail: these checks are withheld.
+
+    (course / "marking" / "ps1" / "seed").write_text("7")
+    for student, answers in STUDENTS.items():
+        submit(course, "ps1", student, answers)
+    nbgrader(course, "autograde", "ps1")
+    first = {student: scores(course, "ps1", student) for student in STUDENTS}
+    assert first["right"] == {"halve-values": 6, "halve-cost": 4, "twice-all": 3}
+    assert (first["wasteful"]["halve-values"], first["wasteful"]["halve-cost"]) == (6, 0)
+    assert set(first["wrong"].values()) == {0}
+
+    graded = course / "autograded" / "wasteful" / "ps1" / "sheet.ipynb"
+    outputs = [cell.get("outputs") for cell in nbformat.read(graded, as_version=4).cells]
+    nbgrader(course, "autograde", "ps1", "--force", "--student", "wasteful")
+    assert scores(course, "ps1", "wasteful") == first["wasteful"]
+    assert [cell.get("outputs") for cell in nbformat.read(graded, as_version=4).cells] == outputs
+
+    nbgrader(course, "generate_feedback", "ps1", "--student", "wasteful")
+    feedback = (course / "feedback" / "wasteful" / "ps1" / "sheet.html").read_text("utf-8")
+    assert "1 transfer where none is needed" in feedback and "data:image/png" in feedback
+    for folder in ("release", "feedback"):
+        assert not [path for path in (course / folder).rglob("*.*") if b"SECRET" in path.read_bytes()]
+
+
+def test_a_perfect_lesson_earns_every_point(tmp_path, capsys):
+    assert main(["assignment", "states", "1", "--course", str(tmp_path), "--points", "5"]) == 0
+    exercises = [source for lesson, source in ANSWERS.values() if lesson.startswith("01")]
+    assert f"{5 * len(exercises)} points" in capsys.readouterr().out
+    (released,) = (tmp_path / "release" / "states").iterdir()
+    text = released.read_text("utf-8")
+    assert "check(spread)" in text and "SOLUTION" not in text and "<details open>" not in text
+    bodies = [source.split("### BEGIN SOLUTION")[1].split("### END")[0] for source in exercises]
+    submit(tmp_path, "states", "ada", bodies)
+    nbgrader(tmp_path, "autograde", "states")
+    earned = scores(tmp_path, "states", "ada")
+    assert sum(earned.values()) == 5 * len(exercises)
+    assert "make_synced-all" in earned  # It has no values to get right, so doing nothing earns nothing.
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        (HALVE.replace("scale_data(0.5)", "data /= 2") + "check(halve)", "fails a hidden test"),
+        (HALVE.replace("BEGIN SOLUTION", "Begin solution"), "nearly a marker"),
+        (f"from checks import halved\n{HALVE}check(halve)", "students do not get"),
+        (HALVE, "nothing to mark"),
+    ],
+)
+def test_a_faulty_notebook_leaves_no_assignment(tmp_path, capsys, cell, words):
+    assert (
+        main(["assignment", "a", write_sheet(tmp_path / "mine", cell), "--course", str(tmp_path / "c")]) == 1
+    )
+    assert words in capsys.readouterr().err
+    assert not (tmp_path / "c").exists()
+
+
+def test_an_assignment_is_never_overwritten(tmp_path, capsys):
+    (tmp_path / "source" / "ps1").mkdir(parents=True)
+    assert main(["assignment", "ps1", "01", "--course", str(tmp_path)]) == 1
+    assert "exists" in capsys.readouterr().err
+    assert (tmp_path / "source" / "ps1").is_dir()
