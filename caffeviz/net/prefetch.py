@@ -5,6 +5,7 @@ Caffe loads ahead in a thread. Here the forward pass does, so a program gives th
 
 from collections.abc import Callable
 
+from caffeviz.blob import Blob
 from caffeviz.device import Stream, current_stream, get_mode
 from caffeviz.net.layer import Blobs
 
@@ -12,9 +13,11 @@ from caffeviz.net.layer import Blobs
 class Prefetcher:
     """Takes turns with two batches, each a blob for every top. First touched in GPU mode, they are pinned."""
 
-    def __init__(self, first: Blobs, second: Blobs) -> None:
+    def __init__(self, top: Blobs) -> None:
         self._stream = Stream()
-        self._next, self._other = first, second
+        self._next, self._other = (
+            [Blob((0,), dtype=blob.dtype, name=f"{blob.name}_prefetch{i}") for blob in top] for i in range(2)
+        )
         self._error: Exception | None = None
         self.is_ahead = False  # Has the next batch been loaded?
 

@@ -1,7 +1,5 @@
 """A Data layer's transform_param: subtract the mean, crop, mirror and scale."""
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -58,32 +56,27 @@ class Transformer:
             self._convert(images, self.mean, out)
             return
 
-        # A crop lies at random in training, and at the centre in testing.
-        draws = self._rng.random((count, 3)) if self._rng else np.zeros((count, 3))
-        room = np.subtract(size, window)
-        y, x = (
-            (draws[:, :2] * (room + 1)).astype(int).T
-            if self.phase == TRAIN
-            else np.tile(room // 2, (count, 1)).T
-        )
-        mirrored = draws[:, 2] < (0.5 if options.mirror else 0)
-        mean: Any  # Per channel or absent, or else cropped and mirrored with its image.
+        y, x, mirrored = self._draw(count, np.subtract(size, window))
         crops = _crops(images, window)
-        means = (
-            _crops(self.mean[None], window)[0] if self.mean is not None and not options.mean_value else None
-        )
+        # A mean image is cropped and mirrored with each image.
+        means = None if self.mean is None or options.mean_value else _crops(self.mean[None], window)[0]
         if out[0].size < ONE_BY_ONE:
-            picked, mean = crops[np.arange(count), y, x], self.mean if means is None else means[y, x]
-            for copies in (picked,) if means is None else (picked, mean):
-                copies[mirrored] = copies[mirrored][..., ::-1]
-            self._convert(picked, mean, out)
-            return
-        spare = np.empty_like(out[0])
-        for i in range(count):
-            mean = self.mean if means is None else means[y[i], x[i]]
-            self._convert(crops[i, y[i], x[i]], mean, spare if mirrored[i] else out[i])
-            if mirrored[i]:
-                out[i] = spare[..., ::-1]
+            mean = self.mean if means is None else _mirror(means[y, x], mirrored)
+            self._convert(_mirror(crops[np.arange(count), y, x], mirrored), mean, out)
+        else:
+            spare = np.empty_like(out[0])
+            for i in range(count):
+                mean = self.mean if means is None else means[y[i], x[i]]
+                self._convert(crops[i, y[i], x[i]], mean, spare if mirrored[i] else out[i])
+                if mirrored[i]:
+                    out[i] = spare[..., ::-1]
+
+    def _draw(self, count: int, room: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each crop's first row and column, random in training and central in testing; and which to mirror."""
+        draws = self._rng.random((count, 3)) if self._rng else np.zeros((count, 3))
+        corners = draws[:, :2] * (room + 1) if self.phase == TRAIN else np.tile(room // 2, (count, 1))
+        y, x = corners.astype(int).T
+        return y, x, (draws[:, 2] < 0.5) & self.options.mirror
 
     def _convert(self, images: np.ndarray, mean: np.ndarray | None, out: np.ndarray) -> None:
         out[...] = images
@@ -91,6 +84,11 @@ class Transformer:
             out -= mean
         if self.options.scale != 1:
             out *= self.options.scale
+
+
+def _mirror(images: np.ndarray, which: np.ndarray) -> np.ndarray:
+    images[which] = images[which][..., ::-1]
+    return images
 
 
 def _crops(images: np.ndarray, window: tuple[int, ...]) -> np.ndarray:

@@ -73,8 +73,7 @@ class FromImages(FromFiles):
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         on_device = self.side.name == "gpu"
         if on_device and not self._prefetcher:
-            batches = ([self.new_blob(f"batch{i}.{name}") for name in self.param.top] for i in range(2))
-            self._prefetcher = Prefetcher(*batches)
+            self._prefetcher = Prefetcher(top)
         if self._prefetcher and (on_device or self._prefetcher.is_ahead):
             self._prefetcher.forward(self.load_batch, top)
         else:

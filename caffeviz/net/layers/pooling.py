@@ -19,7 +19,7 @@ BUFFER_VALUES = {"cpu": 1 << 20, "gpu": 1 << 24}
 
 @register_layer("Pooling")
 class Pooling(Layer):
-    """Like im2col, it copies the windows into columns, each of which gives one value; or see ``_slide``."""
+    """One value for each window. Small windows slide over the planes; others, as in im2col, become columns."""
 
     top_count = (1, 2)
 
@@ -51,9 +51,8 @@ class Pooling(Layer):
             if p >= k:
                 raise ValueError(f"pad {self.pad} must be smaller than the kernel {kernel}")
             count = rounded((n + 2 * p - k) / s) + 1
-            output.append(
-                count - (any(self.pad) and (count - 1) * s >= n + p)
-            )  # None may start in the padding.
+            starts_in_padding = any(self.pad) and (count - 1) * s >= n + p
+            output.append(count - 1 if starts_in_padding else count)
         self.windows = Windows(shape[2:], kernel, self.stride, self.pad, (1, 1), tuple(output))
         for blob in (*top, self.max_idx):
             blob.reshape((*shape[:2], *output))
@@ -73,16 +72,7 @@ class Pooling(Layer):
                 pooled = self._slide(xp.maximum if self.is_max else xp.add, planes.reshape(-1))
                 result[...] = self._starts(pooled.reshape(planes.shape))
             else:
-                col = self.buffer("col_buffer", self.area, *result.shape)
-                col.reshape(windows.kernel + result.shape)[...] = windows.view(planes).transpose(
-                    1, 2, 0, 3, 4
-                )
-                if self.is_max:
-                    col.max(axis=0, out=result)
-                elif self.is_average:
-                    col.sum(axis=0, out=result)
-                else:
-                    self._draw(col, result)
+                col = self._pool_columns(planes, result)
                 if max_idx is not None:
                     self._locate_maxima(col, result, max_idx[chunk])
         if self.is_average:
@@ -103,6 +93,19 @@ class Pooling(Layer):
         padded[self.windows.interior] = planes
         return padded
 
+    def _pool_columns(self, planes: Array, result: Array) -> Array:
+        """Copy each window into a column, reduce that to one value, and return the columns."""
+        view = self.windows.view(planes).transpose(1, 2, 0, 3, 4)
+        col = self.buffer("col_buffer", self.area, *result.shape)
+        col.reshape(view.shape)[...] = view
+        if self.is_max:
+            col.max(axis=0, out=result)
+        elif self.is_average:
+            col.sum(axis=0, out=result)
+        else:
+            self._draw(col, result)
+        return col
+
     def _slide(self, combine: Callable[..., Array], values: Array) -> Array:
         """For each place in some flattened planes, pool the window that starts there: down, and then across.
 
@@ -113,9 +116,8 @@ class Pooling(Layer):
         for length, step, result in zip(self.windows.kernel, (width, 1), results, strict=True):
             count -= (length - 1) * step
             for i in range(1, length):
-                combine(
-                    (values if i == 1 else result)[:count], values[i * step :][:count], out=result[:count]
-                )
+                so_far = values if i == 1 else result
+                combine(so_far[:count], values[i * step :][:count], out=result[:count])
             values = result if length > 1 else values
         return values
 
