@@ -141,7 +141,7 @@ class View(anywidget.AnyWidget):
             super().close()
             # ipywidgets has set one of these to None, but the picture can still be displayed.
             for name in ("_repr_mimebundle_", "_ipython_display_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             self._payload = b""
             self.release()
 

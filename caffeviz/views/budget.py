@@ -26,19 +26,20 @@ def count(view: "View", least: int = 0) -> None:
             old.close()
         return
     others = [each for each, size in _held.items() if size <= LARGE]
-    excess = sum(map(_held.__getitem__, others)) - MOST_BYTES
-    for old in others[:-_SPARED] if excess > 0 else ():
+    excess = sum(_held[each] for each in others) - MOST_BYTES
+    for old in others[:-_SPARED]:
+        if excess <= 0:
+            return
         before = old.held_bytes()
         old.release()
         freed = before - old.held_bytes()
         _held[old] -= freed
-        if (excess := excess - freed) <= 0:
-            return
-    for old in sorted(others[:-_SPARED], key=lambda each: _held[each] < _SMALL) if excess > 0 else ():
-        excess -= _held[old]
-        old.close()
+        excess -= freed
+    for old in sorted(others[:-_SPARED], key=lambda each: _held[each] < _SMALL):
         if excess <= 0:
             return
+        excess -= _held[old]
+        old.close()
 
 
 def forget(view: "View") -> None:

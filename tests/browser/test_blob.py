@@ -220,3 +220,8 @@ def test_a_difference_that_sampling_steps_over_is_counted_and_reached(lab):
     expect(view).to_contain_text("1,499 of 2,250,000 differ")
     view.get_by_role("button", name="Go to the first").click()
     expect(readout(view)).to_contain_text("[751, 1] offset 751·1500 + 1 = 1126501 host 0.5 device 5")
+
+
+def test_pinned_host_memory_is_labelled(saved):
+    view = saved.show("caffeviz.set_mode_gpu()\nview = show(Blob.from_array(np.eye(2)))")
+    expect(view.get_by_role("radio", name="host: current, pinned")).to_be_checked()

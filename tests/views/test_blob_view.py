@@ -13,7 +13,7 @@ pytest.importorskip("anywidget")
 
 from PIL import Image
 
-from caffeviz import Blob, SyncedMemory
+from caffeviz import Blob, SyncedMemory, record
 from caffeviz.views import palette, view_of
 from caffeviz.views.drawing import Pixels
 
@@ -173,3 +173,18 @@ def test_refresh_follows_the_current_side_and_the_shape():
 def test_a_control_character_in_a_name_leaves_the_svg_readable(tmp_path):
     picture = ElementTree.fromstring(svg(view_of(np.eye(2), name="a\x1bb"), tmp_path))
     assert "a b: 2 × 2" in "".join(picture.itertext())
+
+
+def test_looking_at_device_memory_adds_no_event(tmp_path):
+    blob = Blob.from_array(np.full((1100, 1000), 0.5))
+    device = blob.mutable_gpu_data()
+    device[5] = 2
+    with record() as trace:
+        for view in view_of(blob, side="both"), view_of(device):
+            view.selection = (1099, 999)
+            view.refresh()
+            assert view.selected_value == 0.5
+            assert view._repr_mimebundle_()
+            for suffix in view.formats:
+                view.save(tmp_path / f"view{suffix}")
+    assert not trace.events

@@ -38,7 +38,7 @@ class Reading:
             array = self.arrays[name, side] = look(caffe_side)
             if array is not None and not memory.owns(caffe_side):
                 self.adopted.add((name, side))
-        if getattr(memory, "pinned", False):
+        if memory.pinned:
             self.pinned.add((name, "host"))
         return self
 
