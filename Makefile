@@ -26,7 +26,7 @@ setup: .venv/tools
 
 # Each notebook, and each test file, stays in one process. ARGS=-n0 runs everything in this one.
 test: setup
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadscope \
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder \
 		--nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg $(ARGS)
 
 test-firefox: setup
