@@ -101,15 +101,14 @@ def _lab(args: argparse.Namespace) -> int:
     from caffeviz.text import counted
 
     folder = Path(args.folder or ("caffeviz-solutions" if args.solutions else "caffeviz-course")).expanduser()
-    source = args.source and Path(args.source).expanduser()
-    lessons, kept, own, outdated = hand_out(folder, solutions=args.solutions, source=source)
+    lessons, kept, own, outdated = hand_out(folder, solutions=args.solutions, source=args.source)
     if len(kept) < len(lessons):
         kind = " with solutions" if args.solutions else ""
         say(f"Copied {counted(len(lessons) - len(kept), 'lesson')}{kind} to {folder}")
         if own:
             say(f"With them: {', '.join(sorted({path.relative_to(folder).parts[0] for path in own}))}")
     for path in outdated:
-        say(f"{path} differs from the one in {source}. To get that one, rename it.")
+        say(f"{path} differs from the one in {args.source}. To get that one, rename it.")
     if kept:
         again = (
             "For the solutions, name a new folder." if args.solutions else "To start one afresh, rename it."

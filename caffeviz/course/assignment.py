@@ -211,7 +211,7 @@ def _test_cells(task: Task, assignment: str) -> list[Any]:
         parts if task.cost_points else [("all", task.points, "a right answer", "")]
     ):
         lines = [
-            f"# {task.answer}: {points:g} of {task.points:g} points for {what}. Marked after you submit.",
+            f"# {task.exercise}: {points:g} of {task.points:g} points for {what}. Marked after you submit.",
             "### BEGIN HIDDEN TESTS",
             "from caffeviz.course.marking import mark",
             "",

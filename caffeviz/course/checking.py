@@ -138,7 +138,7 @@ def judge(
         finally:
             restore_mode()
         transfers = max(transfers, trial.trace.totals.transfers)
-        recorded = recorded or bool(trial.trace.accesses or trial.trace.copies)
+        recorded = recorded or (trial.judges_findings and bool(trial.trace.accesses or trial.trace.copies))
     traffic = f"at most {counted(transfers, 'transfer')}" if transfers else "no transfers"
     clean = f", with {traffic} and a clean trace" if recorded and not values_only else ""
     return Verdict(name, "passed", f"Right in {counted(trials, 'trial')}{clean}.", parts=frozenset(parts))
@@ -146,7 +146,7 @@ def judge(
 
 def _failed(name: str, trial: Trial, failure: Failure, hint: str | None) -> Verdict:
     """A finding is the likely cause of a wrong value or of a transfer too many, so it takes the blame."""
-    findings = trial.trace.findings()[:3]
+    findings = trial.findings()[:3]
     lines = [f"Tried {trial.call}", failure.message] if trial.call else [failure.message]
     lines += [f"Line {finding.line}: {finding.message}" for finding in findings]
     lines += [f"Hint: {' '.join(hint.split())}"] if hint else []

@@ -39,7 +39,7 @@ def lessons_folder() -> Path:
 
 def find_lessons(folder: str | os.PathLike[str] | None = None) -> list[Path]:
     """The notebooks in a folder, by default the course's, in order."""
-    folder = Path(folder or lessons_folder())
+    folder = Path(folder or lessons_folder()).expanduser()
     lessons = sorted(path for path in folder.glob("*.ipynb") if not path.name.startswith("."))
     if not lessons:
         raise FileNotFoundError(f"there are no notebooks in {folder}")
@@ -120,7 +120,7 @@ def hand_out(
 
     ``source`` is an instructor's own folder of lessons, whose ``companions`` come along.
     """
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; name a folder for the lessons")
     read = Path.read_bytes if solutions else student_bytes

@@ -83,7 +83,7 @@ solver_mode: CPU  # For Caffe. caffeviz follows set_mode_cpu() and set_mode_gpu(
 
 
 def _write(folder: str | os.PathLike[str], name: str, *parts: str) -> Path:
-    path = Path(folder, name).absolute()
+    path = Path(folder, name).expanduser().absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     atomic.write_bytes(path, "".join(parts).encode("utf-8"))
     return path

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from caffeviz.analysis.findings import WRONG_RESULTS, Finding
 from caffeviz.analysis.timeline import Timeline
 from caffeviz.blob import Blob
 from caffeviz.device import device_of, peek, to_device
@@ -40,6 +41,7 @@ class Trial:
     ) -> None:
         self.answer, self.rng = answer, rng
         self.parts: set[str] = set()  # "values" and "cost", once an expectation of that kind has come up.
+        self.judges_findings = True  # False where the exercise, not the answer, wrote the program.
         self._values_only = values_only
         self.trace = Trace()
         self.call = ""  # The last run, as a student would have typed it.
@@ -198,8 +200,15 @@ class Trial:
                 self.expect_blob(blob, values, diff)
             except Failure as failure:
                 self.fail(f"{blob.name} is an input, but it changed. {failure.message}", failure.event)
-        if not self._values_only and self.trace.findings():
+        findings = self.findings()
+        if any(finding.kind in WRONG_RESULTS for finding in findings):
+            self.fail("The values came out right here, but on a real card they may not.")
+        if findings and not self._values_only:
             self.fail("The values are right, but the trace is not clean.")
+
+    def findings(self) -> list[Finding]:
+        """Those that the answer is to blame for."""
+        return list(self.trace.findings()) if self.judges_findings else []
 
     def _judges_cost(self) -> bool:
         self.parts.add("cost")
@@ -225,8 +234,12 @@ def _describe(value: Any) -> str:
         return str(value)
     if getattr(value, "ndim", 0):
         return f"<{'device ' * bool(device_of(value))}array {value.shape}>"
-    if isinstance(value, list) and value and all(isinstance(item, Blob) for item in value):
-        return f"[{', '.join(map(_describe, value))}]"
+    if (
+        isinstance(value, list)
+        and value
+        and all(isinstance(item, Blob) or getattr(item, "ndim", 0) for item in value)
+    ):
+        return f"[{', '.join(map(_describe, value[:4]))}{', ...' if value[4:] else ''}]"
     if isinstance(value, os.PathLike):
         return f"<path {os.path.basename(value)}>"
     if callable(value) or hasattr(value, "DESCRIPTOR"):
@@ -261,6 +274,8 @@ def _difference(found: Any, wanted: Any) -> str:
         return "" if same else plain
     if device_of(found):
         return "is still in device memory, and should be on the host"
+    if isinstance(found, list | tuple) and any(map(device_of, found)):
+        return "holds values that are still in device memory. float(value) or value.item() fetches one"
     try:
         actual = np.asarray(found)
     except (TypeError, ValueError):

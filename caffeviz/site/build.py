@@ -97,7 +97,10 @@ def _write_pages(site: Path, lessons: list[Lesson], packages: dict[str, Path]) -
     fetched = [path for path in unused[0].parent.iterdir() if path not in unused]
     settings = {
         "examples": examples,
-        "packages": [name for name in packages if name not in _ONLY_FOR_NOTEBOOKS],
+        "options": {
+            "packages": [name for name in packages if name not in _ONLY_FOR_NOTEBOOKS],
+            "env": runtime.ENVIRONMENT,
+        },
         "bytes": sum(path.stat().st_size for path in fetched if path.suffix != ".mjs"),
     }
     render("try.html", "try.html", settings=settings)

@@ -7,7 +7,7 @@ from pathlib import Path
 from jupyter_core.paths import jupyter_path
 
 from caffeviz.programs import run_tool
-from caffeviz.site.runtime import package_of
+from caffeviz.site.runtime import ENVIRONMENT, package_of
 
 _KERNEL = "@jupyterlite/pyodide-kernel-extension"
 
@@ -38,7 +38,7 @@ def build_lite(work: Path, site: Path, files: Path, extensions: list[Path], pack
     kernel = {
         "pyodideUrl": "./static/pyodide/pyodide.mjs",
         "disablePyPIFallback": True,
-        "loadPyodideOptions": {"packages": packages},
+        "loadPyodideOptions": {"packages": packages, "env": ENVIRONMENT},
     }
     running = {
         "appName": "caffeviz",

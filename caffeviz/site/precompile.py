@@ -40,6 +40,8 @@ def _compile_archive(path: Path, home: str, imported: set[Path]) -> None:
             else:
                 files[f"{name}c"] = code
                 del files[name]
+        elif name.startswith("pygments/lexers/"):  # A megabyte of other languages.
+            del files[name]
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in files.items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)

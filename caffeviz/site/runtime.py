@@ -17,6 +17,7 @@ _TARGET = ["--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]
 _RUNTIME = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "python_stdlib.zip", "pyodide-lock.json")
 # Tests, type stubs, C sources and front-end files: nothing that Python in the browser reads.
 _UNUSED = re.compile(r"/tests/|\.data/|^numpy/.*\.(pyi|h|c|a)$|^anywidget/\w+extension/")
+ENVIRONMENT = {"PYTHONWARNINGS": "ignore:tqdm"}  # It warns that a browser has no threads.
 _HERE = Path(__file__).parent
 
 

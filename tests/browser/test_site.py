@@ -112,7 +112,7 @@ def test_a_lesson_is_read_with_live_views_and_no_python(page, server):
     page.goto("lessons/01_synced_memory.html")
     page.locator("iframe").first.scroll_into_view_if_needed()
     expect(page.frame_locator("iframe").first.locator(".cv-root")).to_be_visible()
-    page.get_by_role("link", name="02 · ").click()
+    page.get_by_role("link", name="02 · ").press("Enter")
     expect(page.get_by_role("heading", level=1)).to_contain_text("02 · ")
     assert not [path for path in server.served if "pyodide" in str(path)]
 
@@ -175,7 +175,8 @@ def test_the_lessons_run_with_their_solutions_and_work_outlasts_a_reload(page):
     page.goto("notebooks/index.html?path=01_synced_memory.ipynb")
     in_time(page, OPENED)
     expect(page.get_by_role("heading", level=1).last).to_contain_text("01 · ")
-    runnable = [name for name in LESSONS if "01" <= name[:2] <= "05"]
+    runnable = [name for name in LESSONS if name not in LOCAL]
+    assert {"00", "01", "02", "03", "04", "05", "07", "09"} <= {name[:2] for name in runnable}
     for lesson in sorted(runnable, key=lambda name: name.startswith("01")):
         cells = code_cells(LESSONS[lesson])
         sources = ["%reset -f", *(cell["source"] for cell in cells)]

@@ -168,3 +168,19 @@ def test_values_and_cost_are_judged_apart():
     assert not slow and "modelled on a T4, where 1" in slow.message and slow.timeline.seconds > 0.002
     assert judge(answer(0.002), values_only=True)
     assert not judge(answer(0, error=1), values_only=True)
+
+
+def test_a_race_earns_no_credit_for_values():
+    @exercise(trials=1)
+    def double(trial):
+        values = trial.array(3)
+        trial.expect(trial.run(values), 2 * values)
+
+    def racing(values):
+        x = caffeviz.to_device(values)
+        with caffeviz.Stream():
+            x *= 2
+        return caffeviz.to_host(x)
+
+    verdict = judge(racing, "double", values_only=True)
+    assert not verdict and "on a real card" in verdict.message

@@ -2,7 +2,7 @@
 import { fit } from "./frames.js";
 
 const byId = (id) => document.getElementById(id);
-const { examples, packages, bytes } = JSON.parse(byId("settings").textContent);
+const { examples, options, bytes } = JSON.parse(byId("settings").textContent);
 const [code, progress, status, runButton] = ["code", "progress", "status", "run"].map(byId);
 
 /** @type {Worker | undefined} */
@@ -65,7 +65,7 @@ function run() {
   remember();
   report(worker ? "Running…" : "Fetching Python, once…", true);
   worker ??= startWorker();
-  worker.postMessage({ packages, code: code.value });
+  worker.postMessage({ options, code: code.value });
 }
 
 function remember() {

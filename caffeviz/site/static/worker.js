@@ -14,17 +14,17 @@ self.fetch = async (address) => {
   return new Response(response.body.pipeThrough(counting), response);
 };
 
-/** @param {string[]} packages */
-async function start(packages) {
-  const pyodide = await loadPyodide({ packages });
+/** @param {object} options For loadPyodide. */
+async function start(options) {
+  const pyodide = await loadPyodide(options);
   self.fetch = plainFetch;
   return pyodide.pyimport("caffeviz.site.session");
 }
 
 let session;
-self.onmessage = async ({ data: { packages, code } }) => {
+self.onmessage = async ({ data: { options, code } }) => {
   try {
-    session ??= await start(packages);
+    session ??= await start(options);
     self.postMessage({ started: true });
     const result = session.run_program(code);
     self.postMessage({ result: result.toJs({ dict_converter: Object.fromEntries }) });
