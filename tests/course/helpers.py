@@ -11,6 +11,7 @@ from caffeviz.course.outputs import close_text
 
 LESSONS = {path.stem: read_notebook(path) for path in find_lessons()}
 each_lesson = pytest.mark.parametrize("lesson", LESSONS)
+NUMBERED = [name for name in LESSONS if name[:2].isdigit()]  # Not the assignments or the companion.
 
 _RULES = re.findall(
     r"^regex: (.*)\nreplace: (.*)$", (lessons_folder() / "sanitize.cfg").read_text("ascii"), re.MULTILINE

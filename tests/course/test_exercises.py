@@ -1,4 +1,4 @@
-"""Every solution passes, and every starter and plausible mistake fails."""
+"""Every solution passes, and so does a second right answer; every starter and plausible mistake fails."""
 
 import numpy as np
 import pytest
@@ -7,16 +7,19 @@ from caffeviz import Blob
 from caffeviz.course import judge
 from caffeviz.course.checking import EXERCISES
 from caffeviz.course.handout import without_solutions
+from tests.course import other_answers
 from tests.course.helpers import ANSWERS, define
 from tests.course.wrong_answers import WRONG
 
-each_exercise = pytest.mark.parametrize("name", ANSWERS)
+MODULES = ("blobs", "files", "gemm", "memory", "nets")  # Those of lessons 00 to 10.
+each_exercise = pytest.mark.parametrize("name", WRONG)
 SEEDS = (1, 2, 3)
 
 
 def test_lessons_checks_and_mistakes_cover_the_same_exercises():
-    ours = {name for name, each in EXERCISES.items() if each.examine.__module__.startswith("caffeviz.")}
-    assert ours == set(ANSWERS) == set(WRONG)
+    modules = [f"caffeviz.course.exercises.{module}" for module in MODULES]
+    ours = {name for name, each in EXERCISES.items() if each.examine.__module__ in modules}
+    assert ours == {name for name, (lesson, _) in ANSWERS.items() if lesson < "11"} == set(WRONG)
     assert len(ours) >= 25
 
 
@@ -26,6 +29,13 @@ def test_solution_passes(name):
     verdicts = [judge(answer, seed=seed) for seed in SEEDS]
     assert all(verdicts), verdicts
     assert len({verdict.message for verdict in verdicts}) == 1  # Or the stored output would not hold.
+
+
+@each_exercise
+def test_a_right_answer_in_another_style_passes(name):
+    define(name, ANSWERS[name][1])  # Skips where the lesson's libraries are absent.
+    verdicts = [judge(getattr(other_answers, name), seed=seed) for seed in SEEDS]
+    assert all(verdicts), verdicts
 
 
 @each_exercise

@@ -2,13 +2,18 @@
 
 import json
 import re
+from itertools import pairwise
+
+import pytest
 
 from caffeviz.course.handout import lessons_folder
-from tests.course.helpers import ANSWERS, LESSONS, code_cells, each_lesson, texts
+from tests.course.helpers import ANSWERS, LESSONS, NUMBERED, code_cells, each_lesson, texts
 
 
-def test_there_are_eleven_lessons():
-    assert [name[:2] for name in LESSONS] == [f"{number:02d}" for number in range(11)]
+def test_the_lessons_are_numbered_without_gaps_and_each_leads_to_the_next():
+    assert [int(name[:2]) for name in NUMBERED] == list(range(max(11, len(NUMBERED))))
+    for lesson, following in pairwise(NUMBERED):
+        assert LESSONS[lesson]["cells"][-1]["source"].endswith(f"]({following}.ipynb)")
 
 
 @each_lesson
@@ -35,11 +40,12 @@ def test_it_is_small_strict_and_free_of_widget_state_and_paths(lesson):
     assert len(text) < 300_000
 
 
-@each_lesson
+@pytest.mark.parametrize("lesson", NUMBERED)
 def test_it_has_the_shape_of_a_lesson(lesson):
     cells = LESSONS[lesson]["cells"]
     prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
     assert re.match(r"# \d\d · .*\n\n\*\*.*\?\*\*\n", cells[0]["source"])
+    assert "Run All Above Selected Cell" in cells[0]["source"]
     assert "caffeviz.reset()" in code_cells(LESSONS[lesson])[0]["source"]
     assert prose.count("**Predict:**") >= 3
     assert prose.index("## Exercises") < prose.index("## Recap")

@@ -47,7 +47,8 @@ def reserve(trial: Trial) -> None:
     blob = trial.run(shapes)
     trial.require(isinstance(blob, Blob), "The result should be a Blob.")
     trial.expect(blob.shape, shapes[0], "The blob's shape")
-    trial.expect(blob.capacity, max(map(math.prod, shapes)), "The blob's capacity")
+    first = {"That is room for the first shape only.": math.prod(shapes[0])}
+    trial.expect(blob.capacity, max(map(math.prod, shapes)), "The blob's capacity", first)
 
 
 @exercise
@@ -85,7 +86,7 @@ def sgd_step(trial: Trial) -> None:
 @exercise
 def clip_gradients(trial: Trial) -> None:
     """There is one norm for all the blobs together, and a gradient within the limit stays as it is."""
-    gradients, share = [trial.array(size) for size in trial.sizes(3)], trial.choose(0.5, 0.125, 2.0)
+    gradients, share = [trial.array(size) for size in trial.sizes(3)], trial.choose(0.125, 0.5, 2.0)
     blobs = [
         trial.blob(f"w{i}", trial.array(len(diff)), FILLED[trial.rng.integers(3)], diff)
         for i, diff in enumerate(gradients)
@@ -94,14 +95,20 @@ def clip_gradients(trial: Trial) -> None:
     limit = round(norm * share, 1)
     trial.run(blobs, limit)
     for blob, diff in zip(blobs, gradients, strict=True):
-        trial.expect_blob(blob, diff * min(1, limit / norm), diff=True)
-    trial.expect_transfers(at_most=0)
+        mistakes = {
+            "It was scaled up, though the length is within the limit.": diff * limit / norm,
+            "It is unchanged, though the length is above the limit.": diff,
+            "Each blob was clipped by its own length.": diff * min(1, limit / math.hypot(*diff)),
+            "The length is the root of the sum of squares.": diff * min(1, limit / norm**2),
+        }
+        trial.expect_blob(blob, diff * min(1, limit / norm), diff=True, mistakes=mistakes)
+    trial.expect_transfers(at_most=0, scalars=len(blobs))
 
 
 @exercise
 def flatten(trial: Trial) -> None:
     """Give the new blob its shape first, then share. Gradients need a way back too."""
-    values = trial.array(*trial.sizes(trial.choose(4, 3), 2, 5))
+    values = trial.array(*trial.sizes(4, 2, 5))
     bottom = trial.blob("bottom", values, trial.choose(*FILLED))
     top = _returned_blob(trial, bottom)
     trial.expect_blob(top, values.reshape(len(values), -1))

@@ -11,7 +11,7 @@ import numpy as np
 import caffeviz
 from caffeviz.course.checking import exercise
 from caffeviz.course.trial import Trial
-from caffeviz.syncedmem import SYNCED
+from caffeviz.syncedmem import HEAD_AT_GPU, SYNCED, UNINITIALIZED
 
 
 @contextlib.contextmanager
@@ -43,28 +43,29 @@ def read_floats(trial: Trial) -> None:
 @exercise
 def count_parameters(trial: Trial) -> None:
     """A layer has any number of blobs: none, weights alone, or weights and a bias."""
-    model, total = caffeviz.proto.NetParameter(), 0
+    model, total, biases = caffeviz.proto.NetParameter(), 0, 0
     for number, blobs in enumerate(trial.rng.permutation([0, 1, 2, 2])):
         layer = model.layer.add(name=f"layer{number}")
         for axes in (4, 1)[:blobs]:
             values = trial.array(*trial.sizes(axes))
             layer.blobs.append(caffeviz.io.array_to_blobproto(values))
             total += values.size
-    trial.expect(trial.run(model), total)
+            biases += values.size if axes == 1 else 0
+    trial.expect(trial.run(model), total, mistakes={"The biases are missing.": total - biases})
 
 
 @exercise
 def save_weights(trial: Trial) -> None:
     """to_proto() reads through a const accessor. The way through weights.data does not."""
     values = trial.array(*trial.sizes(2))
-    weights = trial.blob("weights", values, trial.choose(caffeviz.SyncedHead.HEAD_AT_GPU, SYNCED))
+    weights = trial.blob("weights", values, trial.choose(HEAD_AT_GPU, SYNCED))
     with _new_path("weights.binaryproto") as path:
         trial.run(weights, path)
         try:
             trial.expect(caffeviz.load(path).cpu_data(), values, "The file's blob")
         except (OSError, ValueError) as error:
             trial.fail(f"The file cannot be read: {error}")
-    trial.expect_head(weights, SYNCED)
+    trial.expect_head(weights, SYNCED, HEAD_AT_GPU)
     trial.expect_transfers(at_most=1)
 
 
@@ -135,7 +136,7 @@ def next_batch(trial: Trial) -> None:
     """Fill the whole batch on the host, and upload it once. Go back to the first record after the last."""
     size, count = trial.sizes(1, 3, 5)[0], 7
     images, labels = _pixels(trial, count, 1, 2, 3), trial.rng.permutation(count)
-    data = trial.blob("data", images[:size], caffeviz.SyncedHead.UNINITIALIZED)
+    data = trial.blob("data", images[:size], UNINITIALIZED)
     with _new_path("sample_lmdb") as path, caffeviz.open_db(path, "new") as db:
         with db.new_transaction() as transaction:
             for i in range(count):
@@ -144,7 +145,8 @@ def next_batch(trial: Trial) -> None:
         for start in range(0, 3 * size, size):
             chosen = np.arange(start, start + size) % count
             result = trial.run(cursor, data)
-            trial.expect_blob(data, images[chosen])
+            again = {"These are the first images again: the cursor should go on.": images[:size]}
+            trial.expect_blob(data, images[chosen], mistakes=again)
             trial.expect(result, labels[chosen], "The list of labels")
             trial.expect_head(data, SYNCED)
             trial.expect_transfers(at_most=1)

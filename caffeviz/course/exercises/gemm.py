@@ -1,15 +1,41 @@
 """Lesson 00, the tour; lesson 05, the math functions; and lesson 06, profiling."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 
+from caffeviz.blob import Blob
 from caffeviz.course.checking import exercise
-from caffeviz.course.trial import Trial
+from caffeviz.course.trial import Failure, Trial
 from caffeviz.syncedmem import HEAD_AT_GPU, SYNCED, UNINITIALIZED
 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """A times B without numpy's BLAS, whose threads would compete with those of the package."""
     return np.einsum("ik,k...->i...", a, b)
+
+
+@contextlib.contextmanager
+def blaming_sizes(trial: Trial, *wanted: tuple[int, int, int], planes: Blob | None = None) -> Iterator[None]:
+    """Adds to a failure the first gemm whose (m, n, k) is not among those wanted.
+
+    ``planes`` is a C x H x W blob of which n counts the pixels, as its ``height`` and ``width`` do not.
+    """
+    try:
+        yield
+    except Failure as failure:
+        gemms = [call.args for call in trial.trace.calls if call.name.endswith("gemm")]
+        odd = [sizes for args in gemms if (sizes := (args["m"], args["n"], args["k"])) not in wanted]
+        if not odd:
+            raise
+        cause = f"A gemm has (m, n, k) = {odd[0]}, where these blobs need {' or '.join(map(str, wanted))}."
+        if planes is not None and odd[0][1] == planes.height * planes.width:
+            cause += (
+                f" .height and .width are axes 2 and 3, but {planes.name} has only three axes, {planes.shape}."
+                " Use .shape, or count(1)."
+            )
+        raise Failure(f"{failure.message} {cause}", failure.event) from None
 
 
 @exercise(trials=1)
@@ -33,7 +59,8 @@ def recolour(trial: Trial) -> None:
         trial.blob("out", pixels, UNINITIALIZED),
     )
     trial.run(*blobs)
-    trial.expect_blob(blobs[2], product(colours, pixels))
+    with blaming_sizes(trial, (3, pixels[0].size, 3), planes=blobs[1]):
+        trial.expect_blob(blobs[2], product(colours, pixels))
     trial.expect_calls("caffe_gpu_gemm", 1)
     trial.expect_head(blobs[0], SYNCED)
     trial.expect_head(blobs[1], SYNCED)
@@ -70,7 +97,8 @@ def inner_product(trial: Trial) -> None:
         "The old values of y were added in.": product(x, w.T) + bias + old,
         "w was read without a transpose.": product(x, w.reshape(inputs, outputs)) + bias,
     }
-    trial.expect_blob(blobs[-1], product(x, w.T) + bias, mistakes=mistakes)
+    with blaming_sizes(trial, (batch, outputs, inputs), (batch, outputs, 1)):
+        trial.expect_blob(blobs[-1], product(x, w.T) + bias, mistakes=mistakes)
     trial.expect_calls("caffe_gpu_gemm", 2)
     trial.expect_transfers(at_most=0)
 
@@ -89,7 +117,13 @@ def weight_gradient(trial: Trial) -> None:
     y = trial.blob("y", trial.array(batch, outputs), HEAD_AT_GPU, top_diff)
     trial.run(x, w, y)
     gradient = product(top_diff.T, values)
-    trial.expect_blob(w, old + gradient, diff=True, mistakes={"The old gradient was overwritten.": gradient})
+    mistakes = {
+        "The old gradient was overwritten.": gradient,
+        "The diff of y was read without a transpose.": old
+        + product(top_diff.reshape(outputs, batch), values),
+    }
+    with blaming_sizes(trial, (outputs, inputs, batch)):
+        trial.expect_blob(w, old + gradient, diff=True, mistakes=mistakes)
     trial.expect_calls("caffe_gpu_gemm", 1)
     trial.expect_transfers(at_most=0)
 
@@ -101,13 +135,24 @@ def row_major_product(trial: Trial) -> None:
     a, b, c = trial.array(m, k), trial.array(k, n), np.zeros(m * n, np.float32)
     used = []
 
+    def column_major(m: int, n: int, k: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return product(a.reshape((m, k), order="F"), b.reshape((k, n), order="F")).ravel(order="F")
+
     def column_major_gemm(m: int, n: int, k: int, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
         used.append(True)
-        c[:] = product(a.reshape((m, k), order="F"), b.reshape((k, n), order="F")).ravel(order="F")
+        for name, buffer, rows, columns in (("A", a, m, k), ("B", b, k, n), ("C", c, m, n)):
+            if buffer.size != rows * columns:
+                raise ValueError(
+                    f"column_major_gemm was told that its {name} is {rows} x {columns}, but that buffer has "
+                    f"{buffer.size} values. If a and b change places, so do m and n; k stays"
+                )
+        c.flat = column_major(m, n, k, a.ravel(), b.ravel())
 
     trial.run(column_major_gemm, m, n, k, a.ravel(), b.ravel(), c)
     trial.require(len(used) == 1, "Call column_major_gemm once.")
-    trial.expect(c.reshape(m, n), product(a, b), "C")
+    unswapped = column_major(m, n, k, a.ravel(), b.ravel()).reshape(m, n)
+    mistakes = {"Nothing was swapped, so a and b were read column by column.": unswapped}
+    trial.expect(c.reshape(m, n), product(a, b), "C", mistakes)
 
 
 @exercise
@@ -128,7 +173,9 @@ def roofline_seconds(trial: Trial) -> None:
     gemm = Gemm(trial.choose(1, 512, 4), *trial.sizes(2, 500, 999))  # type: ignore[arg-type]
     peak, bandwidth = trial.sizes(1, 100, 300)[0] * 1e9, trial.sizes(1, 10, 30)[0] * 1e9
     seconds = gemm.flops / Roof("cpu", "modelled", "float32", peak, bandwidth).limit(gemm.intensity)
-    trial.expect(trial.run(gemm.flops, gemm.nbytes, peak, bandwidth), seconds)
+    times = (gemm.flops / peak, gemm.nbytes / bandwidth)
+    mistakes = {"That is the shorter of the two times.": min(times), "The two times overlap.": sum(times)}
+    trial.expect(trial.run(gemm.flops, gemm.nbytes, peak, bandwidth), seconds, mistakes=mistakes)
 
 
 @exercise
@@ -137,7 +184,8 @@ def break_even(trial: Trial) -> None:
     cpu, gpu, bus = (trial.sizes(1, low, 3 * low)[0] * 1e9 for low in (100, 4000, 8))
     latency = trial.sizes(1, 5, 20)[0] / 1e6
     roots = np.roots([2 / cpu - 2 / gpu, -12 / bus, 0, -3 * latency])
-    trial.expect(trial.run(cpu, gpu, bus, latency), int(roots.real.max()) + 1)
+    first = int(roots.real.max()) + 1
+    trial.expect(trial.run(cpu, gpu, bus, latency), first, mistakes={"There the CPU still wins.": first - 1})
 
 
 @exercise

@@ -4,7 +4,7 @@ import numpy as np
 
 from caffeviz.course.checking import exercise
 from caffeviz.course.trial import Trial
-from caffeviz.device import Stream, peek
+from caffeviz.device import Stream, device_of, peek
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, SyncedHead
 from caffeviz.trace import record
 from caffeviz.trace.events import Synchronize
@@ -19,7 +19,8 @@ def spread(trial: Trial) -> None:
     blob = trial.blob("blob", values, head)
     trial.expect(trial.run(blob), np.ptp(values))
     trial.expect_head(blob, head, SYNCED)
-    trial.expect_transfers(at_most=int(head is HEAD_AT_GPU), scalars=2)
+    stale = int(head is HEAD_AT_GPU)
+    trial.expect_transfers(at_most=stale, scalars=stale)  # The values, or else their two extremes.
 
 
 @exercise
@@ -51,7 +52,8 @@ def next_state(trial: Trial) -> None:
         getattr(blob, f"{'mutable_' * mutable}{side}_data")()
     result = trial.run(head, side, mutable)
     trial.require(not trial.trace.accesses, "Work it out from the arguments, without a real blob.")
-    trial.expect(result, (blob.data_memory.head, bool(truth.copies)))
+    wanted = (blob.data_memory.head, bool(truth.copies))
+    trial.expect(result, wanted, mistakes={"The head comes first.": wanted[::-1]})
 
 
 @exercise
@@ -61,6 +63,8 @@ def train_and_log(trial: Trial) -> None:
     values, diff = trial.array(count), trial.array(count)
     weights = trial.blob("weights", values, HEAD_AT_GPU, diff)
     log = trial.run(weights, steps)
+    if isinstance(log, list):  # Numbers that were left on the device are as good.
+        log = [peek(entry) if device_of(entry) else entry for entry in log]
     trial.expect_blob(weights, values - steps * diff)
     trial.expect(log, [float(np.abs(values - step * diff).sum()) for step in range(1, steps + 1)], "The log")
     trial.expect_transfers(at_most=0, scalars=steps)
@@ -68,7 +72,7 @@ def train_and_log(trial: Trial) -> None:
 
 @exercise
 def halve_and_squash(trial: Trial) -> None:
-    """array_module(array) gives numpy's functions for the side that the array is on."""
+    """np.tanh runs on the side where its array is. So which accessor should give it the array?"""
     values, (steps,) = trial.array(*trial.sizes(1, 5, 9)), trial.sizes(1, 3, 6)
     blob = trial.blob("blob", values)
     result = trial.run(blob, steps)
@@ -123,20 +127,21 @@ def prefetch(trial: Trial) -> None:
     blob = trial.blob("blob", batch, SyncedHead.UNINITIALIZED)
     overlapped = []
 
+    def pushes() -> int:
+        return sum(access.action == "push" for access in trial.trace.accesses)
+
     def in_flight() -> bool:
-        pushes = sum(access.action == "push" for access in trial.trace.accesses)
-        return pushes > sum(
-            len(event.landed) for event in trial.trace.events if isinstance(event, Synchronize)
-        )
+        waits = [event for event in trial.trace.events if isinstance(event, Synchronize)]
+        return pushes() > sum(len(wait.landed) for wait in waits)
 
     def other_work() -> None:
         overlapped.append(in_flight())
 
     result = trial.run(blob, batch, stream, other_work)
-    trial.require(overlapped == [True], "other_work() should run once, while the push is under way.")
-    trial.require(not in_flight(), "The push was never waited for.")
-    trial.require(
-        hasattr(result, "get") and hasattr(result, "shape"), "The result should be the device array."
-    )
-    trial.expect(peek(result), batch)
+    trial.require(len(overlapped) == 1, f"other_work() ran {len(overlapped)} times, and should run once.")
+    trial.require(pushes(), "Nothing was pushed: async_gpu_push was never called.")
+    trial.require(overlapped[0], "other_work() should run while the push is under way, and before the wait.")
+    trial.require(not in_flight(), "The host never waited for the push.")
+    trial.require(device_of(result), "The result should be the blob's device array.")
+    trial.expect(peek(result), batch, "The device array")
     trial.expect_transfers(at_most=1)

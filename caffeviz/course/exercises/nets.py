@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import caffeviz
 from caffeviz.course.checking import exercise
-from caffeviz.course.exercises.gemm import product
+from caffeviz.course.exercises.gemm import blaming_sizes, product
 from caffeviz.course.trial import Trial
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED
 
@@ -26,7 +26,13 @@ def output_size(trial: Trial) -> None:
         trial.sizes(1),
         trial.sizes(1, 9, 60),
     )
-    trial.expect(trial.run(size, kernel, stride, pad), len(range(-pad, size + pad - kernel + 1, stride)))
+    wanted = len(range(-pad, size + pad - kernel + 1, stride))
+    mistakes = {
+        "That pads only one end.": len(range(0, size + pad - kernel + 1, stride)),
+        "The first window is not counted.": wanted - 1,
+        "A window that hangs over the end is counted.": wanted + 1,
+    }
+    trial.expect(trial.run(size, kernel, stride, pad), wanted, mistakes=mistakes)
 
 
 @exercise
@@ -50,7 +56,8 @@ def apply_filters(trial: Trial) -> None:
     col = trial.blob("col", windows.transpose(0, 3, 4, 1, 2).reshape(9 * channels, -1))
     top = trial.blob("top", trial.array(*wanted.shape), HEAD_AT_GPU)
     trial.run(trial.blob("filters", weights, SYNCED), col, top)
-    trial.expect_blob(top, wanted)
+    with blaming_sizes(trial, (count, wanted[0].size, 9 * channels), planes=top):
+        trial.expect_blob(top, wanted)
     trial.expect_calls("caffe_gpu_gemm", 1)
     trial.expect_transfers(at_most=1)
 
@@ -63,7 +70,8 @@ def pointwise(trial: Trial) -> None:
     wanted = np.stack([product(weights[:, :, 0, 0], image) for image in images])
     top = trial.blob("top", wanted, UNINITIALIZED)
     trial.run(trial.blob("filters", weights, HEAD_AT_GPU), trial.blob("bottom", images, HEAD_AT_GPU), top)
-    trial.expect_blob(top, wanted)
+    with blaming_sizes(trial, (count, height * width, channels)):
+        trial.expect_blob(top, wanted)
     trial.expect_calls("caffe_gpu_gemm", num)
     trial.expect_transfers(at_most=0)
 
@@ -85,16 +93,17 @@ def _dense(name: str, bottom: str, outputs: int) -> str:
 def classify(trial: Trial) -> None:
     """Scale the pixels as in training, and reshape the input blob to the batch before forward()."""
     caffeviz.set_mode_gpu()
-    images = trial.rng.integers(0, 256, (trial.sizes(1, 20, 30)[0], 1, 3, 3), dtype=np.uint8)
-    net = _net((1, 1, 3, 3), _dense("ip", "data", 5), 'name: "prob" type: "Softmax" bottom: "ip" top: "prob"')
-    weights = trial.rng.normal(size=(5, 9))
+    images = trial.rng.integers(0, 256, (trial.sizes(1, 20, 30)[0], 1, 28, 28), dtype=np.uint8)
+    softmax = 'name: "prob" type: "Softmax" bottom: "ip2" top: "prob"'
+    net = _net((1, 1, 28, 28), _dense("ip2", "data", 10), softmax)
+    weights = trial.rng.normal(size=(10, 784)) / 8
     bias = -weights.sum(axis=1) / 2  # Centres the scores of scaled images, and only of those.
-    for blob, values in zip(net.params["ip"], (weights, bias), strict=True):
+    for blob, values in zip(net.params["ip2"], (weights, bias), strict=True):
         blob.data = values
     net.forward()
-    scores = product(images.reshape(-1, 9).astype(float), weights.T)
+    scores = product(images.reshape(-1, 784).astype(float), weights.T)
     top_two = np.sort(scores / 256 + bias)[:, -2:]
-    clear = top_two[:, 1] - top_two[:, 0] > 0.05  # So that 1 / 255 and rounding make no difference.
+    clear = top_two[:, 1] - top_two[:, 0] > 0.1  # So that 1 / 255 and rounding make no difference.
     unscaled = {"The pixels were not scaled.": (scores + bias).argmax(axis=1)[clear]}
     trial.expect(
         trial.run(net, images[clear]), (scores / 256 + bias).argmax(axis=1)[clear], mistakes=unscaled
@@ -115,8 +124,8 @@ def weight_norms(trial: Trial) -> None:
     norms = trial.run(net)
     trial.require(isinstance(norms, dict) and norms.keys() == wanted.keys(), "Return a dict by layer name.")
     for name, norm in wanted.items():
-        trial.expect(norms[name], norm, f"The norm of {name}")
-    trial.expect_transfers(at_most=0)
+        trial.expect(norms[name], norm, f"The length of {name}'s weights", {"That is its square.": norm**2})
+    trial.expect_transfers(at_most=0, scalars=len(wanted))
 
 
 @exercise(trials=4)
@@ -145,6 +154,8 @@ def square_layer(trial: Trial) -> None:
 
     def forward_and_backward(bottom: Any, top: Any) -> None:
         layer = trial.answer(caffeviz.proto.LayerParameter(name="square", type="Square"))
+        layer.setup([bottom], [top])
+        layer.reshape([bottom], [top])
         layer.forward([bottom], [top])
         layer.backward([top], [True], [bottom])
 
