@@ -146,7 +146,7 @@ def row_major_product(trial: Trial) -> None:
                     f"column_major_gemm was told that its {name} is {rows} x {columns}, but that buffer has "
                     f"{buffer.size} values. If a and b change places, so do m and n; k stays"
                 )
-        c.flat = column_major(m, n, k, a.ravel(), b.ravel())
+        c.flat[:] = column_major(m, n, k, a.ravel(), b.ravel())
 
     trial.run(column_major_gemm, m, n, k, a.ravel(), b.ravel(), c)
     trial.require(len(used) == 1, "Call column_major_gemm once.")
