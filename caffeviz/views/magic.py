@@ -1,6 +1,8 @@
 """``%%caffeviz``: record a cell and show its player."""
 
 import ast
+import linecache
+from types import CodeType
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -17,7 +19,7 @@ def _is_result(last: Any, source: str) -> bool:
     return isinstance(last, ast.Expr) and not rest.lstrip().startswith(b";")
 
 
-def _compiled(shell: Any, cell: str) -> list[Any]:
+def _compiled(shell: Any, cell: str) -> list[CodeType]:
     """The cell's statements, and then its last expression if it ends in one, numbered as in the editor."""
     blank = cell[: len(cell) - len(cell.lstrip())].count("\n")  # IPython drops these lines.
     source = "# %%caffeviz\n" + "\n" * blank + shell.transform_cell(cell)
@@ -36,7 +38,7 @@ def register(shell: Any) -> None:
     @argument("--light", action="store_true", help="record events and times only")
     @argument("--predict", action="store_true", help="ask what each accessor will do before showing it")
     @argument("--branch", action="store_true", help="show the lines of syncedmem.py that ran")
-    @argument("--projector", action="store_true", help="large type, for a lecture hall")
+    @argument("--projector", action="store_true", help="fill the window, in large type")
     def caffeviz(line: str, cell: str) -> Any:
         """Record this cell and show its sync player. If the cell fails, the player shows how far it got."""
         options = vars(parse_argstring(caffeviz, line))
@@ -49,6 +51,8 @@ def register(shell: Any) -> None:
                 for code in parts:
                     result = eval(code, shell.user_global_ns, shell.user_ns)
         finally:
+            file = parts[0].co_filename  # The whole cell is the recorded block.
+            recorder.trace.sources[file] = dict(enumerate(map(str.rstrip, linecache.getlines(file)), 1))
             if name:
                 shell.user_ns[name] = recorder.trace
             show(recorder.trace, **options)

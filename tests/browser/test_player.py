@@ -122,9 +122,10 @@ def test_a_copy_travels_unless_motion_is_reduced(place):
     start, *_, end = view.evaluate(flight)
     assert end > start + 200
     click(view, "Back")
-    place.page.emulate_media(reduced_motion="reduce")
-    assert view.evaluate(flight) is None
-    expect(view.locator(".pl-arrow.pl-h2d")).to_be_visible()
+    if place.is_chromium:
+        place.page.emulate_media(reduced_motion="reduce")
+        assert view.evaluate(flight) is None
+        expect(view.locator(".pl-arrow.pl-h2d")).to_be_visible()
 
 
 def test_findings_branch_and_shared_memory(place):

@@ -153,7 +153,7 @@ def test_a_push_is_in_flight_until_it_is_waited_for():
         "in flight",
         "current",
     ]
-    assert "nobody has waited" in steps.operation(2).sentence
+    assert "may still be under way" in steps.operation(2).sentence
     assert values(steps, 3) == [[1, 2], [1, 2]]
 
 

@@ -3,7 +3,7 @@
 import re
 
 from caffeviz.syncedmem import SyncedHead
-from caffeviz.trace.events import Access, Call, Side
+from caffeviz.trace.events import Access, Call, Copy, Side
 from caffeviz.views.player.steps import State
 
 # The BLAS routines behind a math function, without their prefix and type letter.
@@ -15,7 +15,7 @@ _VECTOR_MATH = {
 _VECTOR_MATH["log"] = "Ln"
 _KERNELS = {*_VECTOR_MATH, "add_scalar", "set", "sign", "sgnbit"} - {"sqr"}
 _CURAND = {"rng_uniform": "curandGenerateUniform", "rng_gaussian": "curandGenerateNormal"}
-SYNCHRONIZE = {target: f"cuda{target.title()}Synchronize" for target in ("stream", "event", "device")}
+KERNEL = "a kernel of its own"
 NONE = "no CUDA call"
 
 
@@ -53,6 +53,10 @@ def math_calls(call: Call, way: str) -> str:
         return "curandGenerate" if call.dtype == "uint32" else _CURAND[name] + ("Double" if double else "")
     routines = ["scal", "axpy"] if name == "axpby" else _BLAS.get(name, [])
     return ", ".join(f"cublas{letter.upper()}{routine}" for routine in routines)
+
+
+def copy_call(copy: Copy) -> str:
+    return "cudaMemcpyAsync" if copy.crosses and not copy.blocking else "cudaMemcpy"
 
 
 def free_call(side: Side, before: State) -> str:

@@ -1,9 +1,8 @@
 // The findings of the step shown or, when asked for, all of them; and what the trace could not tell.
 
-import { button, h } from "../shared/dom.js";
+import { button, h, reveal } from "../shared/dom.js";
 import { plural } from "../shared/format.js";
 import { neighbour } from "./route.js";
-import { reveal } from "./source.js";
 
 const LISTED = 200;
 

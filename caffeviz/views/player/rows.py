@@ -15,6 +15,7 @@ class Rows:
 
     def __init__(self, trace: Trace, steps: Steps) -> None:
         self._trace, self._steps = trace, steps
+        self.event, self.step = 0, 0  # The event being read, and the step being made.
         self.last_use: dict[int, int] = {}  # By owner; one that is only released is not here.
         self._released: dict[int, int] = {}
         self._tested: set[int] = set()  # A test net's blobs, which have the names of the training net's.
@@ -53,18 +54,19 @@ class Rows:
             self._steps.state_of.changes += (number, 0, self._states[self.states[number]])
         return number
 
-    def set_state(self, memory: int, state: State, step: int) -> None:
+    def set_state(self, memory: int, state: State) -> None:
         if state != self.states[memory]:
             self.states[memory] = state
-            self._steps.state_of.changes += (memory, step, self._states[state])
+            self._steps.state_of.changes += (memory, self.step, self._states[state])
 
     def binding(self, key: int, shape: tuple[int, ...], dtype: str) -> tuple[int, int]:
         memory = self.memory(key)
         self.item_sizes[memory] = max(ITEM_SIZES[dtype], self.item_sizes.get(memory, 1))
         return memory, self._forms[shape, dtype]
 
-    def bind(self, row: int, binding: tuple[int, int], step: int) -> None:
+    def bind(self, row: int, binding: tuple[int, int], from_start: bool = False) -> None:
         if binding != self.bound.get(row):
+            step = 0 if from_start else self.step
             if row in self.bound:
                 del self._rows[self.bound[row][0]][row]
             self._rows.setdefault(binding[0], {})[row] = None
@@ -76,27 +78,35 @@ class Rows:
         """A row that shows the memory now. Its first owner may have moved on, and left it to a sharer."""
         return next(iter(self._rows.get(self.memory(key), ())), None)
 
-    def row(self, label: Label, memory: int, index: int, step: int) -> int:
-        """The label's row, as event ``index`` uses it."""
+    def row(self, label: Label, memory: int) -> int:
+        """The label's row."""
         owner = owner_of(label, memory)
         blob = self._blobs.get(owner)
         if blob is None:
-            blob = self._blobs[owner] = self._enter(owner, label, memory, index, step)
+            blob = self._blobs[owner] = self._enter(owner, label, memory)
         return 2 * blob + (label.part == "diff")
 
-    def _enter(self, owner: int, label: Label, memory: int, index: int, step: int) -> int:
+    def row_of_memory(self, key: int) -> int:
+        """For an event that names a memory and no blob."""
+        if (row := self.showing(key)) is not None:
+            return row
+        label = self._trace.memories[key].label
+        self.last_use.setdefault(owner_of(label, key), self.event)
+        return self.row(label, key)
+
+    def _enter(self, owner: int, label: Label, memory: int) -> int:
         steps, name = self._steps, str(label) if owner < 0 else label.name
         if owner in self._tested:
             name = f"test:{name}"
         namesakes = self._namesakes.setdefault(name, [])
         for blob in namesakes[-8:]:
             holder = self._holders[blob]
-            is_gone = self.last_use[holder] < min(index, self._released.get(holder, -1))
+            is_gone = self.last_use[holder] < min(self.event, self._released.get(holder, -1))
             if is_gone and (holder < 0) == (owner < 0):
-                self._holders[blob] = owner
+                self._holders[blob], from_start = owner, False
                 break
         else:
-            blob, step = len(self._holders), 0
+            blob, from_start = len(self._holders), True
             self._holders.append(owner)
             namesakes.append(blob)
             steps.names.append(name if len(namesakes) == 1 else f"{name}#{len(namesakes)}")
@@ -105,9 +115,11 @@ class Rows:
         if first := self._trace.blobs.get(owner):
             shape = first.shape if first.shape or self._trace.memories[first.data].size else (0,)
             for part, key in enumerate((first.data, first.diff)):
-                self.bind(2 * blob + part, self.binding(key, shape, first.dtype), step)
+                self.bind(2 * blob + part, self.binding(key, shape, first.dtype), from_start)
         else:
-            self.bind(2 * blob + (label.part == "diff"), self.binding(memory, label.shape, label.dtype), step)
+            self.bind(
+                2 * blob + (label.part == "diff"), self.binding(memory, label.shape, label.dtype), from_start
+            )
         return blob
 
     def finish(self) -> None:

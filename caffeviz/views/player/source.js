@@ -1,6 +1,6 @@
 // The reader's own code with the current line lit, and the branch of syncedmem.py that ran.
 
-import { fill, h } from "../shared/dom.js";
+import { fill, h, reveal } from "../shared/dom.js";
 import { HEADS } from "./steps.js";
 import { write } from "./words.js";
 
@@ -26,14 +26,6 @@ const codeLine = (number, text) =>
       tinted(text.slice(0, 400)),
     ),
   );
-
-/** Scroll a list, and nothing around it, to one of its children. @param {HTMLElement} list @param {HTMLElement} [child] */
-export function reveal(list, child) {
-  if (!child) return;
-  const top = child.offsetTop - list.scrollTop;
-  if (top < 0 || top + child.offsetHeight > list.clientHeight)
-    list.scrollTop = child.offsetTop - Math.max(0, list.clientHeight - child.offsetHeight) / 3;
-}
 
 /** @param {import("./cursor.js").Cursor} cursor */
 export function source(cursor) {

@@ -55,6 +55,16 @@ class Operation(NamedTuple):
     branch: str = ""
 
 
+class Effect(NamedTuple):
+    operation: int  # Its number.
+    changes: tuple[int, ...]  # The keys of Steps.content_of that it may change.
+
+
+class Effects(Numbered[Operation]):
+    def of(self, operation: Operation, *changes: int) -> Effect:
+        return Effect(self[operation], changes)
+
+
 class Cell(NamedTuple):
     """One side of a row."""
 

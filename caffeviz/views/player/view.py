@@ -1,14 +1,12 @@
 """The widget."""
 
-import gc
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import traitlets
 
+from caffeviz.garbage import no_collection
 from caffeviz.trace.trace import HOW_TO_RECORD, Trace
 from caffeviz.views.base import View
 from caffeviz.views.drawing import Drawing, gif
@@ -18,19 +16,8 @@ from caffeviz.views.player.payload import payload
 from caffeviz.views.player.steps import Steps
 from caffeviz.views.timeline.payload import timeline_payload
 
+_BYTES_PER_EVENT = 500  # About, in the trace and its steps.
 _SHORT = 300  # Up to so many events, the timeline is sent before it is asked for.
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Steps are many small tuples and no cycles; each collection meanwhile would walk the whole trace."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 class PlayerView(View):
@@ -76,7 +63,7 @@ class PlayerView(View):
             raise ValueError(f"titles must be two names, one for each trace, not {titles!r}")
         self._titles = ["Sync player"] if other is None else list(map(str, titles))
         self._traces = traces
-        with _no_collection():
+        with no_collection():
             self._steps = [self._build(each) for each in traces]
             data = self._data()
 
@@ -110,8 +97,10 @@ class PlayerView(View):
         }
 
     def answer_timeline(self, card: str | None = None, saved: bool = False) -> dict[str, Any]:
-        with _no_collection():
-            return timeline_payload([trace.timeline() for trace in self._traces], self._titles, card, saved)
+        return timeline_payload([trace.timeline() for trace in self._traces], self._titles, card, saved)
+
+    def held_bytes(self) -> int:
+        return super().held_bytes() + _BYTES_PER_EVENT * sum(len(trace.events) for trace in self._traces)
 
     def saved_payload(self) -> dict[str, Any]:
         return self.payload | {"timeline": self.answer_timeline(saved=True)}

@@ -17,7 +17,7 @@ ASSIGN = "The new values go into the host's copy; the device gets them only when
 def access_title(access: Access, name: str) -> str:
     if access.via in ("Blob.data", "Blob.diff"):
         return f"{name}.{access.part}, which is {access.name}()"
-    return f"{name.removesuffix('.shape')}.{access.name}()"
+    return f"{access.blob if access.part == 'shape' else name}.{access.name}()"
 
 
 def access_sentence(access: Access, nbytes: int, allocates: bool, pinned: bool | None) -> str:
@@ -33,7 +33,7 @@ def access_sentence(access: Access, nbytes: int, allocates: bool, pinned: bool |
     if access.action == "push":
         return (
             f"An upload of {size} to {target} starts and the call returns at once: "
-            "the head says SYNCED, but the values are safe to use only after synchronize()."
+            "the head says SYNCED, but the values are safe to use only after a wait for its stream."
         )
     outdates = f"mutable access marks the {there}'s copy stale, whether or not you write"
     if access.old is SyncedHead.UNINITIALIZED:
@@ -52,7 +52,7 @@ def access_sentence(access: Access, nbytes: int, allocates: bool, pinned: bool |
     else:
         why = "The head is SYNCED, so nothing is copied: reading is free until the next mutable access"
     if access.in_flight and access.side == "gpu":
-        why += "; but nobody has waited for the async push, so the values may not be there yet"
+        why += "; but the async push may still be under way"
     return why + "."
 
 
@@ -88,10 +88,12 @@ def _timing(work: Work, stream: str) -> str:
     """What becomes of the host while the device works."""
     if work.blocking:
         return " The host waits for the result."
-    return f" The host only queues it{f' on {stream}' if work.stream else ''}, and goes on."
+    return f" The host only queues the work{f' on {stream}' if work.stream else ''}, and goes on."
 
 
-def call_sentence(call: Call, names: Sequence[str], stream: str) -> str:
+def call_sentence(call: Call, names: Sequence[str], stream: str, copy: Copy | None) -> str:
+    if copy:
+        return copy_sentence(copy, names, stream)
     work = f" ({counted(call.flops, 'FLOP')})" if call.flops else ""
     sentence = f"The {PLACE[call.side]} {_uses(call.operands, names)}{work}; no head moves."
     return sentence + _timing(call, stream) if call.side == "gpu" else sentence
@@ -121,12 +123,13 @@ def copy_title(copy: Copy, names: Sequence[str]) -> str:
 
 def copy_sentence(copy: Copy, names: Sequence[str], stream: str) -> str:
     """``names`` are those of the source and the target, if they are known."""
-    places = WAYS[copy.direction].split(" → ")
     source, target = (
-        f"{name or 'an array'} on the {place}" for name, place in zip(names or ("", ""), places, strict=True)
+        f"{name} on the {place}" if name else f"the {place}"
+        for name, place in zip(names or ("", ""), WAYS[copy.direction].split(" → "), strict=True)
     )
-    size = format_bytes(copy.nbytes)
-    sentence = f"The program makes this copy itself: {size} go from {source} to {target}; no head moves."
+    sentence = (
+        f"An explicit copy: {format_bytes(copy.nbytes)} go from {source} to {target}, and no head moves."
+    )
     if not copy.crosses:
         return sentence
     if copy.blocking:
@@ -149,8 +152,13 @@ def share_sentence(name: str, source: str) -> str:
     )
 
 
-def synchronize_sentence(awaited: str, names: Sequence[str]) -> str:
-    sentence = f"The host waits until {awaited}."
+def synchronize_sentence(target: str, stream: str, names: Sequence[str]) -> str:
+    if target == "event":
+        sentence = f"The host waits until {stream} has reached the event."
+    else:
+        sentence = (
+            f"The host waits until all work on {stream if target == 'stream' else 'the device'} is done."
+        )
     if not names:
         return sentence
     which = _listed(names) if len(names) < 4 else counted(len(names), "memory", "memories")

@@ -1,0 +1,146 @@
+"""The steps of math calls, array code, explicit copies and streams."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from caffeviz.trace.events import Call, Copy, HostWork, Kernel, Mark, Operand, Synchronize, Wait, Work
+from caffeviz.trace.trace import Trace
+from caffeviz.views.player import caffe_calls, wording
+from caffeviz.views.player.array_code import line_goes_on
+from caffeviz.views.player.rows import Rows
+from caffeviz.views.player.steps import Effect, Effects, Numbered, Operation, Steps, Touch
+
+
+class WorkReader:
+    def __init__(self, trace: Trace, steps: Steps, rows: Rows, effects: Effects) -> None:
+        self._trace, self._steps, self._rows, self._effects = trace, steps, rows, effects
+        self._known: dict[tuple[Any, ...], Effect] = {}  # Loops make the same steps again and again.
+        self._copy: Copy | None = None  # Part of the next call.
+        self._kernels: list[Kernel] = []  # Of a line of array code that has not ended.
+        self._streams: Numbered[int] = Numbered()
+        self._behind: dict[int, set[int]] = defaultdict(
+            set
+        )  # By stream, the pushes that its next work follows.
+        self._marks: dict[
+            int, tuple[str, set[int]]
+        ] = {}  # By CUDA event, its stream's name and those pushes.
+
+    def call(self, call: Call) -> Effect:
+        copy, self._copy = self._copy, None
+        way, nbytes = (copy.direction, copy.nbytes) if copy else ("", 0)
+        if call.side == "gpu":
+            self._land(call)
+        key = (call.name, call.side, call.dtype, call.stream, call.operands, way, nbytes, *call.args.values())
+        if key not in self._known:
+            names, touches = self._touch(call.operands)
+            stream, calls = self._name(call.stream), caffe_calls.math_calls(call, way)
+            sentence = wording.call_sentence(call, names, stream, copy)
+            operation = Operation("call", wording.call_title(call), sentence, touches, calls, way, nbytes)
+            self._known[key] = self._effect(operation, call.operands)
+        return self._known[key]
+
+    def kernel(self, kernel: Kernel) -> Effect | None:
+        self._kernels.append(kernel)
+        if line_goes_on(self._kernels, self._trace.events, self._rows.event):
+            return None
+        kernels, self._kernels = self._kernels, []
+        if kernel.side == "gpu":
+            self._land(kernel)
+        operands = [operand for each in kernels for operand in each.operands if operand.memory]
+        key = (kernel.side, kernel.stream, *operands, *[(each.name, each.blocking) for each in kernels])
+        if key not in self._known:
+            names, touches = self._touch(operands)
+            sentence = wording.kernels_sentence(kernels, operands, names, self._name(kernel.stream))
+            calls = caffe_calls.KERNEL if kernel.side == "gpu" else ""
+            operation = Operation("kernel", wording.kernels_title(kernels), sentence, touches, calls)
+            self._known[key] = self._effect(operation, operands)
+        return self._known[key]
+
+    def copy(self, copy: Copy) -> Effect | None:
+        """An accessor's or a math call's copy is part of that one's step."""
+        if copy.direction != "h2h" and (copy.blocking or copy.direction == "d2d"):
+            self._land(copy)
+        if copy.sync:
+            if not copy.blocking:
+                self._name(copy.stream)
+                self._behind[copy.stream].add(copy.memory)
+            return None
+        if copy.cause.startswith("caffe_"):
+            self._copy = copy
+            return None
+        names, touches = self._touch(copy.operands)
+        key = (
+            copy.cause,
+            copy.direction,
+            copy.nbytes,
+            copy.stream,
+            copy.blocking,
+            copy.pinned,
+            copy.memory,
+            touches,
+        )
+        if key not in self._known:
+            title, calls = wording.copy_title(copy, names), caffe_calls.copy_call(copy)
+            sentence = wording.copy_sentence(copy, names, self._name(copy.stream))
+            operation = Operation("copy", title, sentence, touches, calls, copy.direction, copy.nbytes)
+            self._known[key] = self._effect(operation, copy.operands)
+        return self._known[key]
+
+    def host_work(self, work: HostWork) -> Effect:
+        return self._effects.of(Operation("host_work", str(work), wording.host_work_sentence(work.seconds)))
+
+    def mark(self, mark: Mark) -> Effect:
+        stream = self._name(mark.stream)
+        self._marks[mark.mark] = stream, set(self._behind[mark.stream])
+        sentence = wording.mark_sentence(stream)
+        return self._effects.of(Operation("mark", str(mark), sentence, calls="cudaEventRecord"))
+
+    def wait(self, wait: Wait) -> Effect:
+        other, pushes = self._marks.get(wait.mark, ("another stream", set()))
+        self._behind[wait.stream] |= pushes
+        sentence = wording.wait_sentence(self._name(wait.stream), other)
+        return self._effects.of(Operation("wait", str(wait), sentence, calls="cudaStreamWaitEvent"))
+
+    def synchronize(self, event: Synchronize) -> Effect:
+        landed = [key for key in event.landed if key in self._trace.memories]
+        self._settle(set(landed))
+        touches = tuple(Touch(self._rows.row_of_memory(key), 1, writes=True) for key in landed)
+        names = [self._steps.row_name(touch.row) for touch in touches]
+        title = "synchronize()" if event.target == "device" else f"{event.target}.synchronize()"
+        sentence = wording.synchronize_sentence(event.target, self._name(event.stream), names)
+        operation = Operation(
+            "synchronize", title, sentence, touches, f"cuda{event.target.title()}Synchronize"
+        )
+        return self._effects.of(operation, *(2 * self._rows.memory(key) + 1 for key in landed))
+
+    def _name(self, stream: int) -> str:
+        return f"stream {self._streams[stream] + 1}" if stream else "the default stream"
+
+    def _land(self, work: Work) -> None:
+        """Work on the device comes after the pushes that its stream made or waited for."""
+        if pushes := self._behind.pop(work.stream, None):
+            self._settle(pushes)
+
+    def _settle(self, pushes: set[int]) -> None:
+        for memory in map(self._rows.memory, pushes):
+            self._rows.set_state(memory, self._rows.states[memory]._replace(in_flight=False))
+        for stream in list(self._behind):
+            self._behind[stream] -= pushes
+            if not self._behind[stream]:
+                del self._behind[stream]
+
+    def _touch(self, operands: Sequence[Operand]) -> tuple[list[str], tuple[Touch, ...]]:
+        """Each operand's name, which is empty for a plain array, and the touches."""
+        names, touches = [], []
+        for operand in operands:
+            if operand.memory:
+                row = self._rows.row(operand.label, operand.memory)
+                touches.append(Touch(row, operand.side == "gpu", operand.reads, operand.writes))
+            names.append(self._steps.row_name(row) if operand.memory else "")
+        return names, tuple(dict.fromkeys(touches))
+
+    def _effect(self, operation: Operation, operands: Sequence[Operand]) -> Effect:
+        written = [operand for operand in operands if operand.memory and operand.writes]
+        changes = [2 * self._rows.memory(each.memory) + (each.side == "gpu") for each in written]
+        return self._effects.of(operation, *changes)
