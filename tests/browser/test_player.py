@@ -302,6 +302,47 @@ def test_two_traces_side_by_side(place):
     at_step(before, 0)
 
 
+def test_the_timeline_shares_the_step(place):
+    view = place.show(LESSON + "view = show(trace, step=3)")
+    view.get_by_role("radio", name="Timeline").click()
+    expect(view.locator(".tl-readout")).to_contain_text("caffe_gpu_scal(4, 10")
+    click(view, "Next")
+    expect(view.locator(".tl-readout")).to_contain_text("x.data.sum()")
+    chart = view.locator(".tl-panel canvas").first
+    chart.click(position={"x": chart.bounding_box()["width"] * 0.2, "y": 30})
+    at_step(view, 2)
+    click(view, "Predict")
+    expect(chart).to_be_hidden()
+
+
+def test_two_long_traces_without_blobs_open_on_one_timeline(place):
+    code = """\
+def run(rounds):
+    with record() as trace:
+        for _ in range(rounds):
+            caffeviz.to_device(np.ones(9)).sum().item()
+    return trace
+view = show(run(200), run(100))
+"""
+    expect(place.show(code).locator(".tl-headline")).to_contain_text("After is 2.0 times as fast")
+
+
+def test_a_finding_has_its_price_and_those_that_its_fix_removes(saved):
+    code = """\
+x = Blob(1000, name="x")
+with record() as trace:
+    for _ in range(5):
+        x.mutable_gpu_data()[...] += 1
+        x.data.sum()
+view = show(trace, findings=True)
+"""
+    view = saved.show(code)
+    (finding,) = saved.names["trace"].findings()
+    expect(view.locator(".pl-finding")).to_contain_text("modelled on a T4")
+    assert finding.related
+    expect(view.locator(".pl-related")).to_contain_text([each.kind for each in finding.related])
+
+
 def test_names_and_source_stay_text(place):
     name = "</script><img src=x onerror=alert(1)>权重"
     view = place.show(

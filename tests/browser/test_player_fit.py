@@ -18,6 +18,7 @@ with record() as trace:
 THREE_BLOBS = THREE + "view = show(trace, event=trace.findings()[0].events[0])"
 QUIZ = THREE + "view = show(trace, predict=True)"
 COMPARISON = LESSON + "before = trace\n" + LOOP + "view = show(before, trace, step=4)"
+TIMELINES = LESSON + "view = show(trace, trace, timeline=True)"
 PLAYGROUND = "view = caffeviz.playground()\nview.press('cpu_data()')\nview.press('mutable_gpu_data()')"
 OUTSIDE_THEIR_CELL = """root => [...root.querySelectorAll('.pl-cell .pl-content > *')].filter(values => {
   const [inner, outer] = [values, values.closest('.pl-cell')].map(each => each.getBoundingClientRect());
@@ -31,7 +32,7 @@ def misfits(place, view):
     return place.misfits(view, view, *view.locator(".pl-line[aria-current]").all())
 
 
-@pytest.mark.parametrize("code", [THREE_BLOBS, QUIZ, COMPARISON, PLAYGROUND], ids=range(4))
+@pytest.mark.parametrize("code", [THREE_BLOBS, QUIZ, COMPARISON, PLAYGROUND, TIMELINES], ids=range(5))
 def test_it_fits_jupyterlab_and_its_projector(lab, code):
     lab.resize(1280, 720)
     view = lab.show(code)

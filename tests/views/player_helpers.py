@@ -26,6 +26,9 @@ STATEMENTS = [
     "x.share_diff(y)",
     "x.set_cpu_data(np.full(x.shape, n, np.float32))",
     "x.set_gpu_data(caffeviz.to_device(np.full(x.shape, n, np.float32)))",
+    "x.mutable_gpu_data()[...] = n * y.gpu_diff().sum() + x.gpu_data()",
+    "x.mutable_gpu_diff().set(y.gpu_data().get() + n)",
+    "x.data_memory.async_gpu_push(stream); other.wait_event(stream.record())\nwith other: x.gpu_data().sum()",
     "x.update()",
     "x.copy_from(y, reshape=True)",
     "caffeviz.to_host(x.gpu_data())",
@@ -60,7 +63,10 @@ def run(before, during):
 
     def perform(statement, x, y, n):
         try:
-            exec(statement, _NAMESPACE | {"x": blobs[x], "y": blobs[y], "n": n, "stream": stream})
+            exec(
+                statement,
+                _NAMESPACE | {"x": blobs[x], "y": blobs[y], "n": n, "stream": stream, "other": Stream()},
+            )
         except (ValueError, RuntimeError):
             return  # Refusals, such as sharing between unequal counts, are part of real programs.
 

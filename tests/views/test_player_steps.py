@@ -282,3 +282,66 @@ def test_a_diff_gets_a_lane_only_if_a_step_uses_it():
         x.reshape(2), y.cpu_diff(), y.reshape(2)
     steps = build_steps(trace)
     assert list(map(steps.row_name, steps.used_rows)) == ["x.data", "y.data", "y.diff"]
+
+
+def test_a_line_of_array_code_is_one_step_for_each_time_it_runs():
+    x, y = Blob.from_array([1, 2], name="x"), Blob(2, name="y")
+    with record() as trace:
+        y.mutable_gpu_data()[...] = x.gpu_data() * 2 + x.gpu_data()
+        kept = y.mutable_gpu_data()
+        for _ in range(2):
+            kept += 1
+        for _ in range(2):
+            x.gpu_data().sum()
+    steps = build_steps(trace)
+    at = [step for step in range(steps.last + 1) if steps.operation(step).kind == "kernel"]
+    titles = [steps.operation(step).title.removeprefix("array code: ") for step in at]
+    assert titles == ["multiply, add, assign", "add", "add", "sum", "sum"]
+    assert "In 3 kernels the device reads x.data, and writes y.data" in steps.operation(at[0]).sentence
+    assert [values(steps, step, 2)[1] for step in (at[0] - 1, *at[:3])] == [[0, 0], [3, 6], [4, 7], [5, 8]]
+
+
+def test_explicit_copies_are_steps_that_say_whether_the_host_waits():
+    x, stream = Blob(2, name="x"), Stream()
+    device = x.mutable_gpu_data()
+    with record() as trace:
+        device.set(device.get() + 1)
+        device[0].item()
+        caffeviz.to_device(caffeviz.pinned(np.ones(1)), stream=stream)
+        caffeviz.to_device(np.ones(1), stream=stream)
+    told = operations(build_steps(trace))
+    assert [(each.title, each.way, each.nbytes, each.calls) for each in told] == [
+        ("get() of x.data", "d2h", 8, "cudaMemcpy"),
+        ("set() of x.data", "h2d", 8, "cudaMemcpy"),
+        ("item() of x.data", "d2h", 4, "cudaMemcpy"),
+        *[("to_device()", "h2d", 8, "cudaMemcpyAsync")] * 2,
+    ]
+    for each, words in zip(told[2:], ["host waits", "queues the work on stream 1", "pageable"], strict=True):
+        assert words in each.sentence
+
+
+def test_a_push_lands_with_the_first_work_of_a_stream_that_waited_for_it():
+    x, copying, working = Blob.from_array([1, 2]), Stream(), Stream()
+    with record() as trace:
+        x.data_memory.async_gpu_push(copying)
+        device = x.gpu_data()
+        with working:
+            device.sum()
+            working.wait_event(copying.record())
+            device.sum()
+        caffeviz.host_work(0.5)
+    steps = build_steps(trace)
+    assert [steps.lane(0, step).cells[1].state for step in range(1, 7)] == ["in flight"] * 5 + ["current"]
+    assert values(steps, 6) == [[1, 2], [1, 2]]
+    assert "on stream 2 will wait for the event on stream 1" in steps.operation(5).sentence
+    assert "busy for 500" in steps.operation(7).sentence
+
+
+def test_the_host_s_side_is_pinned_if_first_used_in_gpu_mode():
+    early, late = Blob.from_array([1]), Blob(1)
+    caffeviz.set_mode_gpu()
+    with record() as trace:
+        early.cpu_data(), late.cpu_data()
+    steps = build_steps(trace)
+    assert [steps.lane(row, 2).cells[0].note for row in (0, 2)] == ["pageable", "pinned"]
+    assert steps.operation(2).calls == "cudaMallocHost, memset"

@@ -86,7 +86,8 @@ export function pane(steps, trait, { state, announce, payload }, { revealed, mov
     problems.element.classList.toggle("pl-all", shows("findings"));
     // What the texts need room for. A step's findings count as half a panel.
     const open = [!list.element.hidden, !lines.element.hidden && !hasRoom, shows("findings")].filter(Boolean);
-    texts.style.setProperty("--panels", open.length + (route.findings.length ? 0.5 : 0));
+    texts.style.setProperty("--findings", route.findings.length ? 1 : 0);
+    texts.style.setProperty("--panels", `calc(${open.length} + var(--findings) / 2)`);
     texts.style.setProperty("--lines", steps.data.roomy ? 8 : code.longest);
     cursor.folding = state.get("fold");
     if (!cursor.folding) cursor.whole = undefined;

@@ -37,7 +37,9 @@ export function timelineTab({ request, live }, data, panes) {
         fill(element, h("div.cv-note.cv-warn", error.message));
       }
     }
-    requestAnimationFrame(() => panes.forEach((_, which) => void mark(which)));
+    requestAnimationFrame(() => {
+      for (const which of [...panes.keys()].reverse()) mark(which); // The readout tells of the last one marked.
+    });
   }
   return { element, open, mark };
 }

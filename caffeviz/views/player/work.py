@@ -63,7 +63,6 @@ class WorkReader:
             self._land(copy)
         if copy.sync:
             if not copy.blocking:
-                self._name(copy.stream)
                 self._behind[copy.stream].add(copy.memory)
             return None
         if copy.cause.startswith("caffe_"):
@@ -115,7 +114,15 @@ class WorkReader:
         return self._effects.of(operation, *(2 * self._rows.memory(key) + 1 for key in landed))
 
     def _name(self, stream: int) -> str:
-        return f"stream {self._streams[stream] + 1}" if stream else "the default stream"
+        """Streams are numbered by their first work, as on the timeline."""
+        if not stream:
+            return "the default stream"
+        if not self._streams:
+            working = (
+                event.stream for event in self._trace.events if isinstance(event, Work) and event.stream
+            )
+            self._streams.update({each: number for number, each in enumerate(dict.fromkeys(working))})
+        return f"stream {self._streams[stream] + 1}"
 
     def _land(self, work: Work) -> None:
         """Work on the device comes after the pushes that its stream made or waited for."""
