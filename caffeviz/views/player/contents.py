@@ -43,11 +43,13 @@ def place_values(trace: Trace, rows: Rows, steps: Steps, changed: list[tuple[int
         if memory is None:
             continue
         key = 2 * memory + (side == "gpu")
-        if key in changed[latest[step]] or _same_line_may_write(steps, changed, key, latest[step]):
+        first = trace.memories[memory_id]
+        if key not in seen and getattr(first, side) != "absent" and not (side == "gpu" and first.in_flight):
+            step = 0
+        elif key in changed[latest[step]] or _same_line_may_write(steps, changed, key, latest[step]):
             step = latest[step]
         else:
-            from_start = key not in seen and getattr(trace.memories[memory_id], side) != "absent"
-            step = 0 if from_start else min(step + 1, last)
+            step = min(step + 1, last)
         seen.add(key)
         shown = content[: MAX_VALUES * rows.item_sizes.get(memory, 8)]
         steps.content_of.changes += (key, step, contents[shown])

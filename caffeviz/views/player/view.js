@@ -98,7 +98,7 @@ export function render(context) {
     panes = traces.map((steps, index) =>
       pane(steps, TRAITS[index], context, {
         revealed: (step, right) => revealed(`${index} ${step}`, right),
-        moved: () => tab.mark(index),
+        moved: () => tab?.mark(index),
       }),
     );
     const columns = panes.map(({ element }, index) => {
