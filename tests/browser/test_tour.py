@@ -48,7 +48,8 @@ def test_the_player_replays_the_copies(tour):
     view = tour.views.nth(2)
     for count, call in enumerate(["sepia.gpu_data()", "photo.gpu_data()", "tinted.cpu_data()"], 1):
         press(view, "Next copy")
-        expect(view).to_contain_text(re.compile(f"{count} cop(y|ies).* so far"))
+        traffic = [f"{min(count, 2)} cop", f"← {count // 3} cop"]
+        expect(view.locator(".pl-traffic > span")).to_contain_text(traffic)
         expect(view.get_by_role("status").first).to_contain_text(call)
     press(view, "Back")
     expect(view.get_by_role("status").first).to_contain_text("caffe_gpu_gemm")
