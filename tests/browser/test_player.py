@@ -134,7 +134,7 @@ def test_findings_branch_and_shared_memory(place):
     at_step(view, 4)
     expect(view.locator(".pl-finding[aria-current]")).to_contain_text("To read, use x.cpu_data()")
     click(view, "syncedmem.py")
-    expect(view.locator(".pl-ran", has_text="copy_from")).to_contain_text("device to host")
+    expect(view.locator(".pl-ran", has_text="copy(")).to_contain_text("device to host")
     expect(view.locator(".pl-skipped", has_text="pass")).to_be_visible()
     expect(view.locator(".pl-link")).to_have_count(0)
     click(view, "Last")
@@ -332,7 +332,7 @@ def test_a_finding_has_its_price_and_those_that_its_fix_removes(saved):
 x = Blob(1000, name="x")
 with record() as trace:
     for _ in range(5):
-        x.mutable_gpu_data()[...] += 1
+        caffeviz.math.caffe_gpu_set(1000, 1, x.mutable_gpu_data())
         x.data.sum()
 view = show(trace, findings=True)
 """

@@ -61,5 +61,5 @@ export function stateOf(lane, side) {
   const { state, note } = lane.cells[side];
   const odd =
     differences(lane).includes(true) && h("span.pl-odd-note", { "aria-label": "but the sides differ" }, " ≠");
-  return h("div.pl-state", state, odd, note && h("small", note));
+  return h("div.pl-state", state, odd, note && h("small", ` ${note}`));
 }
