@@ -202,10 +202,11 @@ GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "models": _models,
     "fcn": _fcn,
     "data": _data,
+    "pointwise": partial(_layers, nets.POINTWISE),
     "common-layers": partial(_layers, nets.COMMON_LAYERS),
     "other-layers": partial(_layers, nets.OTHER_LAYERS),
     "batches": partial(_models, batch=10),
-    "large-layers": partial(_layers, nets.COMMON_LAYERS | nets.OTHER_LAYERS, times=10),
+    "large-layers": partial(_layers, nets.POINTWISE | nets.COMMON_LAYERS | nets.OTHER_LAYERS, times=10),
     "files": _files,
     "recording": _in_both_modes,
 }

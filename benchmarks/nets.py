@@ -23,9 +23,12 @@ def _conv(options: str) -> str:
     return f"convolution_param {{ num_output: 64 {options} {RANDOM} }}"
 
 
+POINTWISE: Layers = {
+    "Convolution 1x1": (MAPS, _conv("kernel_size: 1")),
+    "Convolution 1x1 on small maps": ({"x": (8, 512, 14, 14)}, _conv("kernel_size: 1")),
+}
 COMMON_LAYERS: Layers = {
     "Convolution 3x3": (MAPS, _conv("kernel_size: 3 pad: 1")),
-    "Convolution 1x1": (MAPS, _conv("kernel_size: 1")),
     "Convolution depthwise": (MAPS, _conv("group: 64 kernel_size: 3 pad: 1")),
     "Pooling MAX": (MAPS, "pooling_param { kernel_size: 3 stride: 2 }"),
     "Pooling AVE": (MAPS, "pooling_param { pool: AVE kernel_size: 3 stride: 2 }"),
