@@ -106,7 +106,7 @@ def _lab(args: argparse.Namespace) -> int:
         kind = " with solutions" if args.solutions else ""
         say(f"Copied {counted(len(lessons) - len(kept), 'lesson')}{kind} to {folder}")
         if own:
-            say(f"With them: {', '.join(sorted({path.relative_to(folder).parts[0] for path in own}))}")
+            say(f"With them: {', '.join(own)}")
     for path in outdated:
         say(f"{path} differs from the one in {args.source}. To get that one, rename it.")
     if kept:

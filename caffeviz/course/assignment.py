@@ -12,7 +12,14 @@ from typing import Any, NamedTuple
 import nbformat
 from nbclient.exceptions import CellExecutionError
 
-from caffeviz.course.handout import companions, has_markers, lessons_folder, read_student_copy, student_bytes
+from caffeviz.course.handout import (
+    companions,
+    has_markers,
+    read_notebook,
+    read_student_copy,
+    student_bytes,
+    used_modules,
+)
 from caffeviz.course.markers import is_solution, student_copy
 from caffeviz.course.marking import defines_exercises
 from caffeviz.course.refresh import kernel
@@ -73,9 +80,8 @@ def make_assignment(course: Path, name: str, notebooks: list[Path], points: floa
 def _draft(course: Path, name: str, notebooks: list[Path], points: float) -> list[Task]:
     """Each notebook is tried twice: solved, under the hidden tests, and as students will have it."""
     folder = notebooks[0].parent
-    own = [] if folder == lessons_folder() else companions(notebooks)
-    shared = _shared_files(folder, own, [read_student_copy(path) for path in notebooks])
-    whole = {path: (folder / path).read_bytes() for path in own}
+    shared = _shared_files(notebooks)
+    whole = {path: (folder / path).read_bytes() for path in companions(notebooks, solutions=True)}
     private = {path: content for path, content in whole.items() if path.suffix == ".py"}
     _write(course / "marking" / name, private | {Path("seed"): b"%d\n" % secrets.randbits(31)})
     for part, files in {"source": shared, "solved": whole, "unsolved": shared}.items():
@@ -83,7 +89,7 @@ def _draft(course: Path, name: str, notebooks: list[Path], points: float) -> lis
 
     tasks = []
     for path in notebooks:
-        notebook = nbformat.read(path, as_version=4)
+        notebook = nbformat.reads(json.dumps(read_notebook(path)), as_version=4)
         found = _with_costs(notebook, _find_tasks(notebook, path.stem, points), course / "solved" / name)
         known = _known_to_students(notebook, path, course / "unsolved" / name)
         _prepare(notebook, found, known, name, points)
@@ -103,19 +109,13 @@ def _write(folder: Path, files: dict[Path, bytes]) -> None:
         (folder / path).write_bytes(content)
 
 
-def _shared_files(folder: Path, own: list[Path], copies: list[Any]) -> dict[Path, bytes]:
-    """What students get: data, pictures, and only the Python files that their own copies use."""
-    modules = [path for path in own if path.suffix == ".py" and len(path.parts) == 1]
-    shared = {path: student_bytes(folder / path) for path in own if path not in modules}
-    texts = [cell["source"] for copy in copies for cell in copy["cells"]]
-    for text in texts:  # It grows, as a shared module may import another.
-        for path in modules:
-            stem = re.escape(path.stem)
-            used = rf"^\s*(from {stem} import|import ([\w ]+, *)*{stem})\b|\b{stem}\.py\b"
-            if path not in shared and re.search(used, text, re.MULTILINE):
-                shared[path] = _shared_module(folder / path)
-                texts.append(shared[path].decode("latin-1"))
-    return shared
+def _shared_files(notebooks: list[Path]) -> dict[Path, bytes]:
+    """What students get: a handout's files, but of its modules only those that their own copies use."""
+    folder, copies = notebooks[0].parent, list(map(read_student_copy, notebooks))
+    others = [path for path in companions(notebooks) if path.suffix != ".py" or len(path.parts) > 1]
+    return {path: student_bytes(folder / path) for path in others} | used_modules(
+        folder, copies, _shared_module
+    )
 
 
 def _shared_module(path: Path) -> bytes:

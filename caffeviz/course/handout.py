@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -27,8 +28,8 @@ _LINKS = re.compile(
 class Handout(NamedTuple):
     lessons: list[Path]  # Every lesson in the folder, in order.
     kept: list[Path]  # Those of them that were there already.
-    own: list[Path]  # The instructor's other files.
-    outdated: list[Path]  # Those of them that were there already, with other contents.
+    own: list[str]  # The names of the instructor's other files and folders.
+    outdated: list[Path]  # The files among those that were there already, with other contents.
 
 
 def lessons_folder() -> Path:
@@ -94,16 +95,37 @@ def _linked(notebook: Notebook) -> set[Path]:
     return {Path(os.path.normpath(unquote(urlsplit(target).path))) for target in local}
 
 
+def used_modules(folder: Path, notebooks: list[Notebook], read: Callable[[Path], bytes]) -> dict[Path, bytes]:
+    """The folder's Python files that the notebooks import or name, directly or through one another."""
+    used: dict[Path, bytes] = {}
+    texts = ["\n".join(cell["source"] for notebook in notebooks for cell in notebook["cells"])]
+    for text in texts:  # It grows meanwhile.
+        for path in folder.glob("*.py"):
+            stem, name = re.escape(path.stem), Path(path.name)
+            mention = rf"(^|;)\s*(from {stem} import|import ([\w. ]+, *)*{stem})\b|\b{stem}\.py\b"
+            if name not in used and re.search(mention, text, re.MULTILINE):
+                used[name] = read(path)
+                texts.append(used[name].decode("latin-1"))
+    return used
+
+
 def companions(lessons: list[Path], *, solutions: bool = False) -> list[Path]:
-    """What goes with lessons, relative to their folder: its Python files, ``data``, and what they link to."""
+    """What goes with lessons, relative to their folder: its Python files, ``data``, and what they link to.
+
+    Students get no picture or Python file that only solutions and hidden tests refer to.
+    """
     folder = lessons[0].parent
-    linked = {path for lesson in lessons for path in _linked(read_notebook(lesson))}
-    shown = linked if solutions else {path for each in lessons for path in _linked(read_student_copy(each))}
+
+    def referred_to(notebooks: list[Notebook], read: Callable[[Path], bytes]) -> set[Path]:
+        return set(used_modules(folder, notebooks, read)).union(*map(_linked, notebooks))
+
+    every = referred_to(list(map(read_notebook, lessons)), Path.read_bytes)
+    shown = every if solutions else referred_to(list(map(read_student_copy, lessons)), student_bytes)
     for path in shown:
         if ".." in path.parts and path.suffix.lower() in _PICTURES and (folder / path).is_file():
             raise ValueError(f"a lesson shows {path}, which lies outside {folder}; move the picture into it")
     found = {path.relative_to(folder) for path in [*folder.glob("*.py"), *(folder / "data").rglob("*")]}
-    found -= {path for path in linked - shown if path.suffix.lower() in _PICTURES}
+    found -= {path for path in every - shown if path.suffix.lower() in {*_PICTURES, ".py"}}
     return sorted(path for path in found | shown if (folder / path).is_file() and not _is_private(path))
 
 
@@ -149,4 +171,4 @@ def hand_out(
         if not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             atomic.write_bytes(target, content)
-    return Handout(list(lessons), kept, list(own), outdated)
+    return Handout(list(lessons), kept, sorted({name.parts[0] for name in names}), outdated)

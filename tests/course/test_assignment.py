@@ -152,3 +152,15 @@ def test_an_assignment_is_never_overwritten(tmp_path, capsys):
     assert main(["assignment", "ps1", "01", "--course", str(tmp_path)]) == 1
     assert "exists" in capsys.readouterr().err
     assert (tmp_path / "source" / "ps1").is_dir()
+
+
+def test_markers_in_the_checks_leave_students_a_check_for_practice(tmp_path):
+    sheet = write_sheet(tmp_path / "mine", f"{HALVE}check(halve)")
+    practice = "from caffeviz.course import exercise\n@exercise\ndef halve(trial):\n    pass\n"
+    (tmp_path / "mine" / "checks.py").write_text(
+        f"{practice}### BEGIN HIDDEN TESTS{CHECKS}### END HIDDEN TESTS"
+    )
+    assert main(["assignment", "ps1", sheet, "--course", str(tmp_path)]) == 0
+    released = {path.name: path.read_text("utf-8") for path in (tmp_path / "release" / "ps1").iterdir()}
+    assert released["checks.py"].strip() == practice.strip() and "reference.py" not in released
+    assert "check(halve)" in released["sheet.ipynb"] and "4 of 10 points" in released["sheet.ipynb"]

@@ -194,6 +194,15 @@ def test_pictures_stay_with_the_text_that_shows_them(tmp_path, own):
     assert not [name for name in files if b"SECRET" in files[name]]
 
 
+def test_a_module_that_only_solutions_use_stays_behind(tmp_path, own):
+    write_lesson(
+        tmp_path / "source", "import os, util\n### BEGIN SOLUTION\nimport key, util\n### END SOLUTION"
+    )
+    write_files(tmp_path / "source", {"key.py": b"from deeper import x", "deeper.py": b"", "util.py": b""})
+    assert own() == 0
+    assert [path.name for path in (tmp_path / "out").glob("*.py")] == ["util.py"]
+
+
 def test_a_picture_outside_the_folder_is_refused(tmp_path, capsys, own):
     write_lesson(tmp_path / "source", "![](../far.png)", cell_type="markdown")
     (tmp_path / "far.png").touch()
