@@ -19,6 +19,7 @@ from nbclient.exceptions import CellExecutionError
 from caffeviz import atomic
 from caffeviz.course.handout import find_lessons, lessons_folder
 from caffeviz.course.markers import is_solution
+from caffeviz.course.slides import add_slide_types
 
 _VERDICT = re.compile(r"(?P<sign>[✓✗…]) [\w ]+: (?P<name>.*)")
 
@@ -68,6 +69,7 @@ def refresh(path: Path) -> None:
     with kernel(path.parent) as run:
         notebook = run(nbformat.read(path, as_version=4))
     _require_passing_solutions(notebook)
+    add_slide_types(notebook)
     atomic.write_bytes(path, nbformat.writes(notebook).encode("utf-8") + b"\n")
 
 

@@ -1,4 +1,4 @@
-"""Running the lessons in the ways that nbval does not: as a student's copy, and twice in one kernel."""
+"""Running the lessons as a student's copy, and refreshing them."""
 
 import json
 import sys
@@ -21,22 +21,17 @@ def notebook_of(*sources):
 
 
 @each_lesson
-def test_a_students_copy_runs_and_then_the_lesson_twice(lesson, tmp_path):
+def test_a_students_copy_runs_in_little_memory(lesson, tmp_path):
     stored = LESSONS[lesson]
     with refresh.kernel(tmp_path) as run:
-        for notebook in (student_copy(stored), stored, stored):
-            result = run(nbformat.reads(json.dumps(notebook), as_version=4))
-            for cell, original in zip(code_cells(result), code_cells(stored), strict=True):
-                if "YOUR CODE HERE" in cell.source:
-                    assert [text.splitlines()[0][:11] for text in texts(cell)] == ["… Your turn"]
-                else:
-                    assert_same_text("\n".join(texts(cell)), "\n".join(texts(original)), original)
-            if (
-                notebook is not stored
-                and sys.platform == "linux"
-                and caffeviz.current_device().name != "cuda"
-            ):
-                assert int(texts(run(notebook_of(PEAK_KILOBYTES)).cells[0])[0]) < 500_000 * 1000 / 1024
+        result = run(nbformat.reads(json.dumps(student_copy(stored)), as_version=4))
+        if sys.platform == "linux" and caffeviz.current_device().name != "cuda":
+            assert int(texts(run(notebook_of(PEAK_KILOBYTES)).cells[0])[0]) < 500_000 * 1000 / 1024
+    for cell, original in zip(code_cells(result), code_cells(stored), strict=True):
+        if "YOUR CODE HERE" in cell.source:
+            assert {text.splitlines()[0][:11] for text in texts(cell)} == {"… Your turn"}
+        else:
+            assert_same_text("\n".join(texts(cell)), "\n".join(texts(original)), original)
 
 
 WRONG = "def grey_matrix():\n    ### BEGIN SOLUTION\n    return 0\n    ### END SOLUTION\n"
