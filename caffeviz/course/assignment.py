@@ -243,6 +243,8 @@ def _prepare(notebook: Any, tasks: list[Task], known: list[str], assignment: str
                 _label(cell, given.get("grade_id", f"answer-{index + 1}"), solution=True, points=by_hand)
             elif "BEGIN HIDDEN TESTS" in cell.source or given.get("grade"):
                 _label(cell, f"tests-{index + 1}", points=0)  # Only such a cell gets its hidden part back.
+            elif cell.cell_type == "code" and defines_exercises(cell.source.encode()):
+                _label(cell, f"checks-{index + 1}")
         if cell.source or not checked:  # Otherwise it held only a check that students lack.
             cells.append(cell)
         cells += [test for task in checked for test in _test_cells(task, assignment)]

@@ -20,6 +20,8 @@ def test_the_numpy_back_end_passes_the_cases_of_the_math_functions():
         sys.modules["scipy"] = None
         from caffeviz.device.host_blas import HOST_BLAS, NumpyBlas
         assert isinstance(HOST_BLAS, NumpyBlas)
+        from caffeviz.course.doctor import examine
+        assert "numpy" in next(report.text for report in examine() if report.topic == "BLAS")
         sys.exit(pytest.main(sys.argv[1:]))
     """
     cases = ["tests/core/test_math.py", "tests/core/test_reference.py", "-k", "not temporaries and not sync"]
