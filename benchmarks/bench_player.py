@@ -59,6 +59,17 @@ def many_blobs(events: int) -> Trace:
     return trace
 
 
+def array_code(events: int) -> Trace:
+    """Kernels on temporary arrays, and a read that stalls the host in every round."""
+    x = Blob(8, name="x")
+    with record() as trace:
+        while len(trace.events) < events:
+            values = x.mutable_gpu_data()
+            values[...] = values * 0.5 + 1
+            values.sum().item()
+    return trace
+
+
 def _shown(trace: Trace) -> None:
     view = caffeviz.views.view_of(trace)
     view._repr_mimebundle_()
@@ -87,6 +98,7 @@ def _in_lab(lab: Any, make: Callable[[int], Trace], name: str) -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     traces = {f"{EVENTS:,} events in a loop": loop, f"{EVENTS:,} events on 11,000 blobs": many_blobs}
+    traces[f"{EVENTS:,} events of array code"] = array_code
     small = loop(25)
     yield Row("show() of a lesson's trace, picture included", measure(partial(_shown, small))[0])
     for name, make in traces.items():

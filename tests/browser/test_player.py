@@ -101,19 +101,19 @@ def test_keys_scrubbing_and_playing(place):
 
 
 @pytest.mark.parametrize("options", ["branch=True, outline=True", "projector=True", "predict=True"])
-def test_the_layout_never_jumps(place, options):
-    view = place.show(LESSON + f"view = show(trace, {options})")
+def test_the_layout_never_jumps(saved, options):
+    view = saved.show(LESSON + f"view = show(trace, {options})")
     view.focus()
-    assert place.misfits(view) == []
+    assert saved.misfits(view) == []
     first = view.evaluate(BOXES)
     for _ in range(12):
-        place.page.keyboard.press("PageDown")
+        saved.page.keyboard.press("PageDown")
         assert view.evaluate(BOXES) == first
     at_step(view, 7)
 
 
-def test_a_copy_travels_unless_motion_is_reduced(place):
-    view = place.show(LESSON + "view = show(trace, step=1)")
+def test_a_copy_travels_unless_motion_is_reduced(saved):
+    view = saved.show(LESSON + "view = show(trace, step=1)")
     flight = """root => {
       root.querySelector('[aria-label=Next]').click();
       const flight = root.querySelector('.pl-chip')?.getAnimations()[0];
@@ -122,14 +122,14 @@ def test_a_copy_travels_unless_motion_is_reduced(place):
     start, *_, end = view.evaluate(flight)
     assert end > start + 200
     click(view, "Back")
-    if place.is_chromium:
-        place.page.emulate_media(reduced_motion="reduce")
+    if saved.is_chromium:
+        saved.page.emulate_media(reduced_motion="reduce")
         assert view.evaluate(flight) is None
         expect(view.locator(".pl-arrow.pl-h2d")).to_be_visible()
 
 
-def test_findings_branch_and_shared_memory(place):
-    view = place.show(LESSON + "view = show(trace)")
+def test_findings_branch_and_shared_memory(saved):
+    view = saved.show(LESSON + "view = show(trace)")
     click(view, "unneeded_mutable at step 4")
     at_step(view, 4)
     expect(view.locator(".pl-finding[aria-current]")).to_contain_text("To read, use x.cpu_data()")
@@ -203,12 +203,12 @@ def test_a_loop_whose_rounds_differ_is_not_given_a_number_of_rounds(saved):
     assert not re.search("loop|round", view.locator(".pl-outline").inner_text())
 
 
-def test_loops_fold_and_open(place):
-    view = place.show(LOOP + "view = show(trace)")
+def test_loops_fold_and_open(saved):
+    view = saved.show(LOOP + "view = show(trace)")
     expect(view.locator(".pl-outline")).to_contain_text("100 repeats")
     view.focus()
     for step in [1, 2, 5, 6, 7, 8, 9, 12, 13, 14, 700]:
-        place.page.keyboard.press("ArrowRight")
+        saved.page.keyboard.press("ArrowRight")
         at_step(view, step)
     expect(view.locator(".pl-title")).to_have_text("repeats 3 to 100")
     expect(view.locator(".pl-sentence")).to_contain_text("98 copies host → device (392 B)")
@@ -223,7 +223,7 @@ def test_loops_fold_and_open(place):
     at_step(view, 22)
 
 
-def test_layers_fold(place):
+def test_layers_fold(saved):
     code = """\
 from caffeviz.course.lenet import write_deploy
 import tempfile
@@ -235,7 +235,7 @@ with record() as trace:
 caffeviz.set_mode_cpu()
 view = show(trace)
 """
-    view = place.show(code)
+    view = saved.show(code)
     view.get_by_role("button", name=re.compile("^conv2 forward")).click()
     expect(view.locator(".pl-sentence")).to_contain_text("host → device")
     click(view, "Next")
@@ -279,11 +279,11 @@ def test_the_filter_keeps_one_blob_and_its_steps(place):
     at_step(view, 6)
 
 
-def test_thousands_of_blobs_take_a_few_rows(place):
+def test_thousands_of_blobs_take_a_few_rows(saved):
     code = (
         "with record() as trace:\n    kept = [Blob.from_array([i]) for i in range(3000)]\nview = show(trace)"
     )
-    view = place.show(code)
+    view = saved.show(code)
     first = view.evaluate(BOXES)
     view.get_by_role("slider", name="Step").fill("4000")
     assert lane(view, "blob2000.data")[0] == "current 1999 written"
@@ -291,13 +291,13 @@ def test_thousands_of_blobs_take_a_few_rows(place):
     expect(view).to_contain_text("of 3,000 lanes")
 
 
-def test_two_traces_side_by_side(place):
-    view = place.show(LESSON + "before = trace\n" + LOOP + "view = show(before, trace)")
+def test_two_traces_side_by_side(saved):
+    view = saved.show(LESSON + "before = trace\n" + LOOP + "view = show(before, trace)")
     expect(view.locator(".pl-totals")).to_contain_text(["2 to device, 1 to host", "101 to device, 0 to host"])
     before, after = (view.get_by_role("group", name=name, exact=True) for name in ("Before", "After"))
     assert before.bounding_box()["y"] == after.bounding_box()["y"]
     click(after, "Next")
-    place.page.keyboard.press("ArrowRight")
+    saved.page.keyboard.press("ArrowRight")
     at_step(after, 2)
     at_step(before, 0)
 
@@ -353,10 +353,10 @@ def test_names_and_source_stay_text(place):
     expect(view.locator("img")).to_have_count(0)
 
 
-def test_an_empty_trace_says_how_to_record(place):
-    view = place.show("with record() as trace:\n    pass\nview = show(trace)")
+def test_an_empty_trace_says_how_to_record(saved):
+    view = saved.show("with record() as trace:\n    pass\nview = show(trace)")
     expect(view).to_contain_text("with record() as trace")
-    place.page.keyboard.press("ArrowRight")
+    saved.page.keyboard.press("ArrowRight")
 
 
 @settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -5,26 +5,8 @@ from typing import Any
 
 from caffeviz.syncedmem import SyncedHead
 from caffeviz.text import format_bytes
+from caffeviz.trace import events as ev
 from caffeviz.trace.contents import SMALL_BYTES
-from caffeviz.trace.events import (
-    SIDES,
-    Access,
-    Alloc,
-    Assign,
-    Call,
-    Copy,
-    Event,
-    Free,
-    HostWork,
-    Kernel,
-    Label,
-    Mark,
-    Reshape,
-    Share,
-    Site,
-    Synchronize,
-    Wait,
-)
 from caffeviz.trace.trace import Trace
 from caffeviz.views.player import caffe_calls, wording
 from caffeviz.views.player.branch import branch_key
@@ -40,7 +22,7 @@ def build_steps(trace: Trace, *, idle_blobs: bool = False) -> Steps:
     steps = Steps(trace.totals, findings, trace.sources, _notes(trace) + findings.notes(), trace.cut)
     builder = _Builder(trace, steps)
     for key, blob in trace.blobs.items() if idle_blobs else ():
-        builder.rows.row(Label(blob.name, "data", blob.shape, blob.dtype, key), blob.data)
+        builder.rows.row(ev.Label(blob.name, "data", blob.shape, blob.dtype, key), blob.data)
     builder.run()
     return steps
 
@@ -56,23 +38,18 @@ def _notes(trace: Trace) -> list[str]:
     return notes
 
 
-def _accessed(access: Access, state: State, size: int) -> tuple[Operation, State, bool]:
+def _accessed(access: ev.Access, state: State, size: int) -> tuple[Operation, State, bool]:
     """What an access does to any memory in this state: the operation, the next state, and if values may change."""
-    presence = {"cpu": state.cpu, "gpu": state.gpu}
+    presence: dict[str, str] = {"cpu": state.cpu, "gpu": state.gpu}
     allocates = presence[access.side] == "absent"
     if access.action == "adopt":
         presence[access.side] = "adopted"
-    for side in SIDES:  # This also covers accesses that were not recorded.
+    for side in ev.SIDES:  # This also covers accesses that were not recorded.
         if access.new.is_current(side) and presence[side] == "absent":
             presence[side] = "owned"
     in_flight = access.in_flight or access.action == "push"
-    after = State(
-        access.new,
-        presence["cpu"],
-        presence["gpu"],
-        in_flight,
-        None if presence["cpu"] == "adopted" else state.pinned,
-    )
+    pinned = None if presence["cpu"] == "adopted" else state.pinned
+    after = State(access.new, presence["cpu"], presence["gpu"], in_flight, pinned)
     operation = Operation(
         "access",
         "",
@@ -82,7 +59,7 @@ def _accessed(access: Access, state: State, size: int) -> tuple[Operation, State
         nbytes=size if access.copied else 0,
         old=access.old,
         new=access.new,
-        branch=branch_key(access, bool(allocates)),
+        branch=branch_key(access, allocates),
     )
     return operation, after, bool(access.action != "read" or access.copied or allocates)
 
@@ -91,36 +68,36 @@ class _Builder:
     def __init__(self, trace: Trace, steps: Steps) -> None:
         self.trace, self.steps, self.rows = trace, steps, Rows(trace, steps)
         self.effects = Effects()
-        self.sites: Numbered[Site] = Numbered()
+        self.sites: Numbered[ev.Site] = Numbered()
         self.changed: list[tuple[int, ...]] = []  # For each step, as in Effect.
         self.known: dict[tuple[Any, ...], Any] = {}  # Loops make the same steps again and again.
         self.held: list[int] = []  # side, step, bytes gained, side, ...
-        self.frees: list[tuple[int, Free]] = []  # Not yet a step: they may be part of the next operation.
+        self.frees: list[tuple[int, ev.Free]] = []  # Not yet a step: they may be part of the next operation.
 
     def run(self) -> None:
         steps, rows, work = self.steps, self.rows, WorkReader(self.trace, self.steps, self.rows, self.effects)
         # A reader gives nothing for an event that is part of a later step. Other kinds are skipped.
         readers: dict[type, Callable[[Any], Effect | None]] = {
-            Alloc: self.allocate,
-            Free: self.free,
-            Access: self.access,
-            Assign: self.assign,
-            Reshape: self.reshape,
-            Share: self.share,
-            Call: work.call,
-            Copy: work.copy,
-            Kernel: work.kernel,
-            HostWork: work.host_work,
-            Mark: work.mark,
-            Wait: work.wait,
-            Synchronize: work.synchronize,
+            ev.Alloc: self.allocate,
+            ev.Free: self.free,
+            ev.Access: self.access,
+            ev.Assign: self.assign,
+            ev.Reshape: self.reshape,
+            ev.Share: self.share,
+            ev.Call: work.call,
+            ev.Copy: work.copy,
+            ev.Kernel: work.kernel,
+            ev.HostWork: work.host_work,
+            ev.Mark: work.mark,
+            ev.Wait: work.wait,
+            ev.Synchronize: work.synchronize,
         }
         nowhere = (next(iter(steps.sources), ""), 0, "", "", "")
         self.add(self.effects.of(Operation("start", "Before the first step", wording.START)), nowhere, -1)
         for index, event in enumerate(self.trace.events):
             if reader := readers.get(type(event)):
                 rows.event = index
-                if self.frees and type(event) is not Free:
+                if self.frees and type(event) is not ev.Free:
                     self.release(event)
                 if effect := reader(event):
                     self.add(effect, event.site, index)
@@ -132,27 +109,27 @@ class _Builder:
         steps.held = held_bytes(self.trace, rows, self.held, rows.step)
         place_values(self.trace, rows, steps, self.changed)
 
-    def add(self, effect: Effect, site: Site, index: int) -> None:
+    def add(self, effect: Effect, site: ev.Site, index: int) -> None:
         self.steps.operation_of.append(effect.operation)
         self.steps.site_of.append(self.sites[site])
         self.steps.end_of.append(index)
         self.changed.append(effect.changes)
         self.rows.step += 1
 
-    def row(self, event: Event) -> int:
+    def row(self, event: ev.Event) -> int:
         """The event's row, which from now on shows the event's memory in the event's shape."""
         rows, label = self.rows, event.label
         row = rows.row(label, event.memory)
         rows.bind(row, rows.binding(event.memory, label.shape, label.dtype))
         return row
 
-    def allocate(self, alloc: Alloc) -> None:
+    def allocate(self, alloc: ev.Alloc) -> None:
         self.held += (alloc.side == "gpu", self.rows.step, alloc.nbytes)
         if alloc.side == "cpu" and alloc.memory:
             memory = self.rows.memory(alloc.memory)
             self.rows.set_state(memory, self.rows.states[memory]._replace(pinned=alloc.pinned))
 
-    def access(self, access: Access) -> Effect:
+    def access(self, access: ev.Access) -> Effect:
         rows = self.rows
         memory = rows.memory(access.memory)
         state, size = rows.states[memory], self.steps.sizes[memory]
@@ -167,40 +144,36 @@ class _Builder:
             row, side, reads = self.row(access), access.side == "gpu", access.action == "read"
             title = wording.access_title(access, self.steps.names[row // 2])
             operation = operation._replace(title=title, touches=(Touch(row, side, reads, not reads),))
-            effect = (
-                self.effects.of(operation, 2 * memory + side) if may_change else self.effects.of(operation)
-            )
+            effect = self.effects.of(operation, *([2 * memory + side] if may_change else []))
             known = self.known[key] = effect, row, rows.bound[row], after
         effect, row, binding, after = known
         rows.bind(row, binding)
         rows.set_state(memory, after)
         return effect
 
-    def assign(self, assign: Assign) -> Effect:
+    def assign(self, assign: ev.Assign) -> Effect:
         row = self.row(assign)
-        operation = Operation(
-            "assign", f"{self.steps.row_name(row)} = …", wording.ASSIGN, (Touch(row, writes=True),)
-        )
+        title = f"{self.steps.row_name(row)} = …"
+        operation = Operation("assign", title, wording.ASSIGN, (Touch(row, writes=True),))
         return self.effects.of(operation, 2 * self.rows.memory(assign.memory))
 
-    def reshape(self, reshape: Reshape) -> Effect:
+    def reshape(self, reshape: ev.Reshape) -> Effect:
         row, label, rows = self.row(reshape), reshape.label, self.rows
-        diff_was_used = (
-            row + 1 in rows.bound and rows.states[rows.bound[row + 1][0]].head is not SyncedHead.UNINITIALIZED
-        )
+        old_diff = rows.bound.get(row + 1)
+        diff_was_used = old_diff and rows.states[old_diff[0]].head is not SyncedHead.UNINITIALIZED
         rows.bind(row + 1, rows.binding(reshape.diff_memory, label.shape, label.dtype))
         title = f"{self.steps.names[row // 2]}.reshape({', '.join(map(str, label.shape))})"
         touches = (Touch(row), Touch(row + 1)) if diff_was_used else (Touch(row),)
         return self.effects.of(Operation("reshape", title, wording.reshape_sentence(reshape), touches))
 
-    def share(self, share: Share) -> Effect:
+    def share(self, share: ev.Share) -> Effect:
         rows = self.row(share), self.rows.row(share.source, share.memory)
         name, source = (self.steps.names[row // 2] for row in rows)
         title = f"{name}.share_{share.part}({source})"
         sentence = wording.share_sentence(*map(self.steps.row_name, rows))
         return self.effects.of(Operation("share", title, sentence, tuple(map(Touch, rows))))
 
-    def free(self, free: Free) -> None:
+    def free(self, free: ev.Free) -> None:
         """Memory that is only released, as when a cell runs again and rebinds a name, is left out."""
         owner = owner_of(free.label, free.memory)
         if owner in self.rows.last_use or free.memory in self.rows.numbers:
@@ -208,12 +181,12 @@ class _Builder:
                 self.release(None)
             self.frees.append((self.rows.event, free))
 
-    def release(self, following: Event | None) -> None:
+    def release(self, following: ev.Event | None) -> None:
         """Make a step of the waiting releases, unless the following operation made them."""
         frees, self.frees = self.frees, []
         index, last = frees[-1]
         same = following and (following.site, following.label.blob_id) == (last.site, last.label.blob_id)
-        adopts = same and type(following) is Access and following.action == "adopt"
+        adopts = same and type(following) is ev.Access and following.action == "adopt"
         freed, rows, calls = [0, 0], {}, {}
         for _, free in frees:
             memory, side = self.rows.memory(free.memory), free.side == "gpu"
@@ -224,17 +197,11 @@ class _Builder:
                 self.rows.set_state(memory, self.rows.states[memory]._replace(head=None))
                 if (row := self.rows.showing(free.memory)) is not None:
                     rows[row] = Touch(row)
-        if not adopts and not (same and type(following) in (Reshape, Share)):
+        if not adopts and not (same and type(following) in (ev.Reshape, ev.Share)):
             names = [self.steps.row_name(row) for row in rows] or [f"the earlier {last.blob}"]
             name = self.steps.names[min(rows) // 2] if names[1:] else names[0]
-            sentence = wording.free_sentence(*freed)
-            operation = Operation(
-                "free",
-                f"{name} is released",
-                sentence,
-                tuple(rows.values()),
-                ", ".join(sorted(calls.values())),
-            )
+            sentence, called = wording.free_sentence(*freed), ", ".join(sorted(calls.values()))
+            operation = Operation("free", f"{name} is released", sentence, tuple(rows.values()), called)
             via = "" if last.via.endswith("__del__") else last.via  # No line called that.
             self.add(self.effects.of(operation), (last.site[0], last.site[1], via, *last.site[3:]), index)
 

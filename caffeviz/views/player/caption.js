@@ -25,22 +25,16 @@ function question(cursor, operation) {
     h("span", label),
     segmented(label, choices, undefined, choose(name)),
   ];
-  return h(
-    "div.pl-quiz",
-    ask("Will it copy?", ways, "way"),
-    ask("The new head?", [...HEADS.entries()], "head"),
-    check,
-  );
+  const heads = [...HEADS.entries()];
+  return h("div.pl-quiz", ask("Will it copy?", ways, "way"), ask("The new head?", heads, "head"), check);
 }
 
 /** @param {import("./cursor.js").Guess} guess @param {import("./steps.js").Operation} operation */
 function feedback(guess, operation) {
   const right = isRight(guess, operation);
   if (right === undefined) return null;
-  const [said, is] = [
-    `${wayChoice(guess.way)}, ${HEADS[guess.head]}`,
-    `${wayChoice(operation.way)}, ${HEADS[operation.new]}`,
-  ];
+  const said = `${wayChoice(guess.way)}, ${HEADS[guess.head]}`;
+  const is = `${wayChoice(operation.way)}, ${HEADS[operation.new]}`;
   return h(
     `div.pl-feedback.${right ? "cv-good" : "cv-bad"}`,
     right ? `✓ Right: ${is}.` : `✗ You said ${said}. It is ${is}.`,
@@ -58,7 +52,7 @@ function summary(route, { start, end }) {
   return `${work}: ${crossings.join(" and ") || "nothing crosses between host and device"}.`;
 }
 
-/** Where the step stands: its rounds, its layer, and what the reader's line called. @param {import("./cursor.js").Cursor} cursor @param {string} title */
+/** Where the step stands: its repeats, its layer, and what the reader's line called. @param {import("./cursor.js").Cursor} cursor @param {string} title */
 function context({ route, whole, focus }, title) {
   const { layer, pass, via } = route.steps.site(route.stepAt[focus]);
   const path = route.folds.path(focus);
@@ -103,12 +97,16 @@ function compose(cursor) {
 /** A few positions among which is the one with most to say. @param {import("./route.js").Route} route */
 function wordiest({ steps, stepAt }) {
   const [most, at] = [new Int32Array(3), new Int32Array(3)];
-  stepAt.forEach((step, position) => {
+  const lastUse = new Int32Array(steps.data.numbers.nbytes.length);
+  for (let position = 0; position < stepAt.length; position++)
+    lastUse[steps.data.operationOf[stepAt[position]]] = position;
+  for (const position of lastUse) {
+    const step = stepAt[position];
     const length = (/** @type {string} */ name) => steps.word(name, step).length;
     const [above, below] = [length("title") + 8 * length("way"), length("sentence") + length("calls")];
     for (const [i, letters] of [above, below, above + below].entries())
       if (letters >= most[i]) [most[i], at[i]] = [letters, position];
-  });
+  }
   return new Set(at);
 }
 

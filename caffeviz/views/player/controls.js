@@ -1,6 +1,6 @@
 // Play, pause and step, by button and by key.
 
-import { button, h, select, svg } from "../shared/dom.js";
+import { button, fill, h, select, svg } from "../shared/dom.js";
 import { formatCount } from "../shared/format.js";
 import { write } from "./words.js";
 
@@ -14,6 +14,7 @@ const ICONS = {
 };
 const icon = (/** @type {string} */ name) =>
   svg("svg.pl-icon", { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
+const labelled = (/** @type {string} */ name) => [icon(name), h("span.pl-word", name)];
 
 /** @param {import("./cursor.js").Cursor} cursor */
 export function controls(cursor) {
@@ -21,8 +22,7 @@ export function controls(cursor) {
   let [timer, speed] = [0, 1];
   const setPlaying = (/** @type {number} */ next) => {
     clearTimeout(timer);
-    if (Boolean(next) !== Boolean(timer))
-      play.replaceChildren(icon(next ? "Pause" : "Play"), h("span.pl-word", next ? "Pause" : "Play"));
+    if (Boolean(next) !== Boolean(timer)) fill(play, labelled(next ? "Pause" : "Play"));
     timer = next;
   };
   const pause = () => setPlaying(0);
@@ -52,45 +52,26 @@ export function controls(cursor) {
   const seek = (/** @type {number[]} */ at, /** @type {number} */ by) => manual(() => cursor.seek(at, by));
   const nextCopy = seek(route.copies.both.at, 1);
 
-  const play = button([icon("Play"), h("span.pl-word", "Play")], playOrPause, {
-    class: "cv-primary pl-play",
-  });
+  const play = button(labelled("Play"), playOrPause, { class: "cv-primary pl-play" });
+  const labels = { Back: labelled("Back"), Next: ["Next", icon("Next")] };
   const buttons = Object.entries({ First: first, Back: back, Next: next, Last: last }).map(([name, action]) =>
-    button(
-      name === "Back"
-        ? [icon(name), h("span.pl-word", name)]
-        : name === "Next"
-          ? [name, icon(name)]
-          : icon(name),
-      action,
-      {
-        "aria-label": name,
-      },
-    ),
+    button(labels[name] ?? icon(name), action, { "aria-label": name }),
   );
   const copy = button("Next copy", nextCopy);
-  const speeds = select(
-    "Speed",
-    [0.5, 1, 2, 4, 16].map((factor) => [factor, `${factor}×`]),
-    speed,
-    (factor) => {
-      speed = factor;
-    },
-  );
-  const place = h("b.pl-count", {
-    style: { "min-width": `${9 + 2 * formatCount(route.steps.last).length}ch` },
+  const speeds = select("Speed", ["0.5×", "1×", "2×", "4×", "16×"], "1×", (factor) => {
+    speed = Number.parseFloat(factor);
   });
+  const place = h("b.pl-count");
+  place.style.minWidth = `${9 + 2 * formatCount(route.steps.last).length}ch`;
   const element = h("div.pl-buttons", play, h("div.cv-segmented", buttons), copy, speeds);
 
   const draw = () => {
     const { position, limit, asking } = cursor;
-    const spent = [!position && !asking, !position && !asking, position === route.last, position >= limit];
+    const atStart = !position && !asking;
+    const { copies } = route.traffic(position + 1, Math.max(position, limit));
+    const spent = [atStart, atStart, position === route.last, position >= limit, !copies];
     // Not `disabled`, which would drop the keyboard's focus out of the player.
-    for (const [index, each] of buttons.entries()) each.setAttribute("aria-disabled", String(spent[index]));
-    copy.setAttribute(
-      "aria-disabled",
-      String(!route.traffic(position + 1, Math.max(position, limit)).copies),
-    );
+    for (const [i, each] of [...buttons, copy].entries()) each.ariaDisabled = String(spent[i]);
     write(place, `Step ${formatCount(route.stepAt[cursor.focus])} of ${formatCount(route.steps.last)}`);
   };
   const keys = {

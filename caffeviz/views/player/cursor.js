@@ -64,6 +64,12 @@ export class Cursor {
     if (fold || !this.predicting || !this.ask()) this.place(fold?.end ?? position, fold);
   }
 
+  /** Start or stop asking, from here on. @param {boolean} predicting */
+  predict(predicting) {
+    Object.assign(this, { predicting, revealed: this.position, asking: false, guess: {} });
+    if (predicting) this.ask();
+  }
+
   /** Ask about the next step, if it is an accessor call. */
   ask() {
     if (this.route.steps.word("kind", this.route.stepAt[this.position + 1]) !== "access") return false;
@@ -100,7 +106,9 @@ export class Cursor {
   /** What is shown: the step in focus, or the fold that was taken as one. */
   get operation() {
     const { route, whole } = this;
-    return whole ? route.summary(whole) : route.steps.operation(route.stepAt[this.focus]);
+    if (!whole) return route.steps.operation(route.stepAt[this.focus]);
+    whole.summary ??= route.summary(whole);
+    return whole.summary;
   }
 
   /** The position whose line and rows are lit. */

@@ -1,6 +1,6 @@
 """Choosing what the still picture and the film show."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _FLIGHT = (0.15, 0.35, 0.55, 0.75, 0.92)  # How far a copy has come in the frame
 _THINKING_MS = 4000
 
 
-def _chosen_steps(steps: Steps, blobs: Sequence[str]) -> list[int]:
+def _chosen_steps(steps: Steps, blobs: list[str]) -> list[int]:
     chosen = [
         not blobs or any(steps.names[t.row // 2] in blobs for t in each.touches) for each in steps.operations
     ]
@@ -29,29 +29,29 @@ def _joined(drawings: Iterable[Drawing], across: bool) -> Drawing:
     return whole
 
 
-def _still(steps: Steps, title: str, step: int, blobs: Sequence[str], predict: bool) -> Drawing:
+def _still(steps: Steps, title: str, step: int, blobs: list[str], predict: bool) -> Drawing:
     chosen = _chosen_steps(steps, blobs)
     if not step and (steps.last or not steps.names):
         return overview(steps, title, chosen, predict)
     following = next((each for each in chosen if each > step), 0)
     asking = predict and steps.operation(following).kind == "access"
     shown = following if asking else step
-    return Frames(steps, title, chosen, blobs, [shown], predict).frame(shown, asking=asking)
+    return Frames(steps, title, chosen, [shown], blobs, predict).frame(shown, asking=asking)
 
 
-def still(panes: list[Pane], blobs: Sequence[str], predict: bool) -> Drawing:
+def still(panes: list[Pane], blobs: list[str], predict: bool) -> Drawing:
     """The step that each pane is at, or the question that follows it; before the first, an overview."""
     return _joined((_still(*pane, blobs, predict) for pane in panes), across=False)
 
 
-def film(panes: list[Pane], blobs: Sequence[str], predict: bool) -> list[tuple[Drawing, int]]:
+def film(panes: list[Pane], blobs: list[str], predict: bool) -> list[tuple[Drawing, int]]:
     """Frames and their milliseconds, from each pane's step on; from the start if that is its last."""
     reels = []
     for steps, title, first in panes:
         chosen = _chosen_steps(steps, blobs)
         rest = [step for step in chosen if step >= first] if first < steps.last else chosen
         shown = rest[:MAX_FILM_STEPS] or [0]
-        reels.append((Frames(steps, title, chosen, blobs, shown, predict), shown))
+        reels.append((Frames(steps, title, chosen, shown, blobs, predict), shown))
     film = []
     for index in range(max(len(shown) for _, shown in reels)):
         now = {frames: shown[min(index, len(shown) - 1)] for frames, shown in reels}

@@ -18,6 +18,10 @@ export function filter(names, state) {
   const all = button("All", () => state.set("blobs", []));
   let chips = new Map();
 
+  const choose = (/** @type {string} */ name, /** @type {boolean} */ on) => {
+    const others = state.get("blobs").filter((/** @type {string} */ other) => other !== name);
+    state.set("blobs", on ? [...others, name] : others);
+  };
   const draw = () => {
     const chosen = state.get("blobs");
     for (const [name, chip] of chips) chip.set(chosen.includes(name));
@@ -25,14 +29,6 @@ export function filter(names, state) {
   };
   function relist() {
     const found = names.filter((name) => name.toLowerCase().includes(search.value.toLowerCase()));
-    const choose = (/** @type {string} */ name, /** @type {boolean} */ on) =>
-      state.set(
-        "blobs",
-        state
-          .get("blobs")
-          .filter((/** @type {string} */ other) => other !== name)
-          .concat(on ? [name] : []),
-      );
     const shown = new Set([...state.get("blobs"), ...found.slice(0, LISTED)]);
     chips = new Map([...shown].map((name) => [name, toggle(name, false, (on) => choose(name, on))]));
     fill(
@@ -44,14 +40,6 @@ export function filter(names, state) {
     draw();
   }
   relist();
-  return {
-    element: h(
-      "div.cv-row.cv-panel.pl-filter",
-      { role: "group", "aria-label": "Blobs to follow" },
-      search,
-      all,
-      list,
-    ),
-    draw,
-  };
+  const attributes = { role: "group", "aria-label": "Blobs to follow" };
+  return { element: h("div.cv-row.cv-panel.pl-filter", attributes, search, all, list), draw };
 }

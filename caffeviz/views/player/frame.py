@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,13 +23,7 @@ class Frames:
     """Draws pictures of one size, with room for what the ``shown`` steps need. ``predict`` hides findings."""
 
     def __init__(
-        self,
-        steps: Steps,
-        title: str,
-        chosen: list[int],
-        blobs: Sequence[str],
-        shown: list[int],
-        predict: bool,
+        self, steps: Steps, title: str, chosen: list[int], shown: list[int], blobs: list[str], predict: bool
     ) -> None:
         self.steps, self.title = steps, title
         self.chosen = np.array([0, *chosen])
@@ -61,9 +54,8 @@ class Frames:
         y = self._caption(drawing, step, self._source(drawing, step, 42), asking)
         for side, x in enumerate(_SIDES):
             drawing.add(Label(x + 2, y, TONES[side].title(), 14, TONES[side], "bold"))
-            drawing.add(
-                Label(x + _CELL, y, f"holds {format_bytes(steps.held[side, known])}", 12, align="right")
-            )
+            held = format_bytes(steps.held[side, known])
+            drawing.add(Label(x + _CELL, y, f"holds {held}", 12, align="right"))
         rows = self._rows(step)
         if len(rows) < len(self.rows):
             drawing.add(Label(_MIDDLE, y, f"{len(rows)} of {len(self.rows):,} lanes", 12, align="center"))
@@ -98,13 +90,9 @@ class Frames:
         for index, (number, code) in enumerate(listing):
             y, lit = top + 16 + index * _LINE, number == line
             if lit:
-                drawing.add(
-                    Box(MARGIN, y - 10, _ROOM, _LINE, "accent-soft"), Box(MARGIN, y - 10, 4, _LINE, "accent")
-                )
+                drawing.add(Box(MARGIN, y - 10, _ROOM, _LINE, "accent-soft", "accent"))
             if not index or listing[index - 1][0] != number:
-                drawing.add(
-                    Label(MARGIN + 34, y, str(number), 12, "accent" if lit else "muted", "mono", "right")
-                )
+                drawing.add(Label(MARGIN + 34, y, str(number), 12, face="mono", align="right"))
             indent = width_of(" ", 13, "mono") * (len(code) - len(code.lstrip()))
             drawing.add(Label(MARGIN + 44 + indent, y, code.lstrip(), 13, "text" if lit else "muted", "mono"))
         return top + self.lines * _LINE + 34
@@ -120,10 +108,8 @@ class Frames:
         title = f"{layer}: {operation.title}" if layer else operation.title
         title = fitted(title, _ROOM - width_of(outcome, 14, "bold") - 20, 16, "mono bold")
         tone = TONES[operation.way.endswith("d")] if operation.way else "muted"
-        drawing.add(
-            Label(MARGIN, y, title, 16, "text", "mono bold"),
-            Label(_RIGHT, y, outcome, 14, tone, "bold", "right"),
-        )
+        drawing.add(Label(MARGIN, y, title, 16, "text", "mono bold"))
+        drawing.add(Label(_RIGHT, y, outcome, 14, tone, "bold", "right"))
         for index, line in enumerate([QUESTION] if asking else self._sentence(step)):
             drawing.add(Label(MARGIN, y + 24 + 20 * index, line, 15, "text"))
         y += 26 + 20 * self.sentence_lines
@@ -138,22 +124,10 @@ class Frames:
         used = [t.side for t in operation.touches if t.row == row and (t.reads or t.writes) and flight]
         for side, cell in enumerate(lane.cells):
             _cell(drawing, cell, math.prod(lane.shape), side, top, side in used)
-        sharers = [
-            other.name for other in lanes.values() if other.memory == lane.memory and other is not lane
-        ]
+        sharers = [each.name for each in lanes.values() if each.memory == lane.memory and each is not lane]
         head = "" if lane.head is None else lane.head.name
-        drawing.add(
-            Label(
-                _MIDDLE,
-                top + 8,
-                fitted(lane.name, _BETWEEN, 13, "mono bold"),
-                13,
-                "text",
-                "mono bold",
-                "center",
-            )
-        )
-        drawing.add(Label(_MIDDLE, top + 24, head, 13, "text" if used else "muted", "mono", "center"))
+        drawing.add(_between(top + 8, lane.name, 13, "text", "mono bold"))
+        drawing.add(_between(top + 24, head, 13, "text" if used else "muted", "mono"))
         if used and operation.way in CROSSING and row == operation.touches[-1].row:
             target = int(operation.way == "h2d")
             length = _BETWEEN if target else -_BETWEEN
@@ -161,16 +135,11 @@ class Frames:
             drawing.arrow((start, top + 41), (start + length * flight, top + 41), TONES[target], 4)
         else:
             detail = f"shares {sharers[0]}" if sharers else f"shape {shape_text(lane.shape)}"
-            drawing.add(
-                Label(
-                    _MIDDLE,
-                    top + 40,
-                    fitted(detail, _BETWEEN, 11),
-                    11,
-                    "accent" if sharers else "muted",
-                    align="center",
-                )
-            )
+            drawing.add(_between(top + 40, detail, 11, "accent" if sharers else "muted"))
+
+
+def _between(y: int, text: str, size: int, colour: str, face: str = "") -> Label:
+    return Label(_MIDDLE, y, fitted(text, _BETWEEN, size, face), size, colour, face, "center")
 
 
 def _cell(drawing: Drawing, cell: Cell, count: int, side: int, top: int, used: bool) -> None:

@@ -9,6 +9,7 @@ import { HEADS, PLACES } from "./steps.js";
 import { endsOf, trafficText, write } from "./words.js";
 
 const [CHOSEN_LANES, FLIGHT_MS] = [32, 750];
+const VERBS = { reads: "read", writes: "written" };
 
 /** @param {number} line of the grid @param {number} lines of values that it has room for */
 function makeLane(line, lines) {
@@ -33,13 +34,8 @@ export function lanes(cursor) {
   const slots = first.map((row, index) => makeLane(index + 2, linesFor(row)));
 
   const [held, sent] = [0, 1].map(() => PLACES.map(() => h("span")));
-  const heads = PLACES.map((place, side) =>
-    h(
-      `div.pl-place.cv-${place}`,
-      { role: "columnheader" },
-      h("b", ["Host (CPU)", "Device (GPU)"][side]),
-      held[side],
-    ),
+  const heads = ["Host (CPU)", "Device (GPU)"].map((title, side) =>
+    h(`div.pl-place.cv-${PLACES[side]}`, { role: "columnheader" }, h("b", title), held[side]),
   );
   const traffic = h("div.pl-traffic", { role: "columnheader", title: "Copied so far" }, sent);
   const [links, letter] = [h("div.pl-lane"), h("span.pl-letter", { "aria-hidden": true }, "0".repeat(10))];
@@ -68,15 +64,8 @@ export function lanes(cursor) {
     const told = active && !cursor.asking;
     const earlier = told && step ? steps.lane(slot.row, step - 1) : lane;
     const way = told && operation.kind === "access" ? operation.way : "";
-    const drawn = JSON.stringify([
-      lane,
-      earlier,
-      sharers,
-      active && [touches, operation.kind],
-      way,
-      letters,
-      told,
-    ]);
+    const shown = [lane, earlier, sharers, active && [touches, operation.kind], way, letters, told];
+    const drawn = JSON.stringify(shown);
     if (drawn === slot.drawn) return;
     slot.drawn = drawn;
     slot.element.classList.toggle("pl-active", active);
@@ -93,17 +82,15 @@ export function lanes(cursor) {
     );
     slot.cells.forEach((cell, side) => {
       const here = told ? touches.filter((touch) => touch.side === side) : [];
-      const verbs = [here.some((t) => t.reads) && "read", here.some((t) => t.writes) && "written"].filter(
-        Boolean,
-      );
-      cell.className = `pl-cell cv-${PLACES[side]} ${cellClass(lane.cells[side])}${verbs.length ? " pl-used" : ""}`;
+      const uses = Object.keys(VERBS).filter((use) => here.some((touch) => touch[use]));
+      const verb = h("span.pl-verb", uses.map((use) => VERBS[use]).join(", "));
+      const values = valuesOf(lane, side, { lines: slot.lines, letters }, earlier.cells[side].values);
+      cell.className = `pl-cell cv-${PLACES[side]} ${cellClass(lane.cells[side])}${uses.length ? " pl-used" : ""}`;
       fill(
         cell,
         stateOf(lane, side),
-        valuesOf(lane, side, { lines: slot.lines, letters }, earlier.cells[side].values),
-        verbs.length > 0 &&
-          !["access", "fold"].includes(operation.kind) &&
-          h("span.pl-verb", verbs.join(", ")),
+        values,
+        uses[0] && !["access", "fold"].includes(operation.kind) && verb,
       );
     });
   }
@@ -113,10 +100,8 @@ export function lanes(cursor) {
     const memories = slots.map((slot) => steps.memory(slot.row, step));
     const brackets = slots.flatMap((slot, index) => {
       const next = slots[memories.indexOf(memories[index], index + 1)];
-      const style = {
-        "grid-area": `${slot.line} / 1 / ${next?.line + 1}`,
-        "--depth": memories.indexOf(memories[index]) % 2,
-      };
+      const style = { "grid-area": `${slot.line} / 1 / ${next?.line + 1}` };
+      style["--depth"] = memories.indexOf(memories[index]) % 2;
       return next ? h("div.pl-link", { style }) : [];
     });
     fill(links, brackets);
@@ -169,6 +154,6 @@ export function lanes(cursor) {
     letters = (10 * heads[0].offsetWidth) / letter.offsetWidth - 1.5;
     if (grid.isConnected) draw();
   });
-  const element = h("div", grid, remarks.length > 0 && h("div.cv-muted.pl-remark", remarks.join(" ")));
+  const element = h("div", grid, remarks.length > 0 && h("div.cv-hint", remarks.join(" ")));
   return { element, draw, animate };
 }

@@ -6,7 +6,7 @@ import { Fold, startOf } from "./folds.js";
 import { lastAtMost, PLACES } from "./steps.js";
 import { endsOf, trafficText, wayText } from "./words.js";
 
-const [ROW_EM, IN_VIEW] = [1.65, 24];
+const ROW_EM = 1.65;
 
 /** @param {import("./cursor.js").Cursor} cursor @param {(action: () => void) => () => void} manual */
 export function outline(cursor, manual) {
@@ -72,8 +72,9 @@ export function outline(cursor, manual) {
   function paint() {
     const first = Math.floor(list.scrollTop / rowHeight());
     const hadFocus = rows.contains(document.activeElement);
-    const view = `${first} ${cursor.limit} ${cursor.predicting}`;
-    if (view !== painted) drawRows(first);
+    const count = Math.ceil(list.clientHeight / rowHeight()) + 1;
+    const view = `${first} ${count} ${cursor.limit} ${cursor.predicting}`;
+    if (view !== painted) drawRows(first, count);
     painted = view;
     for (const [index, row] of [...rows.children].entries())
       row.ariaCurrent = first + index === current ? "step" : null;
@@ -81,20 +82,17 @@ export function outline(cursor, manual) {
       list.closest(".pl-pane").focus({ preventScroll: true });
   }
 
-  /** @param {number} first */
-  function drawRows(first) {
+  /** @param {number} first @param {number} count */
+  function drawRows(first, count) {
     rows.style.top = `${first * ROW_EM}em`;
     fill(
       rows,
-      items.slice(first, first + IN_VIEW + 2).map((item, index) => {
+      items.slice(first, first + count).map((item, index) => {
         const flagged =
           !cursor.predicting && !item.open && route.findingsIn(startOf(item), item.end ?? item).length > 0;
-        const attributes = {
-          style: { "--depth": depths[first + index] },
-        };
         return h(
           "div.pl-item",
-          attributes,
+          { style: { "--depth": depths[first + index] } },
           item instanceof Fold ? foldRow(item) : stepRow(item),
           flagged && h("span.cv-badge.cv-warn", "⚠"),
         );

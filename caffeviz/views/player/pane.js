@@ -47,17 +47,9 @@ export function pane(steps, trait, { state, announce, payload }, { revealed, mov
   const words = caption(cursor, announce);
   const hasRoom = payload.traces.length === 1 && route.rows.length <= 2; // Under the lanes.
   const texts = h("div.pl-texts", code.element, list.element, !hasRoom && lines.element, problems.element);
-  const element = h(
-    "div.pl-pane",
-    { tabindex: -1 },
-    h(
-      "div.pl-parts",
-      h("div.pl-bar", buttons.element, h("div.pl-progress", track.element, buttons.place)),
-      words.element,
-      texts,
-      h("div.pl-memory", memory.element, hasRoom && lines.element, states.element),
-    ),
-  );
+  const bar = h("div.pl-bar", buttons.element, h("div.pl-progress", track.element, buttons.place));
+  const beside = h("div.pl-memory", memory.element, hasRoom && lines.element, states.element);
+  const element = h("div.pl-pane", { tabindex: -1 }, h("div.pl-parts", bar, words.element, texts, beside));
   const hasFolds = route.folds.items.length <= route.last;
   const layered = steps.data.sites.some((/** @type {any[]} */ site) => site[3]);
   element.classList.toggle("pl-layered", layered);
@@ -91,16 +83,8 @@ export function pane(steps, trait, { state, announce, payload }, { revealed, mov
     texts.style.setProperty("--lines", steps.data.roomy ? 8 : code.longest);
     cursor.folding = state.get("fold");
     if (!cursor.folding) cursor.whole = undefined;
-    if (cursor.predicting !== state.get("predict")) {
-      Object.assign(cursor, {
-        predicting: state.get("predict"),
-        revealed: cursor.position,
-        asking: false,
-        guess: {},
-      });
-      if (cursor.predicting) cursor.ask();
-      if (element.isConnected) words.fit();
-    }
+    if (cursor.predicting !== state.get("predict")) cursor.predict(state.get("predict"));
+    if (element.isConnected) words.fit();
     draw();
   }
   configure();

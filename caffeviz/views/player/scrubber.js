@@ -53,10 +53,7 @@ export function scrubber(cursor, manual) {
   const peaks = route.steps.data.held.map((/** @type {Float64Array} */ held) =>
     held.reduce((a, b) => Math.max(a, b)),
   );
-  const canvas = h("canvas", {
-    role: "img",
-    "aria-label": "Bytes held on each side, and copies, step by step",
-  });
+  const canvas = h("canvas", { role: "img", "aria-label": "Bytes held and copies, step by step" });
   const oninput = manual(() => cursor.jump(input.valueAsNumber));
   const input = h("input", { type: "range", min: 0, max: route.last, "aria-label": "Step", oninput });
   input.style.inset = `0 ${share(0.5)}%`;
@@ -71,11 +68,7 @@ export function scrubber(cursor, manual) {
     const label = `${finding.kind} at step ${route.stepAt[position]}`;
     const style = { left: `${share(position + 0.5)}%` };
     const onclick = manual(() => cursor.jump(position));
-    return h(
-      "button.pl-mark",
-      { type: "button", tabindex: -1, title: label, "aria-label": label, style, onclick },
-      "!",
-    );
+    return h("button.pl-mark", { tabindex: -1, title: label, "aria-label": label, style, onclick }, "!");
   });
   const [head, curtain, flags] = [h("div.pl-playhead"), h("div.pl-curtain"), h("div", marks)];
   const track = h("div.pl-track", canvas, curtain, input, head, flags);

@@ -47,12 +47,7 @@ export function source(cursor) {
       lines = new Map((files[file]?.[1] ?? []).map(([number, text]) => [number, codeLine(number, text)]));
       for (const [number, row] of lines)
         row.classList.toggle("pl-after-gap", number > 1 && !lines.has(number - 1));
-      fill(
-        listing,
-        lines.size
-          ? [...lines.values()]
-          : h("div.pl-line.cv-muted", "The text of this code is not available."),
-      );
+      fill(listing, [...lines.values()], !lines.size && h("div.pl-line.cv-muted", "This code has no text."));
     }
     const numbers = new Set(focus ? [line] : []);
     for (let p = whole?.start ?? focus; p < Math.min(focus, (whole?.start ?? 0) + 200); p++) {
@@ -81,18 +76,10 @@ export function branch(cursor) {
       if (!cursor.asking) row.classList.add(ran ? "pl-ran" : "pl-skipped");
       return row;
     });
-    write(
-      label,
-      lines && !cursor.asking ? `syncedmem.py: what ran on ${HEADS[operation.old]}` : "syncedmem.py",
-    );
-    fill(
-      listing,
-      rows ??
-        h(
-          "div.pl-line.cv-muted",
-          cursor.whole ? "Step inside to see each accessor." : "No accessor runs in this step.",
-        ),
-    );
+    const ran = lines && !cursor.asking ? `: what ran on ${HEADS[operation.old]}` : "";
+    const none = cursor.whole ? "Step inside to see each accessor." : "No accessor runs in this step.";
+    write(label, `syncedmem.py${ran}`);
+    fill(listing, rows ?? h("div.pl-line.cv-muted", none));
   };
   const scroll = () => reveal(listing, [...listing.querySelectorAll(".pl-ran")].at(-1));
   return { element, draw, scroll };

@@ -7,14 +7,9 @@ import { Steps } from "./steps.js";
 import { timelineTab } from "./timeline_tab.js";
 
 const TRAITS = ["step", "other_step"];
-const SWITCHES = {
-  predict: "Predict",
-  diagram: "Diagram",
-  findings: "Findings",
-  outline: "Steps",
-  branch: "syncedmem.py",
-  fold: "Fold",
-};
+const PARTS = { diagram: "Diagram", findings: "Findings", outline: "Steps", branch: "syncedmem.py" };
+const SWITCHES = { predict: "Predict", ...PARTS, fold: "Fold" };
+const TABS = ["Memory", "Timeline"];
 const KEYS = "Keys: ← → step · Space plays · C next copy · F next finding";
 
 /**
@@ -24,12 +19,8 @@ const KEYS = "Keys: ← → step · Space plays · C next copy · F next finding
 export function render(context) {
   const { el, state, heading, tools, keys } = context;
   let [payload, traces, panes, chooser, tab, active] = [context.payload, [], [], null, null, 0];
-  const switches = Object.fromEntries(
-    Object.entries(SWITCHES).map(([name, label]) => [
-      name,
-      toggle(label, false, (on) => state.set(name, on)),
-    ]),
-  );
+  const switches = {};
+  for (const name in SWITCHES) switches[name] = toggle(SWITCHES[name], false, (on) => state.set(name, on));
   const [choices, both, detail] = [h("div", { hidden: true }), h("div.pl-panes"), h("span.pl-detail")];
   const blobs = toggle("Blobs", false, (on) => {
     choices.hidden = !on;
@@ -37,15 +28,7 @@ export function render(context) {
   const { predict, ...others } = switches;
   const options = h("div.pl-options", Object.values(others), blobs, h("span.cv-muted.pl-keys", KEYS));
   heading("Sync player", detail);
-  const tabs = segmented(
-    "Tab",
-    [
-      [false, "Memory"],
-      [true, "Timeline"],
-    ],
-    false,
-    (on) => state.set("timeline", on),
-  );
+  const tabs = segmented("Tab", TABS, TABS[0], (name) => state.set("timeline", name === "Timeline"));
   const below = h("div.pl-below");
   tools(tabs, predict);
   el.classList.add("pl-root");
@@ -73,13 +56,9 @@ export function render(context) {
     blobs.textContent = chosen.length ? `Blobs (${chosen.length})` : "Blobs";
     blobs.hidden = traces.every(({ data }) => !data.names.length) && !chosen.length;
     chooser.draw();
-    // The timeline would give the copies away.
-    const timing =
-      !predicting &&
-      !predict.hidden &&
-      (state.get("timeline") ?? traces.every(({ data }) => !data.names.length));
-    tabs.set(timing);
-    tabs.hidden = predicting || predict.hidden;
+    tabs.hidden = predicting || options.hidden; // The timeline would give the copies away.
+    const timing = !tabs.hidden && (state.get("timeline") ?? traces.every(({ data }) => !data.names.length));
+    tabs.set(TABS[Number(timing)]);
     below.hidden = !timing;
     if (timing) tab.open();
     el.classList.toggle("pl-timing", timing);
@@ -103,16 +82,11 @@ export function render(context) {
     );
     const columns = panes.map(({ element }, index) => {
       const { last, data } = traces[index];
+      const totals = h("span.pl-totals", payload.totals[index]);
       return h(
         "div",
         { role: "group", "aria-label": payload.titles[index], onfocusin: () => activate(index) },
-        traces.length > 1 &&
-          h(
-            "div.pl-pane-title",
-            h("b", payload.titles[index]),
-            " ",
-            h("span.pl-totals", payload.totals[index]),
-          ),
+        traces.length > 1 && h("div.pl-pane-title", h("b", payload.titles[index]), " ", totals),
         last || data.names.length ? element : h("div.cv-note", data.notes.join(" ") || payload.howToRecord),
       );
     });
@@ -136,11 +110,11 @@ export function render(context) {
   }
   update(payload);
 
-  for (const name of ["_quiz", "timeline"]) state.on(name, drawOptions);
-  for (const name in switches)
+  state.on("_quiz", drawOptions);
+  for (const name of [...Object.keys(switches), "timeline"])
     state.on(name, () => {
-      for (const each of panes) each.configure();
       drawOptions();
+      for (const each of panes) each.configure();
     });
   for (const [index, trait] of TRAITS.entries()) state.on(trait, (step) => panes[index]?.follow(step));
   state.on("blobs", () => {

@@ -34,16 +34,12 @@ class PlayerView(View):
     other_step = traitlets.CInt(0, help="The same for the second trace.").tag(sync=True)
     predict = traitlets.Bool(False, help="Ask what each accessor will do before showing it.").tag(sync=True)
     blobs = traitlets.List(traitlets.Unicode(), help="Show only these blobs and their steps.").tag(sync=True)
-    fold = traitlets.Bool(True, help="Take a layer, or a loop's later rounds, as one step.").tag(sync=True)
+    fold = traitlets.Bool(True, help="Take a layer, or a loop's later repeats, as one step.").tag(sync=True)
     branch = traitlets.Bool(False, help="Show the lines of syncedmem.py that ran.").tag(sync=True)
     outline = traitlets.Bool(None, allow_none=True, help="List the steps; None: if any fold.").tag(sync=True)
-    diagram = traitlets.Bool(
-        None, allow_none=True, help="Draw the head's states; None: if there is room."
-    ).tag(sync=True)
+    diagram = traitlets.Bool(None, allow_none=True, help="Draw the states; None: if it fits.").tag(sync=True)
     findings = traitlets.Bool(False, help="List all findings, not only those of the step.").tag(sync=True)
-    timeline = traitlets.Bool(None, allow_none=True, help="Open the timeline; None: if no blob is used.").tag(
-        sync=True
-    )
+    timeline = traitlets.Bool(None, allow_none=True, help="Open that tab; None: if no lanes.").tag(sync=True)
     _quiz = traitlets.Dict({"score": [0, 0], "seen": []}).tag(sync=True)  # Private, so in no saved page.
 
     def __init__(
@@ -84,15 +80,16 @@ class PlayerView(View):
     def _build(self, trace: Trace) -> Steps:
         return build_steps(trace)
 
+    def _events(self) -> int:
+        return sum(len(trace.events) for trace in self._traces)
+
     def _data(self) -> dict[str, Any]:
         return {
             "traces": [payload(steps) for steps in self._steps],
             "titles": self._titles,
             "summary": text.difference(*self._steps) if self._steps[1:] else text.headline(self._steps[0]),
             "totals": [text.totals_text(steps) for steps in self._steps],
-            "timeline": self.answer_timeline()
-            if sum(len(t.events) for t in self._traces) <= _SHORT
-            else None,
+            "timeline": self.answer_timeline() if self._events() <= _SHORT else None,
             "howToRecord": HOW_TO_RECORD,
         }
 
@@ -100,7 +97,7 @@ class PlayerView(View):
         return timeline_payload([trace.timeline() for trace in self._traces], self._titles, card, saved)
 
     def held_bytes(self) -> int:
-        return super().held_bytes() + _BYTES_PER_EVENT * sum(len(trace.events) for trace in self._traces)
+        return super().held_bytes() + _BYTES_PER_EVENT * self._events()
 
     def saved_payload(self) -> dict[str, Any]:
         return self.payload | {"timeline": self.answer_timeline(saved=True)}
@@ -126,9 +123,7 @@ class PlayerView(View):
     def text(self) -> str:
         parts = [text.describe(steps, title, self.predict, step) for steps, title, step in self._panes()]
         if self._steps[1:]:
-            parts.insert(
-                0, "Sync player" if self.predict else f"Sync player: {text.difference(*self._steps)}"
-            )
+            parts.insert(0, "Sync player" + ("" if self.predict else f": {text.difference(*self._steps)}"))
         return "\n".join(parts)
 
     def drawing(self, small: bool) -> Drawing:

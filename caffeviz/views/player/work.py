@@ -19,12 +19,9 @@ class WorkReader:
         self._copy: Copy | None = None  # Part of the next call.
         self._kernels: list[Kernel] = []  # Of a line of array code that has not ended.
         self._streams: Numbered[int] = Numbered()
-        self._behind: dict[int, set[int]] = defaultdict(
-            set
-        )  # By stream, the pushes that its next work follows.
-        self._marks: dict[
-            int, tuple[str, set[int]]
-        ] = {}  # By CUDA event, its stream's name and those pushes.
+        # The pushes that each stream's next work follows, and that each CUDA event stands for.
+        self._behind: dict[int, set[int]] = defaultdict(set)
+        self._marks: dict[int, tuple[str, set[int]]] = {}  # With the name of its stream.
 
     def call(self, call: Call) -> Effect:
         copy, self._copy = self._copy, None
@@ -69,16 +66,8 @@ class WorkReader:
             self._copy = copy
             return None
         names, touches = self._touch(copy.operands)
-        key = (
-            copy.cause,
-            copy.direction,
-            copy.nbytes,
-            copy.stream,
-            copy.blocking,
-            copy.pinned,
-            copy.memory,
-            touches,
-        )
+        manner = (copy.cause, copy.direction, copy.stream, copy.blocking, copy.pinned)
+        key = (manner, copy.nbytes, copy.memory, touches)
         if key not in self._known:
             title, calls = wording.copy_title(copy, names), caffe_calls.copy_call(copy)
             sentence = wording.copy_sentence(copy, names, self._name(copy.stream))
@@ -108,9 +97,8 @@ class WorkReader:
         names = [self._steps.row_name(touch.row) for touch in touches]
         title = "synchronize()" if event.target == "device" else f"{event.target}.synchronize()"
         sentence = wording.synchronize_sentence(event.target, self._name(event.stream), names)
-        operation = Operation(
-            "synchronize", title, sentence, touches, f"cuda{event.target.title()}Synchronize"
-        )
+        calls = f"cuda{event.target.title()}Synchronize"
+        operation = Operation("synchronize", title, sentence, touches, calls)
         return self._effects.of(operation, *(2 * self._rows.memory(key) + 1 for key in landed))
 
     def _name(self, stream: int) -> str:
@@ -118,10 +106,8 @@ class WorkReader:
         if not stream:
             return "the default stream"
         if not self._streams:
-            working = (
-                event.stream for event in self._trace.events if isinstance(event, Work) and event.stream
-            )
-            self._streams.update({each: number for number, each in enumerate(dict.fromkeys(working))})
+            working = dict.fromkeys(e.stream for e in self._trace.events if isinstance(e, Work) and e.stream)
+            self._streams.update({each: number for number, each in enumerate(working)})
         return f"stream {self._streams[stream] + 1}"
 
     def _land(self, work: Work) -> None:
