@@ -28,6 +28,7 @@ WRONG = {
     "reserve": [("max(shapes, key=math.prod)", "max(shapes)", "capacity")],
     "collect": [(".copy()", "", "views of one buffer")],
     "sgd_step": [
+        ("weights.scale_data(1 - rate * decay)", "pass", "decay is missing"),
         ("scale_diff(rate)", "scale_diff(-rate)", "uphill"),
         ("weights.scale_diff(rate)", "weights.diff *= rate", "none is needed"),
     ],
@@ -49,6 +50,7 @@ WRONG = {
         ("blob.data_at(0)", "blob.gpu_data()[0].copy()", "still in device memory"),
     ],
     "halve_and_squash": [
+        ("np.tanh(on_device, out=on_device)", "on_device = np.tanh(on_device)", "only halved"),
         ("np.tanh(on", "blob.cpu_data(); np.tanh(on", "kept across a sync"),
         ("np.tanh(on_device, out=on_device)", "on_device.set(np.tanh(on_device.get()))", "2 would do"),
     ],
@@ -63,12 +65,14 @@ WRONG = {
         ("blob.data_memory.async_gpu_push(stream)", "pass", "Nothing was pushed"),
         ("other_work()", "stream.synchronize(); other_work()", "while the push is under way"),
     ],
-    "leading_dimensions": [("(k if trans_b else n)", "n", "should be")],
+    "leading_dimensions": [("(k if trans_b else n)", "n", "B is stored as n x k")],
     "inner_product": [
         ("False, True", "False, False", "without a transpose"),
         ("bias.gpu_data(), 1.0", "bias.gpu_data(), 0.0", "Only the bias is left"),
     ],
     "weight_gradient": [
+        ("y.gpu_diff()", "y.gpu_data()", "in place of its diff"),
+        ("w.mutable_gpu_diff()", "w.mutable_gpu_data()", "Nothing was added"),
         ("x.gpu_data(), 1.0", "x.gpu_data(), 0.0", "was overwritten"),
         ("True, False", "False, False", "without a transpose"),
         ("m, n, k, 1.0", "m, n, 1, 1.0", "where these blobs need"),
@@ -81,19 +85,27 @@ WRONG = {
     "intensity": [("4 * (", "(", "per value")],
     "roofline_seconds": [("max(", "min(", "the shorter")],
     "break_even": [("3 * (latency", "2 * (latency", "should be")],
-    "apply_repeatedly": [("x, spare = spare, x", "x.data = spare.cpu_data()", "3 would do")],
+    "apply_repeatedly": [
+        ("x, spare = spare, x", "pass", "after 0 of the 3"),
+        ("x, spare = spare, x", "x.data = spare.cpu_data()", "3 would do"),
+    ],
     "varint": [(">= 128", "> 128", "should be b'\\x80\\x01'")],
-    "read_floats": [("not more", "True", "")],
+    "read_floats": [("not more", "True", "a varint of two bytes")],
     "count_parameters": [("layer.blobs", "layer.blobs[:1]", "biases are missing")],
     "save_weights": [("weights.to_proto()", "io.array_to_blobproto(weights.data)", "should end as SYNCED")],
     "with_outputs": [("copy.deepcopy(definition)", "definition", "original message was changed")],
     "to_planes": [("[::-1]", "", "still in RGB order")],
     "transform": [(".astype(np.float32)", "", "uint8 wrapped")],
-    "write_database": [('f"{i:08d}"', "str(i)", "in another order")],
+    "write_database": [("08d", "02d", "in another order"), ('f"{i:08d}"', "str(i)", "in another order")],
     "next_batch": [("cursor.next()", "cursor.next(); data.gpu_data()", "1 would do")],
     "output_size": [("2 * pad", "pad", "only one end")],
-    "im2col": [("axis=1", "axis=0", "windows are rows")],
+    "im2col": [
+        ("for y in tops for x in lefts", "for x in lefts for y in tops", "should go across"),
+        (".ravel()", ".transpose(1, 2, 0).ravel()", "channel changes fastest"),
+        ("axis=1", "axis=0", "windows are rows"),
+    ],
     "apply_filters": [
+        ("0.0, top", "1.0, top", "old values of top"),
         ("k, 1.0, filters", "9, 1.0, filters", "where these blobs need"),
         ("m, n, k, 1.0", "m, top.height * top.width, k, 1.0", "top has only three axes"),
     ],
@@ -108,5 +120,8 @@ WRONG = {
             "none is needed",
         ),
     ],
-    "Square": [(" * self.side.diff(top[0])", "", "top's diff is missing")],
+    "Square": [
+        ("bottom[0])[...] =", "bottom[0])[...] +=", "should be replaced"),
+        (" * self.side.diff(top[0])", "", "top's diff is missing"),
+    ],
 }

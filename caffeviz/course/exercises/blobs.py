@@ -76,6 +76,7 @@ def sgd_step(trial: Trial) -> None:
     shrink, step = 1 - rate * decay, rate * gradient
     mistakes = {
         "That step goes uphill.": shrink * values + step,
+        "The decay is missing.": values - step,
         "The decay should come before the step.": shrink * (values - step),
     }
     trial.expect_blob(weights, shrink * values - step, mistakes=mistakes)

@@ -37,7 +37,9 @@ def varint(trial: Trial) -> None:
 def read_floats(trial: Trial) -> None:
     """After the tag comes a length in bytes, as a varint: two bytes long from 32 values on."""
     values = trial.array(*trial.sizes(1, *trial.choose((2, 9), (32, 200))))
-    trial.expect(trial.run(caffeviz.io.array_to_blobproto(values).SerializeToString()), values)
+    result = trial.run(caffeviz.io.array_to_blobproto(values).SerializeToString())
+    what = f"The length, {values.nbytes}, is a varint of {'one byte' if len(values) < 32 else 'two bytes'}. The result"
+    trial.expect(result, values, what)
 
 
 @exercise
@@ -126,7 +128,8 @@ def write_database(trial: Trial) -> None:
                 found = next(db.batches(count))
         except (OSError, ValueError) as error:
             trial.fail(f"The database cannot be read: {error}")
-    shuffled = {"The records are all there, in another order.": images[sorted(range(count), key=str)]}
+    complete = sorted(found[0].tolist()) == sorted(images.tolist())
+    shuffled = {"The records are all there, in another order.": found[0]} if complete else {}
     trial.expect(found[0], images, "The batch of all images", shuffled)
     trial.expect(found[1], labels, "The batch of all labels")
 

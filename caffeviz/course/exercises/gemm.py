@@ -76,8 +76,12 @@ def leading_dimensions(trial: Trial) -> None:
         np.empty((n, k) if trans_b else (k, n)),
         np.empty((m, n)),
     )
-    mistakes = {"Those are the numbers of rows.": tuple(len(matrix) for matrix in stored)}
-    wanted = tuple(matrix.strides[0] // matrix.itemsize for matrix in stored)
+    lda, ldb, ldc = wanted = tuple(matrix.strides[0] // matrix.itemsize for matrix in stored)
+    mistakes = {
+        "Those are the numbers of rows.": tuple(len(matrix) for matrix in stored),
+        "A is stored as k x m if it is transposed, and else as m x k.": (len(stored[0]), ldb, ldc),
+        "B is stored as n x k if it is transposed, and else as k x n.": (lda, len(stored[1]), ldc),
+    }
     trial.expect(trial.run(trans_a, trans_b, m, n, k), wanted, mistakes=mistakes)
 
 
@@ -114,11 +118,14 @@ def weight_gradient(trial: Trial) -> None:
     )
     x = trial.blob("x", values, HEAD_AT_GPU)
     w = trial.blob("w", trial.array(outputs, inputs), HEAD_AT_GPU, old)
-    y = trial.blob("y", trial.array(batch, outputs), HEAD_AT_GPU, top_diff)
+    top = trial.array(batch, outputs)
+    y = trial.blob("y", top, HEAD_AT_GPU, top_diff)
     trial.run(x, w, y)
     gradient = product(top_diff.T, values)
     mistakes = {
         "The old gradient was overwritten.": gradient,
+        "Nothing was added to it.": old,
+        "The data of y was used in place of its diff.": old + product(top.T, values),
         "The diff of y was read without a transpose.": old
         + product(top_diff.reshape(outputs, batch), values),
     }
@@ -195,9 +202,11 @@ def apply_repeatedly(trial: Trial) -> None:
     matrix, values = trial.array(n, n) / 4, trial.array(n, width)
     x = trial.blob("x", values)
     result = trial.run(trial.blob("a", matrix), x, trial.blob("spare", values, UNINITIALIZED), times)
+    powers = [values.astype(float)]
     for _ in range(times):
-        values = product(matrix, values.astype(float))
-    trial.expect(result, values)
+        powers.append(product(matrix, powers[-1]))
+    early = {f"That is x after {done} of the {times} products.": powers[done] for done in range(times)}
+    trial.expect(result, powers[-1], mistakes=early)
     trial.release(x)
     trial.expect_calls("caffe_gpu_gemm", times)
     trial.expect_transfers(at_most=3)

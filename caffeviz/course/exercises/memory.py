@@ -76,9 +76,10 @@ def halve_and_squash(trial: Trial) -> None:
     values, (steps,) = trial.array(*trial.sizes(1, 5, 9)), trial.sizes(1, 3, 6)
     blob = trial.blob("blob", values)
     result = trial.run(blob, steps)
+    halved = {"It was only halved: the result of tanh never went into the blob.": values / 2**steps}
     for _ in range(steps):
         values = np.tanh(values * 0.5)
-    trial.expect_blob(blob, values)
+    trial.expect_blob(blob, values, mistakes=halved)
     trial.expect(result, values)
     trial.expect_calls("caffe_gpu_scal", steps)
     trial.expect_transfers(at_most=2)
@@ -103,7 +104,7 @@ def watch_doubling(trial: Trial) -> None:
     blob = trial.blob("blob", values, SYNCED)
     stale = {"That is a stale read: the host's copy was never refreshed.": [values[0]] * steps}
     seen = trial.run(blob, steps)
-    trial.expect(seen, [values[0] * 2**step for step in range(1, steps + 1)], mistakes=stale)
+    trial.expect(seen, [float(values[0]) * 2**step for step in range(1, steps + 1)], mistakes=stale)
     trial.expect_blob(blob, values * 2**steps)
     trial.expect_calls("caffe_gpu_scal", steps)
     trial.expect_transfers(at_most=steps)

@@ -40,8 +40,17 @@ def im2col(trial: Trial) -> None:
     """A column is one window, flattened as a filter is: channel first, then row, then column."""
     kernel, stride = trial.choose(2, 3), trial.choose(1, 2)
     image = trial.array(trial.choose(2, 1, 3), *trial.sizes(2, 4, 8))
-    col = _windows(image, kernel, stride).transpose(0, 3, 4, 1, 2).reshape(len(image) * kernel**2, -1)
-    trial.expect(trial.run(image, kernel, stride), col, mistakes={"Your windows are rows.": col.T})
+
+    def laid_out(*axes: int) -> np.ndarray:
+        return _windows(image, kernel, stride).transpose(axes).reshape(len(image) * kernel**2, -1)
+
+    col = laid_out(0, 3, 4, 1, 2)
+    mistakes = {
+        "Your windows are rows.": col.T,
+        "In your columns the channel changes fastest.": laid_out(3, 4, 0, 1, 2),
+        "Your windows go down the image first, and should go across.": laid_out(0, 3, 4, 2, 1),
+    }
+    trial.expect(trial.run(image, kernel, stride), col, mistakes=mistakes)
 
 
 @exercise
@@ -54,10 +63,11 @@ def apply_filters(trial: Trial) -> None:
     )
     wanted = np.einsum("fcij,cyxij->fyx", weights, windows)
     col = trial.blob("col", windows.transpose(0, 3, 4, 1, 2).reshape(9 * channels, -1))
-    top = trial.blob("top", trial.array(*wanted.shape), HEAD_AT_GPU)
+    old = trial.array(*wanted.shape)
+    top = trial.blob("top", old, HEAD_AT_GPU)
     trial.run(trial.blob("filters", weights, SYNCED), col, top)
     with blaming_sizes(trial, (count, wanted[0].size, 9 * channels), planes=top):
-        trial.expect_blob(top, wanted)
+        trial.expect_blob(top, wanted, mistakes={"beta = 1 added in the old values of top.": wanted + old})
     trial.expect_calls("caffe_gpu_gemm", 1)
     trial.expect_transfers(at_most=1)
 
@@ -148,8 +158,8 @@ def square_layer(trial: Trial) -> None:
     head, shape = trial.choose(HEAD_AT_GPU, HEAD_AT_CPU), trial.sizes(2)
     if head is HEAD_AT_GPU:
         caffeviz.set_mode_gpu()
-    x, dy = trial.array(*shape), trial.array(*shape)
-    bottom = trial.blob("bottom", x, head, trial.array(*shape))
+    x, dy, old = (trial.array(*shape) for _ in range(3))
+    bottom = trial.blob("bottom", x, head, old)
     top = trial.blob("top", trial.array(*shape), head, dy)
 
     def forward_and_backward(bottom: Any, top: Any) -> None:
@@ -161,5 +171,6 @@ def square_layer(trial: Trial) -> None:
 
     trial.run(bottom, top, call=forward_and_backward)
     trial.expect_blob(top, x * x)
-    trial.expect_blob(bottom, 2 * x * dy, diff=True, mistakes={"The top's diff is missing.": 2 * x})
+    mistakes = {"The top's diff is missing.": 2 * x, "The old diff should be replaced.": old + 2 * x * dy}
+    trial.expect_blob(bottom, 2 * x * dy, diff=True, mistakes=mistakes)
     trial.expect_transfers(at_most=0)
