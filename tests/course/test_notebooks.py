@@ -11,8 +11,8 @@ from tests.course.helpers import ANSWERS, LESSONS, NUMBERED, code_cells, each_le
 
 
 def test_the_lessons_are_numbered_without_gaps_and_each_leads_to_the_next():
-    assert [int(name[:2]) for name in NUMBERED] == list(range(max(11, len(NUMBERED))))
-    for lesson, following in pairwise(NUMBERED[:11]):
+    assert [int(name[:2]) for name in NUMBERED] == list(range(max(13, len(NUMBERED))))
+    for lesson, following in pairwise(NUMBERED):
         assert LESSONS[lesson]["cells"][-1]["source"].endswith(f"]({following}.ipynb)")
 
 
