@@ -188,7 +188,9 @@ class Convolution(Sliding):
 
     def _fastest(self, values_per_image: int) -> int:
         """Several images widen a narrow gemm, at the price of copying its result into the top."""
-        if self.pointwise and self.pixels >= 512:  # Wide enough, and one image needs no copy at all.
+        # One image of a 1 x 1 convolution needs no copy at all, which can outweigh a gemm's fixed costs.
+        spared = (self.channels + self.filters) * self.pixels
+        if self.pointwise and (self.pixels >= 512 or spared >= max(1 << 16, self.blobs[0].count() // 2)):
             return 1
         gemms = math.ceil(self.num / max(1, BUFFER_VALUES // values_per_image))
         return math.ceil(self.num / max(1, gemms))
