@@ -104,7 +104,7 @@ def _lab(args: argparse.Namespace) -> int:
     lessons, kept, own, outdated = hand_out(folder, solutions=args.solutions, source=args.source)
     if len(kept) < len(lessons):
         kind = " with solutions" if args.solutions else ""
-        say(f"Copied {counted(len(lessons) - len(kept), 'lesson')}{kind} to {folder}")
+        say(f"Copied {counted(len(lessons) - len(kept), 'notebook')}{kind} to {folder}")
         if own:
             say(f"With them: {', '.join(own)}")
     for path in outdated:
@@ -113,7 +113,7 @@ def _lab(args: argparse.Namespace) -> int:
         again = (
             "For the solutions, name a new folder." if args.solutions else "To start one afresh, rename it."
         )
-        say(f"Kept {counted(len(kept), 'lesson')} already in {folder}, unchanged. {again}")
+        say(f"Kept {counted(len(kept), 'notebook')} already in {folder}, unchanged. {again}")
     if args.no_launch:
         return 0
     if not find_spec("jupyterlab"):

@@ -25,7 +25,7 @@ from caffeviz.course.marking import defines_exercises
 from caffeviz.course.refresh import kernel
 from caffeviz.programs import run_tool
 
-_VALUES_SHARE = 0.6
+_COST_SHARE = 0.4
 _CHECK = re.compile(
     r"""^(?:assert\ )? (?:\w+\.)* check\( (?P<answer>\w+) (?:,\ *(?:name=)?["'](?P<exercise>.+?)["'])? \) .*$""",
     re.VERBOSE | re.MULTILINE,
@@ -159,7 +159,7 @@ def _with_costs(notebook: Any, tasks: list[Task], folder: Path) -> list[Task]:
     """Split the points of each exercise that judges both values and cost. Each solution must earn them all."""
     answers = ", ".join(f"({task.answer}, {task.exercise!r})" for task in tasks)
     verdict = f"caffeviz.course.marking.hidden_verdict(*each, {folder.name!r}, False)"
-    expression = f"[(bool(v), v.message, len(v.parts)) for each in [{answers}] for v in [{verdict}]]"
+    expression = f"[(bool(v), v.message, list(v.parts)) for each in [{answers}] for v in [{verdict}]]"
     try:
         results, _ = _ask(notebook, expression, folder, allow_errors=False)
     except CellExecutionError as error:
@@ -172,9 +172,8 @@ def _with_costs(notebook: Any, tasks: list[Task], folder: Path) -> list[Task]:
             raise ValueError(
                 f"{task.notebook}: the solution of {task.exercise} fails a hidden test: {message}"
             )
-        split.append(
-            task._replace(cost_points=round(task.points * (1 - _VALUES_SHARE), 2) if parts == 2 else 0)
-        )
+        share = 0 if "cost" not in parts else _COST_SHARE if "values" in parts else 1
+        split.append(task._replace(cost_points=round(task.points * share, 2)))
     return split
 
 
@@ -204,12 +203,14 @@ def _label(cell: Any, grade_id: str, solution: bool = False, points: float | Non
 
 
 def _test_cells(task: Task, assignment: str) -> list[Any]:
-    parts = [("values", task.points - task.cost_points, "the right values", ", values_only=True")]
-    parts += [("cost", task.cost_points, "the right values with no needless traffic or time", "")]
+    parts = [("all", task.points, "passing its check", "")]
+    if 0 < task.cost_points < task.points:
+        parts = [
+            ("values", task.points - task.cost_points, "the right values", ", values_only=True"),
+            ("cost", task.cost_points, "the right values with no needless traffic or time", ""),
+        ]
     cells = []
-    for part, points, what, option in (
-        parts if task.cost_points else [("all", task.points, "a right answer", "")]
-    ):
+    for part, points, what, option in parts:
         lines = [
             f"# {task.exercise}: {points:g} of {task.points:g} points for {what}. Marked after you submit.",
             "### BEGIN HIDDEN TESTS",

@@ -102,7 +102,7 @@ def _course() -> str:
     from caffeviz.course.handout import find_lessons
     from caffeviz.course.samples import fashion_arrays
 
-    return f"{counted(len(find_lessons()), 'lesson')}, {len(fashion_arrays()[1]):,} training images"
+    return f"{counted(len(find_lessons()), 'notebook')}, {len(fashion_arrays()[1]):,} training images"
 
 
 def _cache() -> str:

@@ -12,7 +12,7 @@ pytest.importorskip("jupyterlab")
 def test_a_whole_install_is_ready(capsys):
     assert main(["doctor"]) == 0
     report = capsys.readouterr().out
-    assert all(word in report for word in ("Device", "BLAS", "thread", "anywidget", " lessons", "Ready"))
+    assert all(word in report for word in ("Device", "BLAS", "thread", "anywidget", " notebooks", "Ready"))
 
 
 @pytest.mark.parametrize("module", ["anywidget", "lmdb", "jupyterlab"])

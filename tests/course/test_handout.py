@@ -81,7 +81,7 @@ def test_work_is_never_overwritten_and_what_is_missing_comes_back(tmp_path, caps
     assert main(["lab", str(tmp_path), "--no-launch", *options]) == 0
     assert [path.read_bytes() for path in mine] == [b"mine"] * 2
     assert second.exists()
-    assert re.match(rf"Copied 1 lesson.*\nKept {len(LESSONS) - 1} lessons", capsys.readouterr().out)
+    assert re.match(rf"Copied 1 notebook.*\nKept {len(LESSONS) - 1} notebooks", capsys.readouterr().out)
 
 
 def test_an_instructors_own_lessons_come_with_their_checks_and_data(tmp_path):

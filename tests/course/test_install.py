@@ -46,7 +46,7 @@ def install(requirement, folder):
 
 
 def assert_whole_course(python, command, folder):
-    assert f"Copied {len(LESSONS)} lessons" in run(command, "lab", "--no-launch", cwd=folder)
+    assert f"Copied {len(LESSONS)} notebooks" in run(command, "lab", "--no-launch", cwd=folder)
     assert sorted(path.stem for path in (folder / "caffeviz-course").iterdir()) == [*LESSONS, "data"]
     code = """if True:
         import caffeviz
