@@ -153,6 +153,7 @@ def test_predict_mode_asks_before_it_tells(place):
     view.focus()
     place.page.keyboard.press("End")
     assert lane(view, "x.data")[1] == "UNINITIALIZED"
+    expect(view.locator(".pl-quiz")).to_be_visible()
     for way, head, verdict in [
         ("no copy", "HEAD_AT_CPU", "✓ Right"),
         ("host → device", "SYNCED", "✗ You said"),

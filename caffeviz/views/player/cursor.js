@@ -44,8 +44,8 @@ export class Cursor {
 
   /** @param {number | undefined} position @param {import("./folds.js").Fold} [whole] */
   jump(position, whole) {
-    if (position !== undefined)
-      this.place(Math.min(position, this.limit), position <= this.limit ? whole : undefined);
+    if (position <= this.limit) this.place(position, whole);
+    else if (position > this.limit && this.position < this.limit) this.place(this.limit);
   }
 
   /** The outermost closed fold that starts or ends at a position. @param {number} position @param {"start" | "end"} edge */

@@ -54,7 +54,7 @@ export function scrubber(cursor, manual) {
     held.reduce((a, b) => Math.max(a, b)),
   );
   const canvas = h("canvas", { role: "img", "aria-label": "Bytes held and copies, step by step" });
-  const oninput = manual(() => cursor.jump(input.valueAsNumber));
+  const oninput = manual(() => cursor.jump(Math.min(input.valueAsNumber, cursor.limit)));
   const input = h("input", { type: "range", min: 0, max: route.last, "aria-label": "Step", oninput });
   input.style.inset = `0 ${share(0.5)}%`;
   input.style.width = `${100 - share(1)}%`;
