@@ -14,6 +14,7 @@ from caffeviz.analysis.hits import Hit
 from caffeviz.analysis.races import race_hits
 from caffeviz.analysis.schedule import modelled_seconds
 from caffeviz.analysis.traffic import pageable_hits, ping_pong_hits, stalling_hits
+from caffeviz.garbage import no_collection
 from caffeviz.profiling.cards import DEFAULT_CARD
 from caffeviz.text import duration, format_bytes
 from caffeviz.trace.events import Copy, Event, Work
@@ -49,6 +50,8 @@ class Finding:
     def message(self) -> str:
         size = format_bytes(self.nbytes)
         cost = f"{len(self.events):,} times, {size} in all" if len(self.events) > 1 else size
+        if self.kind == "sync_in_loop":  # Its bytes are not what it costs.
+            cost = f"{len(self.events):,} times"
         text = f"{self.problem} ({cost}). {self.fix}."
         if self.saving:
             text += f" That saves {duration(self.saving)}, modelled on a {DEFAULT_CARD}."
@@ -105,7 +108,7 @@ class _Prices:
 
     @cached_property
     def whole(self) -> float:
-        return modelled_seconds(self.trace, self.trace.events)
+        return modelled_seconds(self.trace.events)
 
     def saving(self, cause: _Cause) -> float:
         fixed: list[Event] = []
@@ -115,7 +118,7 @@ class _Prices:
             elif cause.kind in ("sync_in_loop", "pageable_copy") and isinstance(event, Work):
                 pinned = {"pinned": True} if isinstance(event, Copy) else {}
                 fixed.append(dataclasses.replace(event, blocking=False, **pinned))  # type: ignore[arg-type]
-        return max(0.0, self.whole - modelled_seconds(self.trace, fixed))
+        return max(0.0, self.whole - modelled_seconds(fixed))
 
 
 def _causes(trace: Trace) -> list[_Cause]:
@@ -141,6 +144,7 @@ def _without_consequences(causes: list[_Cause]) -> list[_Cause]:
     return roots
 
 
+@no_collection()
 def find(trace: Trace) -> Findings:
     causes, prices = _without_consequences(_causes(trace)), _Prices(trace)
     wasteful = [cause for cause in causes if cause.kind in WASTED_TIME]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from caffeviz.text import format_bytes
 from caffeviz.trace.events import Access, Copy, Event, Label, Operand
 from caffeviz.trace.states import Remark
 
@@ -39,7 +40,7 @@ def is_part_of_call(event: Event) -> bool:
 
 
 def name_of(operand: Operand) -> str:
-    return str(operand.label) if operand.memory else "An array"
+    return str(operand.label) if operand.memory else f"An array of {format_bytes(operand.nbytes)}"
 
 
 def spelled(access: Access, accessor: str) -> str:

@@ -82,10 +82,15 @@ class _Reader:
                 self.order.follow(item)
             elif isinstance(item, Work) and not (type(item) is Call and item.name in _COPY_CALLS):
                 yield from self._work(index, item)
-            elif type(item) is Remark and item.kind in _HOST_WRITES and item.memory in self.host_side:
-                yield from self._race(
-                    index - 1, _HOST, self.host_side[item.memory]._replace(writes=True), True
-                )
+            elif type(item) is Remark and (operand := self._written(item)):
+                yield from self._race(max(0, index - 1), _HOST, operand._replace(writes=True), True)
+
+    def _written(self, remark: Remark) -> Operand | None:
+        """The host array that a remark tells of a write to."""
+        if remark.kind == "refilled":
+            uploads = self.trace.events[remark.about : remark.about + 1]
+            return next((copy.operands[0] for copy in uploads if type(copy) is Copy), None)
+        return self.host_side.get(remark.memory) if remark.kind in _HOST_WRITES else None
 
     def _work(self, index: int, work: Work) -> Iterator[Hit]:
         if type(work) is Kernel and work.side == "cpu":
@@ -135,9 +140,11 @@ def _hit(index: int, stream: int, operand: Operand, earlier: _Use) -> Hit:
         problem = f"{name} was {use} {where} while its async push from line {line} may not have landed"
     else:
         kind, doing = "stream_race", "writing" if earlier.operand.writes else "reading"
-        problem = f"{name} was {use} {where} while line {line} may still be {doing} it on another stream"
+        work = "copy" if type(earlier.work) is Copy else "work"
+        problem = f"{name} was {use} {where} while the {work} of line {line} may still be {doing} it"
         fix = "Call that stream's synchronize() first"
         if stream != _HOST:
+            problem += " on another stream"
             owner = "stream" if earlier.work.stream else "current_stream()"
             fix = f"Take event = {owner}.record() after line {line}, and have this stream wait_event(event) first"
     return Hit(kind, index, operand.label, operand.nbytes, problem, fix, cause=earlier.work.site)

@@ -92,8 +92,8 @@ class _Schedule:
 
 
 @no_collection()
-def modelled_seconds(trace: Trace, events: Sequence[ev.Event], card: str | Card | None = None) -> float:
-    """How long these events would take: the trace's own, or an edited list of them."""
+def modelled_seconds(events: Sequence[ev.Event], card: str | Card | None = None) -> float:
+    """How long these events would take: a trace's own, or an edited list of them."""
     return _Schedule(events, cards.find_card(cards.DEFAULT_CARD if card is None else card)).seconds
 
 

@@ -108,7 +108,7 @@ def pageable_hits(trace: Trace) -> Iterator[Hit]:
             continue
         host = copy.operands[copy.direction == "d2h"]
         problem = f"{name_of(host)} is in pageable host memory, so {copy.cause}() cannot return at once"
-        fix = "Copy from or to an array that caffeviz.pinned(array) made before the loop"
+        fix = "Copy from or to page-locked memory, which caffeviz.pinned(array) makes; make it once and reuse it"
         if host.memory:
             fix = "Call set_mode_gpu() before the blob's first host access, which pins it"
         yield Hit("pageable_copy", index, copy.label, copy.nbytes, problem, fix, (index,))

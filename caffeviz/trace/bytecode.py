@@ -31,6 +31,14 @@ _HARMLESS = {
     *("LOAD", "LOAD_ATTR", "LOAD_CONST", "STORE", "BUILD_SLICE", "BUILD_TUPLE"),
     *("COPY", "POP_TOP", "PUSH_NULL", "SWAP"),
 }
+_COMPUTING = {"BINARY_OP", "BINARY_SUBSCR", "BUILD_LIST", "CALL", "LIST_EXTEND", "STORE_ATTR", "STORE_SUBSCR"}
+METADATA = (
+    "dtype",
+    "nbytes",
+    "ndim",
+    "shape",
+    "size",
+)  # An array's attributes that tell nothing of its values.
 _STATEMENT_ENDS = ("STORE", "POP_", "JUMP", "FOR_ITER", "RETURN")
 
 
@@ -86,29 +94,29 @@ class Position(NamedTuple):
             code = _codes[id(frame.f_code)] = _Code(frame.f_code)
         return Position(id(frame), code, bisect.bisect(code.offsets, frame.f_lasti) - 1)
 
-    def discards_result(self) -> bool:
-        return [step.op for step in self.code.steps[self.at + 1 : self.at + 2]] == ["POP_TOP"]
+    def only_passes_result(self) -> bool:
+        """Whether the result is thrown away, or copied as in ``buffer[...] = result``."""
+        steps, (at, above) = self.code.steps, _consumer(self.code.steps, self.at)
+        if at and steps[at].op == "STORE_SUBSCR" and above >= 2:
+            index = steps[at - 1]
+            return above == 3 or index.op == "BUILD_SLICE" or index.arg is ... or isinstance(index.arg, slice)
+        return bool(at) and steps[at].op == "POP_TOP"
 
     def assigned_name(self) -> str:
         """The variable or attribute that takes this call's result, as in ``a, b = Blob(2), Blob(3)``."""
-        steps, above = self.code.steps, 0  # How many values lie above the result on the stack.
-        for at in range(self.at + 1, min(len(steps) - 1, self.at + 200)):
-            op, arg, growth, _ = steps[at]
-            if (op, above) in (("STORE", 0), ("STORE_ATTR", 1)):
-                return arg
-            if op == "SWAP":
-                above = {0: arg - 1, arg - 1: 0}.get(above, above)
-            elif (op, steps[at + 1].op) == ("BUILD_TUPLE", "UNPACK_SEQUENCE") and above < arg:
-                above = arg - 1 - above - steps[at + 1].growth  # Unpacking leaves the values in reverse.
-            elif op == "UNPACK_SEQUENCE" and steps[at - 1].op == "BUILD_TUPLE":
-                above += growth
-            elif (op, arg, above) == ("COPY", 1, 0):
-                continue
-            elif op not in _HARMLESS | {"CALL", "BUILD_LIST", "LIST_EXTEND", "BINARY_OP", "BINARY_SUBSCR"}:
-                break
-            elif (op == "LOAD_ATTR" and not above) or (above := above + growth) < (0 if op == "STORE" else 1):
-                break  # This instruction has used the result up.
-        return ""
+        at, above = _consumer(self.code.steps, self.at)
+        op, arg, _, _ = self.code.steps[at]
+        return arg if at and (op, above) in (("STORE", 0), ("STORE_ATTR", 1)) else ""
+
+    def calls_given_result(self) -> frozenset[int]:
+        """The calls that have the result as an argument, directly or by the variable that takes it."""
+        steps, question = self.code.steps, ("calls", self.at)
+        if question not in self.code.answers:
+            name = self.assigned_name()
+            loads = [at for at, step in enumerate(steps) if step.op == "LOAD" and step.arg == name]
+            users = {_consumer(steps, at)[0] for at in (self.at, *loads)}
+            self.code.answers[question] = frozenset(at for at in users if steps[at].op == "CALL")
+        return self.code.answers[question]
 
     def receiver(self) -> str:
         """What stands before the dot, if this is ``a.data`` or ``a.f()``, and ``a`` is like ``net.blobs['x']``."""
@@ -127,21 +135,43 @@ class Position(NamedTuple):
             return False
         return all(step.op in _HARMLESS for step in self.code.steps[self.at + 1 : later.at])
 
-    def feeds(self, later: Position, by_argument: bool) -> bool:
-        """Whether the later instruction's statement uses this one's result, directly or through variables.
+    def feeds(self, later: Position, by_argument: bool) -> int:
+        """How often the later instruction's statement uses this one's result, directly or through variables.
 
         With ``by_argument``, a call whose result is discarded has left it in its last argument.
         """
         if self[:2] != later[:2] or later.at < self.at:
-            return False
+            return 0
         steps, question = self.code.steps, (self.at, later.at, by_argument)
         if question not in self.code.answers:
-            argument = steps[self.at - 1]
-            filled = by_argument and argument.op == "LOAD" and self.discards_result()
-            self.code.answers[question] = _flows(
-                steps[self.at + 1 : later.at], {argument.arg} if filled else set()
-            )
+            before, after = steps[self.at - 1], steps[self.at + 1]
+            holders = {before.arg} if by_argument and (before.op, after.op) == ("LOAD", "POP_TOP") else set()
+            self.code.answers[question] = _uses(steps[self.at + 1 : later.at], holders)
         return self.code.answers[question]
+
+
+def _consumer(steps: list[Step], start: int) -> tuple[int, int]:
+    """The step that uses up the value that ``start`` leaves, and how many values lie above it. (0, 0) if unknown."""
+    above = 0
+    for at in range(start + 1, min(len(steps) - 1, start + 200)):
+        op, arg, growth, _ = steps[at]
+        if op == "SWAP":
+            above = {0: arg - 1, arg - 1: 0}.get(above, above)
+        elif (op, steps[at + 1].op) == ("BUILD_TUPLE", "UNPACK_SEQUENCE") and above < arg:
+            above = arg - 1 - above - steps[at + 1].growth  # Unpacking leaves the values in reverse.
+        elif op == "UNPACK_SEQUENCE" and steps[at - 1].op == "BUILD_TUPLE":
+            above += growth
+        elif (op, arg, above) == ("COPY", 1, 0):
+            continue
+        elif op not in _HARMLESS | _COMPUTING:
+            break
+        elif (op == "LOAD_ATTR" and not above) or above + growth < (
+            0 if op.startswith(("STORE", "POP")) else 1
+        ):
+            return at, above
+        else:
+            above += growth
+    return 0, 0
 
 
 def _spell(steps: list[Step]) -> str:
@@ -160,14 +190,16 @@ def _spell(steps: list[Step]) -> str:
     return ""
 
 
-def _flows(steps: list[Step], holders: set[str]) -> bool:
-    """Whether the statement that is unfinished at the end uses the value that was made before the start."""
+def _uses(steps: list[Step], holders: set[str]) -> int:
+    """How often the statement that is unfinished at the end uses the value that was made before the start."""
     uses = 1  # Of that value, in the present statement.
     at_risk = (
         ""  # The variable that the statement may refill, as ``buffer[...] = batch`` and ``load(buffer)`` do.
     )
     for step, following in itertools.pairwise([*steps, Step("", None, 0, False)]):
         if step.op == "LOAD" and step.arg in holders:
+            if following.op == "LOAD_ATTR" and following.arg in METADATA:
+                continue
             uses += 1
             at_risk = "" if following.op == "LOAD_ATTR" and following.arg != "fill" else step.arg
         elif step.op == "SWAP":  # As in buffer[0] += 1, which needs the old values.
@@ -180,4 +212,4 @@ def _flows(steps: list[Step], holders: set[str]) -> bool:
             elif step.op in ("STORE_SUBSCR", "POP_TOP") and uses == 1:
                 holders.discard(at_risk)
             uses, at_risk = 0, ""
-    return uses > 0
+    return uses

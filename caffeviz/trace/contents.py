@@ -20,6 +20,7 @@ from caffeviz.trace.trace import Trace
 SMALL_BYTES = 4096
 _KEPT_IN_VIEW = 4  # Small host arrays, handed out lately, that are read again before each operation.
 _SNAPSHOT_OVERHEAD = 200  # The objects that hold one, charged to the budget too.
+_MOST_SOURCES = 16
 _BYTES_PER_USE = 1 << 15  # A larger memory is checked for stale writes less often, in proportion.
 
 
@@ -34,11 +35,22 @@ class _Watched:
     unchecked_uses: int = 0  # How many more uses of the device side go by before the guard is checked.
 
 
+@dataclass(slots=True)
+class _Source:
+    """A pinned array that the device may still be reading."""
+
+    copy: Copy
+    array: np.ndarray
+    checksum: int
+    checks_left: int = 4  # So that a copy that is never waited for costs a bounded time.
+
+
 class ContentWatcher:
     def __init__(self, trace: Trace, budget: int, remark: Callable[[int, Side, RemarkKind], None]) -> None:
         self._trace, self._budget, self._remark = trace, budget, remark
         self._watched: dict[int, _Watched] = {}
         self._handed_out: dict[int, np.ndarray] = {}  # By memory. Held, so that a last write is seen too.
+        self.sources: dict[int, _Source] = {}  # By the index of their copy.
         self._looked_at = -1  # The number of events when those were last read.
 
     def meet(self, identity: MemoryIdentity) -> None:
@@ -63,7 +75,7 @@ class ContentWatcher:
             self.meet(identity)
             return
         if watched.small:
-            self._look(watched, *SIDES)
+            self._look(watched, "cpu")
         if side and watched.guard is not None and (memory := identity.memory()) is not None:
             # A stale write does harm when the device goes on without it, or when a download wipes it out.
             if (side == "gpu") != memory.head.is_current("cpu"):
@@ -84,10 +96,10 @@ class ContentWatcher:
                 self._remark(event.memory, "cpu" if event.direction == "h2d" else "gpu", "unchanged")
         elif isinstance(event, Work) and not (type(event) is Copy and event.cause.startswith("caffe_")):
             for operand in event.operands:
-                if operand.writes and (written := self._watched.get(operand.memory)):
-                    self._look(written, operand.side)
+                if (operand.writes or operand.side == "gpu") and (used := self._watched.get(operand.memory)):
+                    self._look(used, operand.side)  # A read may have made a push land.
                     if operand.side == "cpu":
-                        written.guard = None  # The event itself tells of this write.
+                        used.guard = None  # The event itself tells of this write.
         elif type(event) is Assign and watched:
             self._look(watched, "cpu")
         elif type(event) is Synchronize:
@@ -107,6 +119,28 @@ class ContentWatcher:
         if access.copied or (access.side, access.action) != ("cpu", "write"):
             self._look(watched, access.side)
 
+    def guard_source(self, array: np.ndarray) -> None:
+        if type(copy := self._trace.events[-1]) is Copy:
+            self.sources[len(self._trace.events) - 1] = _Source(copy, array, zlib.crc32(array))
+        if len(self.sources) > _MOST_SOURCES:
+            del self.sources[next(iter(self.sources))]
+
+    def check_sources(self, coming: Event) -> None:
+        """Has the host refilled one? That matters before it waits, and before it uses the array again."""
+        operands = coming.operands if isinstance(coming, Work) else ()
+        waits = type(coming) is Synchronize or (isinstance(coming, Work) and coming.blocking)
+        for index, source in list(self.sources.items()):
+            uses = [each for each in operands if each.array == source.copy.operands[0].array]
+            if any(each.writes for each in uses):
+                del self.sources[index]  # The event itself tells of this write.
+            elif uses or (waits and (not operands or any(each.side == "gpu" for each in operands))):
+                source.checks_left -= 1
+                changed = zlib.crc32(source.array) != source.checksum
+                if changed:
+                    self._trace.remarks.append(Remark(len(self._trace.events), 0, "cpu", "refilled", index))
+                if changed or not source.checks_left:
+                    del self.sources[index]
+
     def heard_of(self, remark: Remark) -> None:
         if remark.kind in ("write", "update", "overwrite") and (watched := self._watched.get(remark.memory)):
             watched.guard = None  # The remark itself tells of this write.
@@ -118,6 +152,7 @@ class ContentWatcher:
 
     def finish(self) -> None:
         self._handed_out.clear()
+        self.sources.clear()
         for watched in list(self._watched.values()):
             self._look(watched, *SIDES)
             if watched.guard is not None and watched.accesses == watched.identity.accesses:

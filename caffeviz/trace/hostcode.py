@@ -7,19 +7,18 @@ memory counts as unread only as long as the user's code runs straight from one o
 
 from __future__ import annotations
 
-import collections
 import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffeviz.arrays import basic_view
-from caffeviz.trace.bytecode import Position
+from caffeviz.trace.bytecode import METADATA, Position
 from caffeviz.trace.effects import Effects, arrays_in, effects_of, map_arrays, shares_allocation
-from caffeviz.trace.events import is_direct
+from caffeviz.trace.events import Operand, is_direct
 from caffeviz.trace.hooks import remark, this_thread, users_frame
 from caffeviz.trace.registry import MemoryIdentity, identify
 from caffeviz.trace.states import RemarkKind
@@ -37,11 +36,24 @@ _READERS = (
 _WRITERS = ("byteswap", "fill", "partition", "put", "sort")
 
 
+class _Download(NamedTuple):
+    position: Position
+    target: Operand
+    accesses: int  # Of the target's memory until then.
+
+
 class _Following(threading.local):
     def __init__(self) -> None:
         self.in_sight: set[int] = set()  # Memories that nothing can have read untold since their access.
         self.position: Position | None = None  # Of the last observed step.
-        self.downloads: collections.deque[tuple[Position, int, int]] = collections.deque(maxlen=8)
+        self.downloads: list[_Download] = []  # The last of each place in the code, for a few places.
+        # By memory: its last mutable access, and the calls given that array in which no use was seen.
+        self.opaque_calls: dict[int, tuple[Position, set[int]]] = {}
+
+    def forget(self) -> None:
+        self.in_sight.clear()
+        self.downloads.clear()
+        self.opaque_calls.clear()
 
 
 following = _Following()
@@ -62,30 +74,68 @@ def lose_sight() -> None:
 
 def watch(buffer: np.ndarray, identity: MemoryIdentity, frame: FrameType) -> np.ndarray:
     """The array to hand out for a mutable host access by the user."""
-    following.position = Position.of(frame)
+    position = following.position = Position.of(frame)
+    doubt_opaque_calls(identity, position)
     following.in_sight.add(identity.id)
-    if following.position.discards_result():
+    if position.only_passes_result():
         remark(identity.id, "cpu", "inspect")
     if not _ESCAPES.isdisjoint(frame.f_code.co_names):
         remark(identity.id, "cpu", "escape")
+    if calls := position.calls_given_result():
+        following.opaque_calls[identity.id] = position, set(calls)
     return buffer.view(WatchedArray)
 
 
-def note_download(frame: FrameType, nbytes: int, target: int) -> None:
-    following.downloads.append((Position.of(frame), nbytes, target))
+def confirm_calls(identity: MemoryIdentity) -> None:
+    """A use of the memory has been seen, so the calls that are running do not hide what they do with it."""
+    if identity.id in following.opaque_calls:
+        access, calls = following.opaque_calls[identity.id]
+        frame: FrameType | None = sys._getframe(1)
+        while frame and id(frame) != access.frame:
+            frame = frame.f_back
+        if frame:
+            calls.discard(Position.of(frame).at)
 
 
-def note_arrival(frame: FrameType, memory: int, nbytes: int, source: int = 0) -> None:
-    """Values are about to be uploaded, or to replace a memory's. Do they come from a download of that size?"""
+def doubt_opaque_calls(identity: MemoryIdentity, now: Position) -> None:
+    """A call that had the array and showed nothing, as ``rng.random(out=a)`` does, may have written it."""
+    access, calls = following.opaque_calls.pop(identity.id, (now, set()))
+    if access[:2] == now[:2] and access.at < now.at:
+        calls = {at for at in calls if access.at < at < now.at}
+    if calls:
+        remark(identity.id, "cpu", "escape")
+
+
+def note_download(frame: FrameType, target: Operand, own: MemoryIdentity | None) -> None:
     position = Position.of(frame)
-    for download, size, target in following.downloads:
-        if size == nbytes and download.feeds(position, by_argument=target == source):
-            remark(memory, "cpu", "returned")
+    others = [download for download in following.downloads[-8:] if download.position != position]
+    following.downloads = [*others, _Download(position, target, own.accesses if own else -1)]
 
 
-def note_use(array: np.ndarray, kind: RemarkKind) -> None:
+def note_upload(frame: FrameType, source: Operand) -> None:
+    """Is an explicit upload made from a download of the same size?"""
+    position = Position.of(frame)
+    for earlier, target, _ in following.downloads:
+        if target.nbytes == source.nbytes and earlier.feeds(
+            position, by_argument=target.array == source.array
+        ):
+            remark(0, "cpu", "returned")
+
+
+def _note_refill(frame: FrameType, identity: MemoryIdentity) -> None:
+    """The same question of the values that are written into a memory."""
+    position = Position.of(frame)
+    for earlier, target, accesses in following.downloads:
+        # If they are written through the array that the download gave, that is one use in itself.
+        as_target = (target.memory, accesses) == (identity.id, identity.accesses)
+        if target.nbytes == identity.size and earlier.feeds(position, by_argument=False) > as_target:
+            remark(identity.id, "cpu", "returned")
+
+
+def note_use(array: Any, kind: RemarkKind) -> None:
     if identity := _memory_of(array):
         remark(identity.id, "cpu", kind)
+        confirm_calls(identity)
 
 
 def _memory_of(array: Any) -> MemoryIdentity | None:
@@ -99,6 +149,7 @@ def _note(effects: Effects) -> None:
     read = {identity for array in effects.read if (identity := _memory_of(array))}
     for identity in read:
         remark(identity.id, "cpu", "read")
+        confirm_calls(identity)
         if not _ESCAPES.isdisjoint(frame.f_code.co_names):
             remark(identity.id, "cpu", "escape")
     for array in effects.written + effects.changed:
@@ -108,7 +159,7 @@ def _note(effects: Effects) -> None:
         if identity in read:
             remark(identity.id, "cpu", "update")
         else:
-            note_arrival(frame, identity.id, identity.size)
+            _note_refill(frame, identity)
             remark(identity.id, "cpu", "overwrite" if whole else "write")
 
 
@@ -140,7 +191,7 @@ def _observe(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
         ):
             _note(effects)
         else:
-            note_use(next(iter(watched.values()), None), "inspect")  # type: ignore[arg-type]
+            note_use(next(iter(watched.values()), None), "inspect")
     return result if name == "tolist" else map_arrays(rewatch, result)
 
 
@@ -194,8 +245,8 @@ def _inspected(name: str) -> property:
     attribute = getattr(np.ndarray, name)
 
     def read(self: WatchedArray) -> Any:
-        if this_thread.recorders and users_frame()[0] is sys._getframe(1):
-            note_use(self, "inspect")
+        if this_thread.recorders and users_frame()[0] is sys._getframe(1) and (identity := _memory_of(self)):
+            remark(identity.id, "cpu", "inspect")  # It confirms no call: compiled code asks before it writes.
         return attribute.__get__(self)
 
     return property(read, attribute.__set__)
@@ -203,5 +254,5 @@ def _inspected(name: str) -> property:
 
 for _name in _READERS + _WRITERS:
     setattr(WatchedArray, _name, _observed_method(_name))
-for _name in ("dtype", "nbytes", "ndim", "shape", "size"):
+for _name in METADATA:
     setattr(WatchedArray, _name, _inspected(_name))

@@ -278,6 +278,8 @@ def _operands(used: list[Used]) -> tuple[tuple[Operand, ...], list[MemoryIdentit
         operands.append(operand)
         if identity:
             identities.append(identity)
+            if following.opaque_calls:
+                hostcode.confirm_calls(identity)
             for recorder in this_thread.recorders:
                 recorder.prepare(identity, operand.side)
     return tuple(operands), identities
@@ -370,11 +372,13 @@ def traced_copy(
         operands, identities = tuple([identify(*use)[0] for use in used]), [own]
     else:
         operands, identities = _operands(used)
+    if own and direction == "h2d" and own.id in following.opaque_calls:
+        hostcode.doubt_opaque_calls(own, Position.of(frame))
     if is_direct(site[2]) and this_thread.recorders:
         if direction == "d2h":
-            hostcode.note_download(frame, target.nbytes, operands[1].array)
+            hostcode.note_download(frame, operands[1], own)
         elif direction == "h2d" and not own:
-            hostcode.note_arrival(frame, 0, target.nbytes, operands[0].array)
+            hostcode.note_upload(frame, operands[0])
     pending, start, timing = _timed(device, work)
     if own:
         _running.copied = direction
@@ -383,6 +387,9 @@ def traced_copy(
             _running.pushed = [each for each in _running.pushed if each.in_flight] + [own]
     what = (direction, target.nbytes, cause or _running.accessor, bool(own), pinned)
     _emit_work(ev.Copy, start, site, identities, timing, stream, blocking, operands, *what)
+    if pending and pinned and direction == "h2d" and not operands[0].memory:
+        for recorder in this_thread.recorders:
+            recorder.guard_source(source)
 
 
 def traced_kernel(

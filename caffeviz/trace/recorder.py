@@ -66,7 +66,7 @@ class Recorder:
             self._peers.remove(self)
             hooks.listeners.remove(self)
         if not self._peers:
-            following.downloads.clear()
+            following.forget()
         if self._watcher:
             self._watcher.finish()
         self.trace.count_dropped()
@@ -125,11 +125,18 @@ class Recorder:
         if self._watcher:
             self._watcher.release(identity)
 
+    def guard_source(self, source: Any) -> None:
+        """The last event is an asynchronous upload from this plain array, which must now stay as it is."""
+        if self._watcher:
+            self._watcher.guard_source(source)
+
     def add(self, event: Event) -> None:
         if len(self._events) >= self._max_events:
             self._watcher = None
             self.trace.drop(event)
             return
+        if self._watcher and self._watcher.sources:
+            self._watcher.check_sources(event)
         self._events.append(event)
         if self._watcher:
             self._watcher.after(event)

@@ -23,6 +23,7 @@ RemarkKind = Literal[
     "returned",  # The next upload or overwrite brings back what was computed from the last download.
     "unchanged",  # The copy before this moved the values that were there already.
     "stale_write",  # A checksum shows a write to a side that does not have the head.
+    "refilled",  # A checksum shows a write to the source of an asynchronous upload.
     "peek",  # The side was asked for whether stale or not.
 ]
 
@@ -65,3 +66,4 @@ class Remark(NamedTuple):
     memory: int
     side: Side
     kind: RemarkKind
+    about: int = 0  # For "refilled", the index of the upload.

@@ -192,7 +192,7 @@ def _check_references(trace: Trace, labels: list[Label], operands: list[Operand]
             raise ValueError(f"{label} of shape {label.shape} does not fit its memory")
     if any(len(copy.operands) != 2 for copy in trace.copies):
         raise ValueError("a copy lacks its source or its target")
-    if any(remark.at > len(trace.events) for remark in trace.remarks):
+    if any(not remark.about <= remark.at <= len(trace.events) for remark in trace.remarks):
         raise ValueError("a remark lies past the last event")
     for snapshot in trace.snapshots:
         if len(snapshot.content) != trace.memories[snapshot.memory].size:

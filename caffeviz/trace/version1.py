@@ -102,5 +102,5 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
         "labels": [*document["labels"], ["", "", [], "uint8", 0]],
         "sites": [[file, line, _via(via), *scope] for file, line, via, *scope in document["sites"]],
         "operands": list(map(list, upgrade.operands)),
-        "remarks": sorted(upgrade.remarks, key=lambda remark: remark[0]),
+        "remarks": [[*remark, 0] for remark in sorted(upgrade.remarks, key=lambda remark: remark[0])],
     }

@@ -193,9 +193,9 @@ def test_an_edited_list_of_events_is_priced_as_the_edited_program():
     slow, fast = program(None), program(Stream())
     edited = [dataclasses.replace(e, blocking=False) if isinstance(e, Copy) else e for e in slow.events]
     assert (
-        modelled_seconds(slow, slow.events, ROUND) == slow.timeline(ROUND).seconds == pytest.approx(1140e-6)
+        modelled_seconds(slow.events, ROUND) == slow.timeline(ROUND).seconds == pytest.approx(1140e-6)
     )
-    assert modelled_seconds(slow, edited, ROUND) == fast.timeline(ROUND).seconds == pytest.approx(1030e-6)
+    assert modelled_seconds(edited, ROUND) == fast.timeline(ROUND).seconds == pytest.approx(1030e-6)
 
 
 def test_an_empty_or_cut_trace_says_so():
@@ -306,4 +306,4 @@ def test_removing_a_wait_never_lengthens_a_single_stream_program(program):
         instead = [dataclasses.replace(event, blocking=False)] if isinstance(event, Work) else []
         if instead or isinstance(event, Synchronize | Wait):
             events = [*trace.events[:index], *instead, *trace.events[index + 1 :]]
-            assert modelled_seconds(trace, events, ROUND) <= whole + 1e-12
+            assert modelled_seconds(events, ROUND) <= whole + 1e-12
