@@ -62,6 +62,15 @@ def byte_range(raw: Array) -> tuple[int, int]:
     return first + below, first + above + raw.itemsize
 
 
+def overlap(first: Array, second: Array) -> bool:
+    """Whether two contiguous arrays have bytes in common."""
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, np.ndarray):
+        return np.may_share_memory(first, second)
+    return -first.nbytes < address(first) - address(second) < second.nbytes and first.size * second.size > 0
+
+
 def flat_bytes(raw: Array) -> Array:
     """A contiguous array seen as bytes."""
     return raw.reshape(-1).view(np.uint8)

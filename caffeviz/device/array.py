@@ -18,7 +18,7 @@ from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
 from caffeviz.device.stream import current_stream, require_stream
 from caffeviz.device.transfer import download, to_device, upload
-from caffeviz.trace import instrument
+from caffeviz.trace import reporting
 from caffeviz.trace.effects import arrays_in, map_arrays
 from caffeviz.trace.hooks import listeners
 
@@ -66,7 +66,7 @@ def launch(device: Device, name: str, function: Callable[..., Any], args: Any, k
     def work() -> Any:
         return stream.launch(device.run, name, function, args, kwargs)
 
-    result = instrument.traced_kernel(work, name, args, kwargs, device, stream.id) if listeners else work()
+    result = reporting.report_kernel(work, name, args, kwargs, stream) if listeners else work()
     return map_arrays(lambda raw: given[id(raw)] if id(raw) in given else device.wrap(raw), result)
 
 

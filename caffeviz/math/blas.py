@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caffeviz.arrays import Array, address
+from caffeviz.arrays import Array, overlap
 from caffeviz.device.base import Blas, device_of
 from caffeviz.device.host_blas import HOST_BLAS
 from caffeviz.math.declarations import Flag, InOut, Input, Output, Real, Size, Stride, declare, per_element
@@ -72,7 +72,7 @@ def axpy(n: Size, alpha: Real, x: Input, y: InOut) -> None:
 @declare(per_element(3))
 def axpby(n: Size, alpha: Real, x: Input, beta: Real, y: Output) -> None:
     """``y = alpha * x + beta * y``."""
-    if address(x) == address(y):
+    if overlap(x, y):  # Then they are the very same.
         _blas(y).scal(alpha + beta, y)
     else:
         _rescale(beta, y)

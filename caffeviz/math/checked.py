@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.arrays import Array, address, flat_bytes, raw_of, unmasked
+from caffeviz.arrays import Array, address, flat_bytes, overlap, raw_of, unmasked
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
 from caffeviz.device.stream import current_stream
 from caffeviz.math.declarations import BYTES, Use, declarations
-from caffeviz.trace import instrument
+from caffeviz.trace import reporting
 from caffeviz.trace.events import Side
 from caffeviz.trace.hooks import listeners
 from caffeviz.trace.registry import Used
@@ -58,17 +58,16 @@ class Function:
 
         # With no elements there is nothing to do, and a sum is 0.
         work = self.body if not used or used[-1][1].size else lambda *_: self.result and self.result()
-        if device and self.side:
-            work = functools.partial(current_stream(device).launch, work)
+        stream = current_stream(device) if device else None
+        if stream and self.side:
+            work = functools.partial(stream.launch, work)
         if not listeners:
             return work(*args)
         dtype = self.declared.types[used[0][1].dtype] if used else ""
         flops = self.declared.flops(*numbers.values())
         blocking = not device or self.result is not None or any(use[2] == "cpu" for use in used)
-        stream = current_stream(device).id if device else 0
-        return instrument.traced_call(
-            work, args, self.name, dtype, numbers, flops, used, device, stream, blocking
-        )
+        fields = (self.name, "gpu" if device else "cpu", dtype, numbers, flops)
+        return reporting.report_call(work, args, used, stream, blocking, *fields)
 
     def _bound(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -121,22 +120,15 @@ class Function:
             raw = (raw if raw.size == count else raw.ravel()[:count]).reshape(shape)
         if writes:
             for other in before:
-                if type(other[1]) is type(raw) and _may_overlap(raw, other[1]):
+                if overlap(raw, other[1]):
                     self._require_in_place(arg, raw, other[0], other[1])
         return raw
 
     def _require_in_place(self, arg: str, raw: Array, other_arg: str, other: Array) -> None:
-        if not (self.declared.in_place and address(raw) == address(other)):
+        if not (self.declared.in_place and (raw is other or address(raw) == address(other))):
             raise ValueError(
                 f"{self.name}: the output {arg} overlaps {other_arg}, so the result would be undefined"
             )
-
-
-def _may_overlap(first: Array, second: Array) -> bool:
-    """For contiguous arrays of one kind."""
-    if isinstance(first, np.ndarray):
-        return np.may_share_memory(first, second)
-    return -first.nbytes < address(first) - address(second) < second.nbytes and first.size * second.size > 0
 
 
 def expose(body: Callable[..., Any], name: str, side: Side | None) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffeviz.arrays import Array, address, raw_of
+from caffeviz.arrays import overlap, raw_of
 from caffeviz.device import transfer
 from caffeviz.device.base import device_of
 from caffeviz.device.choice import get_mode
@@ -31,7 +31,7 @@ def memset(n: ByteCount, alpha: Real, x: Output) -> None:
 @declare(types=BYTES)
 def memcpy(n: ByteCount, x: Input, y: Output) -> None:
     """Copy ``n`` *bytes* from ``x`` to ``y``. Each may be on either side."""
-    if not _same(x, y):
+    if not overlap(raw_of(x), raw_of(y)):
         transfer.copy(x, y, cause="caffe_gpu_memcpy")
 
 
@@ -43,9 +43,5 @@ def copy(n: Size, x: Input, y: Output) -> None:
             f"caffe_copy: {'x' if device_of(x) else 'y'} is in device memory, but in CPU mode this call runs "
             "on the host; use cpu_data() or cpu_diff(), or call set_mode_gpu()"
         )
-    if not _same(x, y):
+    if not overlap(raw_of(x), raw_of(y)):
         transfer.copy(x, y, cause="caffe_copy")
-
-
-def _same(x: Array, y: Array) -> bool:
-    return address(raw_of(x)) == address(raw_of(y))

@@ -202,8 +202,8 @@ def _uses(steps: list[Step], holders: set[str]) -> int:
                 continue
             uses += 1
             at_risk = "" if following.op == "LOAD_ATTR" and following.arg != "fill" else step.arg
-        elif step.op == "SWAP":  # As in buffer[0] += 1, which needs the old values.
-            at_risk = ""
+        elif step.op == "SWAP":  # As in buffer[0] += 1, which needs the old values as well.
+            uses, at_risk = 2 * uses, ""
         elif step.op.startswith(_STATEMENT_ENDS):
             if step.op == "STORE" and uses:
                 holders.add(step.arg)

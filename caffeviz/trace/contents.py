@@ -64,8 +64,8 @@ class ContentWatcher:
             if not memory.head.is_current("cpu"):
                 watched.agreed = None
 
-    def before(self, identity: MemoryIdentity, side: Side | None, syncs: bool) -> None:
-        """``side`` is about to be used, or even copied to. It is None if the memory's values are not used."""
+    def before(self, identity: MemoryIdentity, side: Side | None, by_accessor: bool) -> None:
+        """``side`` is about to be used. It is None if the memory's values are not used."""
         if self._handed_out and self._looked_at != len(self._trace.events):
             self._look_at_handed_out()
         watched = self._watched.get(identity.id)
@@ -80,7 +80,7 @@ class ContentWatcher:
             # A stale write does harm when the device goes on without it, or when a download wipes it out.
             if (side == "gpu") != memory.head.is_current("cpu"):
                 return
-            if watched.unchecked_uses and not syncs:
+            if watched.unchecked_uses and not (by_accessor and side == "cpu"):  # That download costs more.
                 watched.unchecked_uses -= 1
             else:
                 self._check(watched)

@@ -19,6 +19,7 @@ from caffeviz.trace.events import Event, Side, Site
 
 if TYPE_CHECKING:
     from caffeviz.trace.recorder import Recorder
+    from caffeviz.trace.scopes import HostStretch
     from caffeviz.trace.states import RemarkKind
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -34,11 +35,22 @@ hooks: list[HookHandle] = []
 atexit.register(listeners.clear)
 
 
+class Scope:
+    """The layer and pass that events are marked with."""
+
+    __slots__ = ("found", "names", "opener", "stretch")
+
+    def __init__(self, names: tuple[str, str], opener: FrameType | None) -> None:
+        self.names, self.opener = names, opener
+        self.found: tuple[FrameType, Site] | None = None  # What locate() found above the opener's frame.
+        self.stretch: HostStretch | None = None
+
+
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.recorders: list[Recorder] = []
         self.hooks_muted = False
-        self.scope = ("", "")
+        self.scope = Scope(("", ""), None)
         self.released: collections.deque[Any] = collections.deque()  # See releases.py.
 
 
@@ -120,3 +132,21 @@ def users_frame(via: str = "") -> tuple[FrameType, str]:
 @functools.lru_cache(4096)  # A loop repeats its sites; sharing them keeps a long trace small.
 def shared_site(file: str, line: int | None, via: str, scope: tuple[str, str]) -> Site:
     return (file, line or 0, via, *scope)
+
+
+def locate(via: str = "") -> tuple[FrameType, Site]:
+    """The user's frame, and the site of an event that happens now."""
+    scope = this_thread.scope
+    if opener := scope.opener:  # A layer causes many events far below the user's line, which stays the same.
+        frame: FrameType | None = sys._getframe(3)  # Those below are begin() and its caller.
+        while frame and frame is not opener and author_of[frame.f_code.co_filename] != "user":
+            frame = frame.f_back
+        if frame is opener and author_of[opener.f_code.co_filename] != "user":
+            scope.found = scope.found or _located(via, scope)
+            return scope.found
+    return _located(via, scope)
+
+
+def _located(via: str, scope: Scope) -> tuple[FrameType, Site]:
+    frame, via = users_frame(via)
+    return frame, shared_site(frame.f_code.co_filename, frame.f_lineno, via, scope.names)

@@ -82,9 +82,9 @@ class Recorder:
         """Have a blob in the trace as it is now, though no event may concern it."""
         self.meet_blob(blob._identity, blob._identity.state())
 
-    # What instrument.py calls
+    # What instrument.py and reporting.py call
 
-    def prepare(self, identity: MemoryIdentity, side: Side | None, syncs: bool = False) -> None:
+    def prepare(self, identity: MemoryIdentity, side: Side | None, by_accessor: bool = False) -> None:
         """A side of a memory is about to be used; None if its values are not. Note whatever is new."""
         trace = self.trace
         if identity.id not in trace.memories:
@@ -92,7 +92,7 @@ class Recorder:
         if identity.label.blob_id not in trace.blobs and identity.user:
             self.meet_blob(identity.user, identity.user.state())
         if self._watcher:
-            self._watcher.before(identity, side, syncs)
+            self._watcher.before(identity, side, by_accessor)
 
     def meet_blob(
         self, identity: BlobIdentity, state: tuple[BlobState, MemoryIdentity, MemoryIdentity] | None

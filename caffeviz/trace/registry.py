@@ -60,6 +60,8 @@ class MemoryIdentity:
         self.pinned = False
         self.places: dict[Side, tuple[Allocation, int]] = {}  # Where each side starts.
         self.push: PendingCopy | None = None
+        self.accessor = ""  # The last that was called,
+        self.copied: Any = ""  # and which way it copied.
         self.accesses = 0  # Lets a recording notice accesses that it was not told of.
         self.memory = weakref.ref(memory, release_callback(self))
 
@@ -75,11 +77,19 @@ class MemoryIdentity:
     def settle(self, side: Side, presence: Presence) -> None:
         """Note that a side has new bytes."""
         raw = self.buffer(side)
+        if side in self.places:
+            self.places[side][0].let_go(self.places[side][1], self)
         allocation, start, _ = _find(raw)
         self.presence[side], self.places[side] = presence, (allocation, start)
         allocation.hold(start, self)
         if side == "cpu":
             self.pinned = self.device.is_pinned(raw)
+
+    def claim(self, side: Side) -> None:
+        """Have work on a side's bytes reported as this memory's, though another has adopted them too."""
+        allocation, start = self.places[side]
+        if allocation.contested:
+            allocation.hold(start, self)
 
     def state(self) -> MemoryState:
         memory = self.memory()
@@ -89,12 +99,13 @@ class MemoryIdentity:
 
 
 class Allocation:
-    """A root array. Several memories may have adopted parts of it."""
+    """A root array. Several memories may have adopted parts of it, or even the same bytes."""
 
     def __init__(self, root: Array, key: int) -> None:
         self.id, self.nbytes = new_id(), root.nbytes
         # The callback is built in for the reason that releases.py gives.
         self._root = weakref.ref(root, functools.partial(_allocations.pop, key))
+        self.contested = False  # Whether two memories have ever started at one byte.
         self._starts: list[int] = []
         self._holders: dict[int, weakref.ref[MemoryIdentity]] = {}
 
@@ -103,29 +114,26 @@ class Allocation:
         return byte_range(self._root())[0]
 
     def hold(self, start: int, identity: MemoryIdentity) -> None:
-        """Of memories that have the same bytes, the one that says so last gets the events."""
-        if start not in self._holders:
+        """Of memories that start at one byte, the one that says so last gets the events."""
+        if start in self._holders:
+            self.contested = True
+        else:
             bisect.insort(self._starts, start)
         self._holders[start] = weakref.ref(identity)
 
-    def holder(self, offset: int, side: Side) -> MemoryIdentity | None:
-        start = offset
-        if start not in self._holders:
-            if not (at := bisect.bisect(self._starts, offset)):
-                return None
-            start = self._starts[at - 1]
-        identity = self._holders[start]()
-        if (
-            identity
-            and identity.places.get(side) == (self, start)
-            and offset <= start + max(0, identity.size - 1)
-        ):
-            return identity
-        return self.holder(0, side) if start and 0 in self._holders and offset < self._first_size() else None
+    def let_go(self, start: int, identity: MemoryIdentity) -> None:
+        if start in self._holders and self._holders[start]() is identity:
+            del self._holders[start], self._starts[bisect.bisect_left(self._starts, start)]
 
-    def _first_size(self) -> int:
-        identity = self._holders[0]()
-        return identity.size if identity else 0
+    def holder(self, offset: int) -> MemoryIdentity | None:
+        """The memory that has this byte: the nearest that starts at or before it, or else the first."""
+        if reference := self._holders.get(offset):
+            return reference()
+        at = bisect.bisect(self._starts, offset)
+        for start in (self._starts[at - 1], self._starts[0]) if at else ():
+            if (identity := self._holders[start]()) and offset < start + identity.size:
+                return identity
+        return None
 
 
 _allocations: dict[int, Allocation] = {}
@@ -144,7 +152,9 @@ def _find(raw: Array) -> tuple[Allocation, int, int]:
     return allocation, max(0, low - allocation.address), max(0, high - allocation.address)
 
 
-_shared: Any = functools.lru_cache(4096)(Operand)  # A loop repeats its operands; this keeps a trace small.
+shared_operand: Any = functools.lru_cache(4096)(
+    Operand
+)  # A loop repeats its operands; this keeps a trace small.
 
 
 def identify(
@@ -152,9 +162,11 @@ def identify(
 ) -> tuple[Operand, MemoryIdentity | None]:
     """A use of an array as an event states it, and the memory that the array lies in, if any."""
     allocation, start, end = _find(raw)
-    identity = allocation.holder(start, side)
+    identity = allocation.holder(start)
     memory = identity.memory() if identity else None
     if identity is None or memory is None:
-        return _shared(arg, side, raw.nbytes, reads, writes, allocation.id, start, end), None
-    where = (allocation.id, start, end, identity.label, identity.id, memory.head)
-    return _shared(arg, side, raw.nbytes, reads, writes, *where), identity
+        return shared_operand(arg, side, raw.nbytes, reads, writes, allocation.id, start, end), None
+    label, key, head = identity.label, identity.id, memory._head
+    return shared_operand(
+        arg, side, raw.nbytes, reads, writes, allocation.id, start, end, label, key, head
+    ), identity

@@ -42,5 +42,5 @@ def report_releases(site: Site | None = None) -> None:
         for recorder in this_thread.recorders:
             recorder.release(identity, bool(owned))
         for side in owned:
-            place = site or shared_site(file, line, "", this_thread.scope)
+            place = site or shared_site(file, line, "", this_thread.scope.names)
             emit(Free(perf_counter(), place, identity.label, identity.id, side, identity.size))

@@ -2,65 +2,63 @@
 
 from __future__ import annotations
 
-import threading
+import sys
 from time import perf_counter
 
-from caffeviz.trace.events import Kernel, Operand, Site, Work
-from caffeviz.trace.hooks import emit, heard, this_thread
-from caffeviz.trace.registry import MemoryIdentity
+from caffeviz.trace.events import Kernel, Site
+from caffeviz.trace.hooks import Scope, emit, heard, this_thread
+from caffeviz.trace.registry import MemoryIdentity, shared_operand
 
 
-class HostStretch(threading.local):
+class HostStretch:
     """A layer's work from its first host access until it turns to the device or ends.
 
     Memories that it asked for and gave to no math call were for array code, which makes it a Kernel.
     """
 
-    def __init__(self) -> None:
-        self.site: Site | None = None
-        self.start = 0.0  # Moved on by the time that other events account for.
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.start = perf_counter()  # Moved on by the time that other events account for.
         self.asked: dict[MemoryIdentity, bool] = {}  # Whether to write.
 
-    def access(self, identity: MemoryIdentity, writes: bool, site: Site) -> None:
-        if self.site is None:
-            self.site, self.start, self.asked = site, perf_counter(), {}
-        self.asked[identity] = writes or self.asked.get(identity, False)
-
-    def account_for(self, work: Work, identities: list[MemoryIdentity]) -> None:
-        self.start += perf_counter() - work.time
+    def account_for(self, start: float, identities: list[MemoryIdentity]) -> None:
+        self.start += perf_counter() - start
         for identity in identities:
             self.asked.pop(identity, None)
 
     def end(self) -> None:
-        site, asked, self.site, self.asked = self.site, self.asked, None, {}
         operands = []
-        for identity, writes in sorted(asked.items(), key=lambda item: item[1]):
-            (allocation, start), label = identity.places["cpu"], identity.label
-            if (memory := identity.memory()) is not None:
-                where = (allocation.id, start, start + label.nbytes, label, identity.id, memory.head)
-                operands.append(Operand("", "cpu", label.nbytes, not writes, writes, *where))
-        if site and operands and heard():
+        for identity, writes in self.asked.items():
+            (allocation, start), label, memory = identity.places["cpu"], identity.label, identity.memory()
+            if memory is not None:
+                nbytes = label.nbytes
+                where = (allocation.id, start, start + nbytes, label, identity.id, memory.head)
+                operands.append(shared_operand("", "cpu", nbytes, not writes, writes, *where))
+        if operands and heard():
+            operands.sort(key=lambda operand: operand.writes)
             last, seconds = operands[-1], max(0.0, perf_counter() - self.start)
-            work = (self.start, site, last.label, last.memory, seconds, 0, True, tuple(operands))
+            work = (self.start, self.site, last.label, last.memory, seconds, 0, True, tuple(operands))
             emit(Kernel(*work, "array code", "cpu", last.label.dtype, 0))
 
 
-host_stretch = HostStretch()
+def end_host_stretch(scope: Scope) -> None:
+    stretch, scope.stretch = scope.stretch, None
+    if stretch:
+        stretch.end()
 
 
 class scope:
     """Mark this thread's events with a layer and a pass: ``with scope("conv1", "forward"): ...``."""
 
-    __slots__ = ("_inner", "_outer")
+    __slots__ = ("_names", "_outer")
 
     def __init__(self, layer: str, pass_name: str = "") -> None:
-        self._inner = (str(layer), str(pass_name))
+        self._names = (str(layer), str(pass_name))
 
     def __enter__(self) -> None:
         self._outer = this_thread.scope
-        this_thread.scope = self._inner
+        this_thread.scope = Scope(self._names, sys._getframe(1))
 
     def __exit__(self, *_: object) -> None:
-        this_thread.scope = self._outer
-        if host_stretch.site:
-            host_stretch.end()
+        inner, this_thread.scope = this_thread.scope, self._outer
+        end_host_stretch(inner)
