@@ -5,7 +5,7 @@ It reads no measured time, so the result is the same on every machine. docs/time
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from caffeviz.analysis.engines import Engines, Job, Position
 from caffeviz.analysis.measured import measure
@@ -15,7 +15,9 @@ from caffeviz.garbage import no_collection
 from caffeviz.profiling import cards
 from caffeviz.profiling.cards import CALL_SECONDS, COPY_SECONDS, Card
 from caffeviz.trace import events as ev
-from caffeviz.trace.trace import Trace
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
 
 
 class _Call(NamedTuple):
@@ -98,7 +100,7 @@ def modelled_seconds(events: Sequence[ev.Event], card: str | Card | None = None)
 
 
 @no_collection()
-def timeline_of(trace: Trace, card: str | Card | None = None) -> Timeline:
+def timeline_of(trace: "Trace", card: str | Card | None = None) -> Timeline:
     """Modelled on ``card``. With none: measured if the trace was recorded on CUDA, else on the default card."""
     log, on_card = Log(trace), partial(timeline_of, trace)
     if card is None and trace.device == "cuda":

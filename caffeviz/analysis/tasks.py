@@ -2,11 +2,13 @@
 
 import re
 from pathlib import PureWindowsPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from caffeviz.analysis.timeline import Lane, Origin, Span, SpanKind, Wait, WaitKind
 from caffeviz.trace.events import Call, Copy, Event, HostWork, Kernel, Site, Synchronize
-from caffeviz.trace.trace import Trace
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
 
 _LANES: dict[str, Lane] = {"h2d": "h2d", "d2h": "d2h", "d2d": "compute", "h2h": "host"}
 _COPYING_CALLS = ("caffe_copy", "caffe_gpu_memcpy")  # Their work is in the Copy that comes before them.
@@ -54,7 +56,7 @@ def _copy_task(copy: Copy) -> Task:
 class Log:
     """The spans and waits of one trace, as they are gathered. ``index`` is that of an event in the trace."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: "Trace") -> None:
         self.spans: list[Span] = []
         self.waits: list[Wait] = []
         self._events, self._sources = trace.events, trace.sources

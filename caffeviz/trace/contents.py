@@ -51,6 +51,7 @@ class ContentWatcher:
         self._watched: dict[int, _Watched] = {}
         self._handed_out: dict[int, np.ndarray] = {}  # By memory. Held, so that a last write is seen too.
         self.sources: dict[int, _Source] = {}  # By the index of their copy.
+        self._download_targets: set[int] = set()  # Arrays that the device itself may change at any time.
         self._looked_at = -1  # The number of events when those were last read.
 
     def meet(self, identity: MemoryIdentity) -> None:
@@ -87,6 +88,8 @@ class ContentWatcher:
 
     def after(self, event: Event) -> None:
         watched = self._watched.get(event.memory)
+        if type(event) is Copy and event.direction == "d2h" and not event.blocking:
+            self._download_targets.add(event.operands[1].array)
         if type(event) is Access and watched:
             self._after_access(event, watched)
         elif type(event) is Copy and event.sync and watched:
@@ -120,7 +123,8 @@ class ContentWatcher:
             self._look(watched, access.side)
 
     def guard_source(self, array: np.ndarray) -> None:
-        if type(copy := self._trace.events[-1]) is Copy:
+        copy = self._trace.events[-1]
+        if type(copy) is Copy and copy.operands[0].array not in self._download_targets:
             self.sources[len(self._trace.events) - 1] = _Source(copy, array, zlib.crc32(array))
         if len(self.sources) > _MOST_SOURCES:
             del self.sources[next(iter(self.sources))]

@@ -26,8 +26,8 @@ PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PLUMBING = (
     *(PACKAGE + folder + os.sep for folder in ("device", "math", "trace")),
     os.path.dirname(np.__file__) + os.sep,
-    contextlib.__file__,
 )
+_STANDARD_LIBRARY = (os.path.dirname(contextlib.__file__) + os.sep, "<frozen ")
 
 # Every hook and recorder of every thread. While this is empty nobody builds an event.
 listeners: list[object] = []
@@ -109,7 +109,8 @@ class _Authors(dict[str, str]):
     """Whose code a file is: the "user"'s, the "library"'s, or "plumbing" that an event's site never names."""
 
     def __missing__(self, file: str) -> str:
-        if file.startswith(_PLUMBING) or f"{os.sep}cupy{os.sep}" in file:
+        is_standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
+        if is_standard or file.startswith(_PLUMBING) or f"-packages{os.sep}cupy{os.sep}" in file:
             self[file] = "plumbing"
         else:
             self[file] = "library" if file.startswith(PACKAGE) else "user"

@@ -211,6 +211,10 @@ def waiting(target: Literal["stream", "event", "device"], stream: int = 0, mark:
         return
     _, site = begin()
     pushed = [each for each in syncing.pushed if each.in_flight and each.memory() is not None]
+    if target == "device" and (
+        recorders := this_thread.recorders
+    ):  # Leave out what old programs left behind.
+        pushed = [each for each in pushed if each.id in recorders[0].trace.memories]
     for identity in pushed:
         prepare(identity, None)
     start = perf_counter()

@@ -297,3 +297,32 @@ def test_printing_downloads_no_values(simulated, monkeypatch):
     blob.mutable_gpu_data()[...] = 2
     monkeypatch.setattr(simulated.array_type, "get", lambda self: pytest.fail("values went to the host"))
     assert "min 2, mean 2, max 2" in repr(blob)
+
+
+def test_count_is_a_number_that_can_be_called():
+    blob = Blob(4, 4)
+    count = blob.count
+    blob.reshape(2)
+    assert (count, count + 1, count(), count(1), blob.count) == (16, 17, 16, 4, 2)
+    assert np.zeros(count).shape == (16,) and type(count()) is int and copy.deepcopy(count) == 16
+
+
+def test_masked_values_are_refused_and_an_empty_mask_is_not():
+    masked, blob = np.ma.array([1, -9999], np.float32, mask=[0, 1]), Blob(2)
+    for store in (
+        Blob.from_array,
+        to_device,
+        caffeviz.pinned,
+        blob.set_cpu_data,
+        lambda values: setattr(blob, "diff", values),
+        lambda values: Blob.from_array([values]),
+        lambda values: caffeviz.math.caffe_cpu_asum(2, values),
+    ):
+        with pytest.raises(ValueError, match="masked"):
+            store(masked)
+    assert values(Blob.from_array(np.ma.array([1, 2])).cpu_data()) == [1, 2]
+
+
+def test_a_channel_last_picture_is_told_to_transpose():
+    with pytest.raises(ValueError, match="transpose"):
+        Blob(1, 3, 6, 6).data = np.ones((1, 6, 6, 3))

@@ -201,3 +201,52 @@ def test_without_a_driver_auto_does_not_import_cupy():
         python(code, CAFFEVIZ_DEVICE="auto")
         == "simulated device: chosen because there is no NVIDIA driver False\n"
     )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp, a: xp.add(a, a, out=a, where=a > 0),
+        lambda xp, a: a.sum(where=a > 0),
+        lambda xp, a: a.max(initial=0),
+        lambda xp, a: a.take(xp.arange(2), mode="clip"),
+        lambda xp, a: xp.maximum.reduce(a),
+        lambda xp, a: np.maximum.accumulate(a),
+        lambda xp, a: xp.sum([1, 2]),
+        lambda xp, a: xp.dot(a, [1, 2, 3, 4]),
+        lambda xp, a: a[::2].set(np.ones(2)),
+        lambda xp, a: a.__setitem__(slice(2), [1, 2]),
+    ],
+)
+def test_what_cupy_refuses(call):
+    array = to_device(np.arange(4.0))
+    with pytest.raises((TypeError, ValueError, RuntimeError, AttributeError)):
+        call(array_module(array), array)
+    assert values(array) == [0, 1, 2, 3]
+
+
+def test_what_cupy_accepts():
+    array = to_device(np.zeros((2, 2)))
+    flat = array.reshape(-1)
+    flat[[0, 2]] = [1, 2]
+    flat[flat == 0] = np.array([3.0, 4.0])
+    assert values(flat) == [1, 3, 2, 4] and values(flat[[5, -6]]) == [3, 2]
+    assert values(array[..., np.array([3])]) == [[3], [4]] and values(flat.take([4])) == [1]
+    array.flat[1] = 9
+    assert [float(array.flat[1]), array.device.id] == [9, 0]
+    assert array.get(order="F").flags.f_contiguous
+    assert type(array_module(array).allclose(array, array)) is type(array)
+
+
+def test_cupys_own_functions_and_kernels_take_our_arrays(cuda):
+    import cupy
+
+    blob = Blob.from_array([1, 2])
+    array = blob.mutable_gpu_data()
+    source = 'extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }'
+    cupy.RawKernel(source, "twice")((1,), (2,), (array,))
+    with record() as trace:
+        cupy.ElementwiseKernel("T x", "T y", "y = x + 1", "next")(array, array)
+        total = cupy.sum(cupy.exp(array * 0))
+    assert [kernel.name for kernel in trace.kernels] == ["next", "multiply", "exp", "sum"]
+    assert float(total) == 2 and values(cupy.concatenate([array, array])) == [3, 5, 3, 5]

@@ -192,9 +192,7 @@ def test_an_edited_list_of_events_is_priced_as_the_edited_program():
 
     slow, fast = program(None), program(Stream())
     edited = [dataclasses.replace(e, blocking=False) if isinstance(e, Copy) else e for e in slow.events]
-    assert (
-        modelled_seconds(slow.events, ROUND) == slow.timeline(ROUND).seconds == pytest.approx(1140e-6)
-    )
+    assert modelled_seconds(slow.events, ROUND) == slow.timeline(ROUND).seconds == pytest.approx(1140e-6)
     assert modelled_seconds(edited, ROUND) == fast.timeline(ROUND).seconds == pytest.approx(1030e-6)
 
 

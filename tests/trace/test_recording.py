@@ -3,12 +3,13 @@ import inspect
 import sys
 import threading
 import weakref
+import zlib
 
 import numpy as np
 import pytest
 
 import caffeviz
-from caffeviz import Blob, SyncedHead, SyncedMemory, add_hook, record
+from caffeviz import Blob, SyncedHead, SyncedMemory, add_hook, record, to_device
 from caffeviz.math import caffe_axpy, caffe_cpu_gemm, caffe_gpu_scal
 from caffeviz.trace import paused, scope
 
@@ -261,3 +262,32 @@ def test_a_write_that_follows_another_blobs_access_is_seen():
         x.gpu_data(), x.cpu_data()
     last = [snapshot for snapshot in trace.snapshots if snapshot.memory == trace.events[0].memory][-1]
     assert (last.after, last.content) == (written, np.float32(7).tobytes())
+
+
+def test_checksums_grow_with_the_job_and_not_with_its_square(monkeypatch):
+    summed, crc32 = [], zlib.crc32
+    monkeypatch.setattr(zlib, "crc32", lambda buffer: summed.append(buffer.nbytes) or crc32(buffer))
+
+    def bytes_summed(rows):
+        blob = Blob(rows, 784)
+        kept = blob.data
+        summed.clear()
+        with record():
+            for row in range(rows):
+                caffe_gpu_scal(784, 1, to_device(kept[row])), blob.gpu_data()
+        return sum(summed)
+
+    assert 0 < bytes_summed(1000) < 6 * bytes_summed(200)
+
+
+def test_a_recording_can_be_entered_again():
+    blob, recording = Blob.from_array([1]), record()
+    with recording as trace:
+        recording.meet(blob)
+        with pytest.raises(RuntimeError, match="running already"), recording:
+            pass
+    assert not trace.events and len(trace.blobs) == 1
+    for call in (blob.gpu_data, lambda: blob.data.sum(), blob.gpu_data):
+        with recording:
+            call()
+    assert [finding.kind for finding in trace.findings()] == ["unneeded_mutable"]

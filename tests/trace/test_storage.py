@@ -90,7 +90,8 @@ def places(node):
     st.randoms(use_true_random=False), st.sampled_from([None, -1, 0, 1, 10**30, 0.5, "", "gpu", [], {}, True])
 )
 def test_a_damaged_trace_raises_or_works(tmp_path_factory, random, junk):
-    document, path = json.loads(VERSION_1.read_bytes()), tmp_path_factory.getbasetemp() / "damaged.json"
+    document = json.loads(VERSION_1.with_name(random.choice(["trace_v1.json", "trace_v2.json"])).read_bytes())
+    path = tmp_path_factory.getbasetemp() / "damaged.json"
     node, key = random.choice(list(places(document)))
     node[key] = junk
     text = json.dumps(document)
@@ -101,3 +102,41 @@ def test_a_damaged_trace_raises_or_works(tmp_path_factory, random, junk):
         assert "damaged.json" in str(error)
     else:
         assert repr(trace) and repr(trace.findings()) and all(map(repr, trace.events))
+
+
+def with_streams():
+    stream, batch = Stream(), caffeviz.pinned(np.ones(2))
+    with record() as trace:
+        caffeviz.host_work(0.001, "decode")
+        array = caffeviz.to_device(batch, stream=stream)
+        batch[0] = 2
+        caffeviz.current_stream().wait_event(stream.record())
+        array *= 2
+        array.tolist()
+        caffeviz.synchronize()
+    return trace
+
+
+def test_a_stored_version_2_file_opens_whole():
+    stored, fresh = Trace.load(VERSION_1.with_name("trace_v2.json")), with_streams()
+    assert list(map(str, stored.events)) == list(map(str, fresh.events))
+    assert [finding.kind for finding in stored.findings()] == ["stream_race"]
+    assert stored.timeline().seconds == fresh.timeline("T4").seconds
+
+
+def test_a_version_1_file_keeps_its_findings_when_saved_again(tmp_path):
+    stored = Trace.load(VERSION_1)
+    stored.save(tmp_path / "again.json")
+    again = Trace.load(tmp_path / "again.json")
+    assert again == stored and again.findings() == stored.findings()
+    assert (again.snapshots, list(again.sources.values())) == (
+        stored.snapshots,
+        list(stored.sources.values()),
+    )
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "big.json").open("wb") as file:
+        file.truncate(1_000_000_001)
+    with pytest.raises(ValueError, match="at most 1 GB"):
+        Trace.load(tmp_path / "big.json")
