@@ -3,8 +3,8 @@
 import math
 from itertools import pairwise
 
+from caffeviz.analysis.spans import Origin, Span, Wait
 from caffeviz.analysis.tasks import Log, Task, task_of
-from caffeviz.analysis.timeline import Origin, Span, Wait
 from caffeviz.trace import events as ev
 
 _ONLY_LENGTHS = "Only lengths were measured, so work is drawn as early as it could start."

@@ -8,12 +8,13 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, get_args
 
-from caffeviz.analysis.timeline import LANES, Origin, Span, SpanKind, Timeline, Wait, WaitKind
+from caffeviz.analysis.spans import LANES, Origin, Span, SpanKind, Wait, WaitKind
 from caffeviz.atomic import write_bytes
 from caffeviz.garbage import no_collection
 from caffeviz.trace.events import PLACE, SIDES, Alloc, Free
 
 if TYPE_CHECKING:
+    from caffeviz.analysis.timeline import Timeline
     from caffeviz.profiling.cards import Card
     from caffeviz.trace.trace import Trace
 
@@ -103,8 +104,8 @@ def _instants(trace: Trace, timeline: Timeline) -> Iterator[Record]:
             yield {"ph": "C", "name": "bytes held", "tid": 0, "ts": at, "args": dict(held)}
 
 
-def timeline_of_export(document: Record) -> Timeline:
-    """What ``save_timeline`` wrote, to the nanosecond."""
+def read_export(document: Record) -> tuple[list[Span], list[Wait], Any, str, tuple[str, ...]]:
+    """The fields of the Timeline that ``save_timeline`` wrote, to the nanosecond."""
     about = document["otherData"]
     if about["version"] != VERSION:
         raise ValueError(f"this timeline is of version {about['version']!r}; upgrade caffeviz to read it")
@@ -128,7 +129,7 @@ def timeline_of_export(document: Record) -> Timeline:
             span._replace(**counts, **{name: _index(args[name], places) for name in ("launch", "behind")})
         )
     source = _one_of(about["source"], ("measured", "modelled"))
-    return Timeline(spans, waits, source, str(about["card"]), tuple(map(str, about["notes"])))
+    return spans, waits, source, str(about["card"]), tuple(map(str, about["notes"]))
 
 
 def _one_of(value: Any, choices: Any) -> Any:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from caffeviz.analysis.engines import Engines, Job, Position
 from caffeviz.analysis.measured import measure
+from caffeviz.analysis.spans import WaitKind
 from caffeviz.analysis.tasks import Log, Task, task_of
-from caffeviz.analysis.timeline import Timeline, WaitKind
+from caffeviz.analysis.timeline import Timeline
 from caffeviz.garbage import no_collection
 from caffeviz.profiling import cards
 from caffeviz.profiling.cards import CALL_SECONDS, COPY_SECONDS, Card

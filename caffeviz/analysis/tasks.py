@@ -4,7 +4,7 @@ import re
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from caffeviz.analysis.timeline import Lane, Origin, Span, SpanKind, Wait, WaitKind
+from caffeviz.analysis.spans import Lane, Origin, Span, SpanKind, Wait, WaitKind
 from caffeviz.trace.events import Call, Copy, Event, HostWork, Kernel, Site, Synchronize
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from caffeviz.analysis.timeline import Lane, Origin, Span, Timeline, Wait, WaitKind
+from caffeviz.analysis.spans import Lane, Origin, Span, Wait, WaitKind
+from caffeviz.analysis.timeline import Timeline
 
 # What an event is to us, by its category. The capitalised ones are torch 1's.
 _ROLES = {

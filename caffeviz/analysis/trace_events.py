@@ -32,7 +32,7 @@ def read_timeline(path: str | os.PathLike[str]) -> Timeline:
     try:
         document = _read(Path(path))
         is_ours = document.get("otherData", {}).get("format") == perfetto.FORMAT
-        return perfetto.timeline_of_export(document) if is_ours else timeline_of_profile(document)
+        return Timeline(*perfetto.read_export(document)) if is_ours else timeline_of_profile(document)
     except ValueError as error:
         raise ValueError(f"{os.fspath(path)}: {error}") from None
     except (TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:

@@ -17,7 +17,6 @@ _RENAMED = {
     "LOAD_SMALL_INT": "LOAD_CONST",
     "LOAD_METHOD": "LOAD_ATTR",
     "STORE_SLICE": "STORE_SUBSCR",
-    "CALL_KW": "CALL",
 }
 _PAIRS = {
     "LOAD_FAST_LOAD_FAST": ("LOAD", "LOAD"),
@@ -32,7 +31,7 @@ _HARMLESS = {
     *("COPY", "POP_TOP", "PUSH_NULL", "SWAP"),
 }
 _COMPUTING = {"BINARY_OP", "BINARY_SUBSCR", "BUILD_LIST", "CALL", "LIST_EXTEND", "STORE_ATTR", "STORE_SUBSCR"}
-METADATA = (
+_METADATA = (
     "dtype",
     "nbytes",
     "ndim",
@@ -63,8 +62,10 @@ class _Code:
             if name in _FILLERS:
                 continue
             growth = dis.stack_effect(each.opcode, each.arg if each.arg is not None else None, jump=False)
-            if previous == "PRECALL":  # Python 3.11 makes a call in two instructions.
-                self.steps[-1] = self.steps[-1]._replace(op="CALL", growth=self.steps[-1].growth + growth)
+            if previous == "PRECALL" or name == "CALL_KW":  # These calls take two instructions.
+                self.steps[-1] = Step(
+                    "CALL", each.argval, self.steps[-1].growth + growth, self.steps[-1].joins
+                )
             elif name in _PAIRS:
                 for op, variable in zip(_PAIRS[name], each.argval, strict=True):
                     self.steps.append(Step(op, variable, 1 if op == "LOAD" else -1, joins))
@@ -94,13 +95,18 @@ class Position(NamedTuple):
             code = _codes[id(frame.f_code)] = _Code(frame.f_code)
         return Position(id(frame), code, bisect.bisect(code.offsets, frame.f_lasti) - 1)
 
-    def only_passes_result(self) -> bool:
-        """Whether the result is thrown away, or copied as in ``buffer[...] = result``."""
-        steps, (at, above) = self.code.steps, _consumer(self.code.steps, self.at)
-        if at and steps[at].op == "STORE_SUBSCR" and above >= 2:
+    def inspects_result(self) -> bool:
+        """Whether the result is thrown away, asked for its shape or type, or copied by ``buffer[...] = result``."""
+        steps = self.code.steps
+        for at, above in self._consumers():
+            op, arg, _, _ = steps[at]
+            if op == "POP_TOP" or (op == "LOAD_ATTR" and arg in _METADATA):
+                return True
             index = steps[at - 1]
-            return above == 3 or index.op == "BUILD_SLICE" or index.arg is ... or isinstance(index.arg, slice)
-        return bool(at) and steps[at].op == "POP_TOP"
+            is_slice = above == 3 or index.op == "BUILD_SLICE" or index.arg is ... or type(index.arg) is slice
+            if op == "STORE_SUBSCR" and above >= 2 and is_slice:
+                return True
+        return False
 
     def assigned_name(self) -> str:
         """The variable or attribute that takes this call's result, as in ``a, b = Blob(2), Blob(3)``."""
@@ -108,14 +114,18 @@ class Position(NamedTuple):
         op, arg, _, _ = self.code.steps[at]
         return arg if at and (op, above) in (("STORE", 0), ("STORE_ATTR", 1)) else ""
 
-    def calls_given_result(self) -> frozenset[int]:
-        """The calls that have the result as an argument, directly or by the variable that takes it."""
-        steps, question = self.code.steps, ("calls", self.at)
+    def calls_given_result(self) -> set[int]:
+        return {at for at, _ in self._consumers() if self.code.steps[at].op == "CALL"}
+
+    def _consumers(self) -> list[tuple[int, int]]:
+        """Those of the result, and of the variable that takes it."""
+        steps, question = self.code.steps, ("consumers", self.at)
         if question not in self.code.answers:
             name = self.assigned_name()
             loads = [at for at, step in enumerate(steps) if step.op == "LOAD" and step.arg == name]
-            users = {_consumer(steps, at)[0] for at in (self.at, *loads)}
-            self.code.answers[question] = frozenset(at for at in users if steps[at].op == "CALL")
+            self.code.answers[question] = [
+                found for at in (self.at, *loads) if (found := _consumer(steps, at))[0]
+            ]
         return self.code.answers[question]
 
     def receiver(self) -> str:
@@ -198,7 +208,7 @@ def _uses(steps: list[Step], holders: set[str]) -> int:
     )
     for step, following in itertools.pairwise([*steps, Step("", None, 0, False)]):
         if step.op == "LOAD" and step.arg in holders:
-            if following.op == "LOAD_ATTR" and following.arg in METADATA:
+            if following.op == "LOAD_ATTR" and following.arg in _METADATA:
                 continue
             uses += 1
             at_risk = "" if following.op == "LOAD_ATTR" and following.arg != "fill" else step.arg

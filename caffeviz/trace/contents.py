@@ -125,7 +125,7 @@ class ContentWatcher:
     def guard_source(self, array: np.ndarray) -> None:
         copy = self._trace.events[-1]
         if type(copy) is Copy and copy.operands[0].array not in self._download_targets:
-            self.sources[len(self._trace.events) - 1] = _Source(copy, array, zlib.crc32(array))
+            self.sources[len(self._trace.events) - 1] = _Source(copy, array, zlib.crc32(array.data))
         if len(self.sources) > _MOST_SOURCES:
             del self.sources[next(iter(self.sources))]
 
@@ -139,7 +139,7 @@ class ContentWatcher:
                 del self.sources[index]  # The event itself tells of this write.
             elif uses or (waits and (not operands or any(each.side == "gpu" for each in operands))):
                 source.checks_left -= 1
-                changed = zlib.crc32(source.array) != source.checksum
+                changed = zlib.crc32(source.array.data) != source.checksum
                 if changed:
                     self._trace.remarks.append(Remark(len(self._trace.events), 0, "cpu", "refilled", index))
                 if changed or not source.checks_left:

@@ -110,7 +110,8 @@ class _Authors(dict[str, str]):
 
     def __missing__(self, file: str) -> str:
         is_standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
-        if is_standard or file.startswith(_PLUMBING) or f"-packages{os.sep}cupy{os.sep}" in file:
+        cupy = tuple(folder + os.sep for folder in getattr(sys.modules.get("cupy"), "__path__", ()))
+        if is_standard or file.startswith(_PLUMBING + cupy):
             self[file] = "plumbing"
         else:
             self[file] = "library" if file.startswith(PACKAGE) else "user"

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffeviz.arrays import basic_view
-from caffeviz.trace.bytecode import METADATA, Position
+from caffeviz.trace.bytecode import Position
 from caffeviz.trace.effects import Effects, arrays_in, effects_of, map_arrays, shares_allocation
 from caffeviz.trace.events import Operand, is_direct
 from caffeviz.trace.hooks import remark, this_thread, users_frame
@@ -77,12 +77,12 @@ def watch(buffer: np.ndarray, identity: MemoryIdentity, frame: FrameType) -> np.
     position = following.position = Position.of(frame)
     doubt_opaque_calls(identity, position)
     following.in_sight.add(identity.id)
-    if position.only_passes_result():
+    if position.inspects_result():
         remark(identity.id, "cpu", "inspect")
     if not _ESCAPES.isdisjoint(frame.f_code.co_names):
         remark(identity.id, "cpu", "escape")
     if calls := position.calls_given_result():
-        following.opaque_calls[identity.id] = position, set(calls)
+        following.opaque_calls[identity.id] = position, calls
     return buffer.view(WatchedArray)
 
 
@@ -241,18 +241,5 @@ def _observed_method(name: str) -> Callable[..., Any]:
     return lambda *args, **kwargs: _observe(name, getattr(np.ndarray, name), args, kwargs)
 
 
-def _inspected(name: str) -> property:
-    attribute = getattr(np.ndarray, name)
-
-    def read(self: WatchedArray) -> Any:
-        if this_thread.recorders and users_frame()[0] is sys._getframe(1) and (identity := _memory_of(self)):
-            remark(identity.id, "cpu", "inspect")  # It confirms no call: compiled code asks before it writes.
-        return attribute.__get__(self)
-
-    return property(read, attribute.__set__)
-
-
 for _name in _READERS + _WRITERS:
     setattr(WatchedArray, _name, _observed_method(_name))
-for _name in METADATA:
-    setattr(WatchedArray, _name, _inspected(_name))

@@ -86,8 +86,9 @@ class _Accessor:
         name = identity.accessor = self.names[label.part]
         syncing.memory, identity.copied, start = identity, "", perf_counter()
 
-        result = self.run(memory, *args, **kwargs)
+        result: Any = self.run(memory, *args, **kwargs)
 
+        syncing.memory = None
         identity.claim(side)
         new, key, direct = memory._head, identity.id, is_direct(site[2])
         if new is not old:

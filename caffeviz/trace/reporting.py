@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from types import FrameType
@@ -30,9 +31,15 @@ _BLOCKING_KERNELS = {"argwhere", "compress", "extract", "flatnonzero", "nonzero"
 
 
 class _Syncing(threading.local):
+    """It keeps no identity alive: the cycle collector would then report that memory's release at random."""
+
     def __init__(self) -> None:
         self.memory: MemoryIdentity | None = None  # That of the accessor that is running.
-        self.pushed: list[MemoryIdentity] = []  # Memories whose push may be in flight.
+        self.pushed: list[weakref.ref[MemoryIdentity]] = []  # Memories whose push may be in flight.
+
+    def in_flight(self) -> list[MemoryIdentity]:
+        identities = filter(None, [reference() for reference in self.pushed])
+        return [each for each in identities if each.in_flight and each.memory() is not None]
 
 
 syncing = _Syncing()
@@ -149,7 +156,7 @@ def report_copy(
     pending = report.run(work)
     if own and pending:
         own.push = pending
-        syncing.pushed = [each for each in syncing.pushed if each.in_flight] + [own]
+        syncing.pushed = list(map(weakref.ref, dict.fromkeys([*syncing.in_flight(), own])))
     report.emit(ev.Copy, blocking, direction, target.nbytes, cause, bool(own), pinned)
     if pending and pinned and direction == "h2d" and not report.operands[0].memory:
         for recorder in this_thread.recorders:
@@ -210,7 +217,7 @@ def waiting(target: Literal["stream", "event", "device"], stream: int = 0, mark:
         yield
         return
     _, site = begin()
-    pushed = [each for each in syncing.pushed if each.in_flight and each.memory() is not None]
+    pushed = syncing.in_flight()
     if target == "device" and (
         recorders := this_thread.recorders
     ):  # Leave out what old programs left behind.

@@ -8,7 +8,8 @@ from PIL import Image
 
 import caffeviz
 from caffeviz import host_work, record
-from caffeviz.analysis.timeline import Origin, Span, Timeline, compare
+from caffeviz.analysis.spans import Origin, Span
+from caffeviz.analysis.timeline import Timeline, compare
 from caffeviz.profiling import CARDS, Card
 from caffeviz.views import palette, view_of
 from caffeviz.views.timeline import payload

@@ -25,7 +25,8 @@ def used_blob(name):
 
 @pytest.mark.parametrize("met", [False, True])
 def test_a_blob_in_a_reference_cycle_is_freed_only_in_a_trace_that_met_it(met, tmp_path):
-    cycle = [used_blob("old")]
+    with record():
+        cycle = [used_blob("old")]
     cycle.append(cycle)
     with record() as trace:
         if met:

@@ -23,6 +23,10 @@ def programs_in(path):
 def findings_of(head, body):
     """The program has no source file, so no finding can rest on its text."""
     names = {}
+    if "write_lenet" not in body:  # Only the programs that use them need lmdb and the views.
+        head = head.replace("from caffeviz.course.lenet import write_lenet", "")
+    used = [name for name in caffeviz.__all__ if name in head + body]
+    head = head.replace("from caffeviz import *", f"from caffeviz import record, {', '.join(used)}")
     exec(f"{head}\nwith record() as trace:\n{textwrap.indent(body, '    ')}", names)
     return names["trace"].findings()
 
@@ -42,6 +46,8 @@ HEAD = OURS[0].values[0]
 def test_verdict(head, body, verdict, wrap, tmp_path, monkeypatch, simulated):
     if "write_lenet" in body:
         pytest.importorskip("lmdb")
+    if "show(" in body:
+        pytest.importorskip("anywidget")
     monkeypatch.chdir(tmp_path)
     kinds = [finding.kind for finding in findings_of(head, wrap(body))]
     assert len(kinds) == 1 if verdict == "any" else kinds == [verdict] * bool(verdict)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.analysis.timeline import Span, Timeline, Wait, compare, covered
+from caffeviz.analysis.spans import Span, Wait
+from caffeviz.analysis.timeline import Timeline, compare, covered
 from caffeviz.garbage import no_collection
 from caffeviz.profiling.cards import CARDS
 from caffeviz.text import duration

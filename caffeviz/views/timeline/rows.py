@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from caffeviz.analysis.timeline import LANES, Lane, Span, Timeline, Wait
+from caffeviz.analysis.spans import LANES, Lane, Span, Wait
+from caffeviz.analysis.timeline import Timeline
 
 MAX_ROWS_A_LANE = 4
 

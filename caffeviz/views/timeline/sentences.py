@@ -1,6 +1,6 @@
 """One plain sentence for each span and wait. ``TIME`` stands where the browser puts its length."""
 
-from caffeviz.analysis.timeline import Span, Wait
+from caffeviz.analysis.spans import Span, Wait
 from caffeviz.text import format_bytes
 
 TIME = "\0"
