@@ -298,6 +298,7 @@ def test_a_line_of_array_code_is_one_step_for_each_time_it_runs():
     titles = [steps.operation(step).title.removeprefix("array code: ") for step in at]
     assert titles == ["multiply, add, assign", "add", "add", "sum", "sum"]
     assert "In 3 kernels the device reads x.data, and writes y.data" in steps.operation(at[0]).sentence
+    assert [values(steps, step, 2)[1] for step in (at[0] - 1, *at[:3])] == [[0, 0], [3, 6], [4, 7], [5, 8]]
 
 
 def test_explicit_copies_are_steps_that_say_whether_the_host_waits():
