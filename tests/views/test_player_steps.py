@@ -297,7 +297,7 @@ def test_a_line_of_array_code_is_one_step_for_each_time_it_runs():
     at = [step for step in range(steps.last + 1) if steps.operation(step).kind == "kernel"]
     titles = [steps.operation(step).title.removeprefix("array code: ") for step in at]
     assert titles == ["multiply, add, assign", "add", "add", "sum", "sum"]
-    assert "In 3 kernels the device reads x.data, and writes y.data" in steps.operation(at[0]).sentence
+    assert "The device reads x.data, and writes y.data (3 kernels)" in steps.operation(at[0]).sentence
     assert [values(steps, step, 2)[1] for step in (at[0] - 1, *at[:3])] == [[0, 0], [3, 6], [4, 7], [5, 8]]
 
 
@@ -335,6 +335,18 @@ def test_a_push_lands_with_the_first_work_of_a_stream_that_waited_for_it():
     assert values(steps, 6) == [[1, 2], [1, 2]]
     assert "on stream 2 will wait for the event on stream 1" in steps.operation(5).sentence
     assert "busy for 500" in steps.operation(7).sentence
+
+
+def test_a_push_that_lands_with_other_work_shows_its_new_values():
+    x, stream = Blob.from_array([1]), Stream()
+    x.gpu_data()
+    with record() as trace:
+        x.mutable_cpu_data()[...] = 2
+        x.data_memory.async_gpu_push(stream)
+        with stream:
+            caffeviz.to_device(np.ones(1))
+    steps = build_steps(trace)
+    assert [values(steps, step) for step in (1, 2, 3)] == [[[2], [1]], [[2], None], [[2], [2]]]
 
 
 def test_the_host_s_side_is_pinned_if_first_used_in_gpu_mode():

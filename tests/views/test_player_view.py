@@ -150,6 +150,12 @@ def test_a_picture_has_the_whole_lit_line_and_all_values_that_fit(tmp_path):
     assert shown.count("-1.23e+05") == 2 and "of 3" not in shown
 
 
+def test_with_the_timeline_open_the_picture_is_of_that(lesson, tmp_path):
+    assert "device busy" in svg_text(show(lesson(), timeline=True), tmp_path)
+    assert "modelled" not in svg_text(show(lesson(), timeline=True, predict=True), tmp_path)
+    assert "After is" in svg_text(show(lesson(), lesson(), timeline=True), tmp_path)
+
+
 def test_two_traces_are_compared(lesson, tmp_path):
     with record() as lean:
         Blob.from_array([1]).gpu_data()

@@ -10,7 +10,7 @@ from caffeviz.trace.contents import SMALL_BYTES
 from caffeviz.trace.trace import Trace
 from caffeviz.views.player import caffe_calls, wording
 from caffeviz.views.player.branch import branch_key
-from caffeviz.views.player.contents import held_bytes, place_values
+from caffeviz.views.player.contents import held_bytes, place_pushed_values, place_values
 from caffeviz.views.player.rows import Rows, owner_of
 from caffeviz.views.player.steps import Effect, Effects, Numbered, Operation, State, Steps, Touch
 from caffeviz.views.player.work import WorkReader
@@ -108,6 +108,7 @@ class _Builder:
         steps.operations, steps.sites = list(self.effects), list(self.sites)
         steps.held = held_bytes(self.trace, rows, self.held, rows.step)
         place_values(self.trace, rows, steps, self.changed)
+        place_pushed_values(steps, work.pushes)
 
     def add(self, effect: Effect, site: ev.Site, index: int) -> None:
         self.steps.operation_of.append(effect.operation)

@@ -6,7 +6,7 @@ import numpy as np
 
 from caffeviz.trace.trace import Trace
 from caffeviz.views.player.rows import Rows
-from caffeviz.views.player.steps import MAX_VALUES, Numbered, Steps
+from caffeviz.views.player.steps import MAX_VALUES, History, Numbered, Steps
 
 
 def held_bytes(trace: Trace, rows: Rows, gains: list[int], count: int) -> np.ndarray:
@@ -56,3 +56,12 @@ def place_values(trace: Trace, rows: Rows, steps: Steps, changed: list[tuple[int
     steps.contents = list(contents)
     if trace.snapshots_end is not None:
         steps.values_end = int(steps.of_events(trace.snapshots_end - 1))
+
+
+def place_pushed_values(steps: Steps, pushes: list[tuple[int, int]]) -> None:
+    """A push may land unseen, with work on other memory. Until it is next seen, it holds what was pushed."""
+    seen = History()
+    seen.changes = steps.content_of.changes.copy()
+    for memory, step in pushes:
+        if (pushed := seen.get(2 * memory, step)) is not None:
+            steps.content_of.changes += (2 * memory + 1, step, pushed)

@@ -52,7 +52,7 @@ class Frames:
         drawing.add(Label(MARGIN, 22, fitted(self.title, 300, 15, "bold"), 15, "text", "bold"))
         drawing.add(Label(_RIGHT, 22, place, 13, align="right"))
         y = self._caption(drawing, step, self._source(drawing, step, 42), asking)
-        for side, x in enumerate(_SIDES):
+        for side, x in enumerate(_SIDES if self.rows else ()):
             drawing.add(Label(x + 2, y, TONES[side].title(), 14, TONES[side], "bold"))
             held = format_bytes(steps.held[side, known])
             drawing.add(Label(x + _CELL, y, f"holds {held}", 12, align="right"))

@@ -140,7 +140,7 @@ export function lanes(cursor) {
     }
     drawLinks(step);
     for (const [side, way] of ["h2d", "d2h"].entries()) {
-      write(held[side], `holds ${formatBytes(steps.data.held[side][step])}`);
+      if (slots.length) write(held[side], `holds ${formatBytes(steps.data.held[side][step])}`);
       const text = trafficText(route.traffic(0, position, way));
       write(sent[side], side ? `← ${text}` : `${text} →`);
     }

@@ -15,6 +15,7 @@ from caffeviz.views.player.build import build_steps
 from caffeviz.views.player.payload import payload
 from caffeviz.views.player.steps import Steps
 from caffeviz.views.timeline.payload import timeline_payload
+from caffeviz.views.timeline.picture import picture as timeline_picture
 
 _BYTES_PER_EVENT = 500  # About, in the trace and its steps.
 _SHORT = 300  # Up to so many events, the timeline is sent before it is asked for.
@@ -127,6 +128,9 @@ class PlayerView(View):
         return "\n".join(parts)
 
     def drawing(self, small: bool) -> Drawing:
+        if self.timeline and not self.predict:
+            shown = self.answer_timeline()
+            return timeline_picture(shown["byCard"][shown["card"]], self._titles)
         return figures.still(self._panes(), self.blobs, self.predict)
 
     def animation(self) -> bytes:

@@ -112,7 +112,7 @@ def kernels_sentence(
     if kernels[0].side == "cpu":
         return f"The layer's array code runs on the host, which {_uses(operands, names)}."
     slowest = max(kernels, key=lambda kernel: kernel.blocking)
-    work = f"In {counted(len(kernels), 'kernel')} the device {_uses(operands, names)}; no head moves."
+    work = f"The device {_uses(operands, names)} ({counted(len(kernels), 'kernel')}); no head moves."
     return work + _timing(slowest, stream)
 
 

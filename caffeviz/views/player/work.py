@@ -16,6 +16,7 @@ class WorkReader:
     def __init__(self, trace: Trace, steps: Steps, rows: Rows, effects: Effects) -> None:
         self._trace, self._steps, self._rows, self._effects = trace, steps, rows, effects
         self._known: dict[tuple[Any, ...], Effect] = {}  # Loops make the same steps again and again.
+        self.pushes: list[tuple[int, int]] = []  # Each one's memory and step.
         self._copy: Copy | None = None  # Part of the next call.
         self._kernels: list[Kernel] = []  # Of a line of array code that has not ended.
         self._streams: Numbered[int] = Numbered()
@@ -61,6 +62,7 @@ class WorkReader:
         if copy.sync:
             if not copy.blocking:
                 self._behind[copy.stream].add(copy.memory)
+                self.pushes.append((self._rows.memory(copy.memory), self._rows.step))
             return None
         if copy.cause.startswith("caffe_"):
             self._copy = copy
@@ -134,6 +136,7 @@ class WorkReader:
         return names, tuple(dict.fromkeys(touches))
 
     def _effect(self, operation: Operation, operands: Sequence[Operand]) -> Effect:
-        written = [operand for operand in operands if operand.memory and operand.writes]
+        """Even a read may change the device's side, by making a push land."""
+        written = [each for each in operands if each.memory and (each.writes or each.side == "gpu")]
         changes = [2 * self._rows.memory(each.memory) + (each.side == "gpu") for each in written]
         return self._effects.of(operation, *changes)
