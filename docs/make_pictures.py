@@ -18,7 +18,7 @@ with record() as trace:
     x.gpu_data()
     total = x.data.sum()
     x.gpu_data()
-show(trace, step=-1)""",
+show(trace, step=2)""",
     "predict": """\
 x = Blob.from_array([1, 2, 3, 4], name="x")
 with record() as trace:
