@@ -37,7 +37,7 @@ def root_of(raw: Array) -> Array:
     """The array that a view was taken from in the first place."""
     root, base = raw, raw.base
     while base is not None:
-        if hasattr(base, "strides") and not isinstance(base, memoryview):
+        if hasattr(base, "flags"):  # An array, as opposed to a buffer or the go-between of as_strided.
             root = base
         base = getattr(base, "base", None)
     return root
@@ -54,12 +54,16 @@ def address(raw: Array) -> int:
 
 def byte_range(raw: Array) -> tuple[int, int]:
     """The address of an array's lowest byte, and of the one after its highest."""
-    first = address(raw)
-    if raw.flags.c_contiguous or not raw.size:
-        return first, first + raw.nbytes
-    reaches = [(length - 1) * stride for length, stride in zip(raw.shape, raw.strides, strict=True)]
-    below, above = sum([min(0, each) for each in reaches]), sum([max(0, each) for each in reaches])
-    return first + below, first + above + raw.itemsize
+    low = address(raw)
+    if raw.flags.c_contiguous:
+        return low, low + raw.nbytes
+    high = low + raw.itemsize
+    for length, stride in zip(raw.shape, raw.strides, strict=True):
+        if stride < 0:
+            low += (length - 1) * stride
+        else:
+            high += (length - 1) * stride
+    return low, high
 
 
 def overlap(first: Array, second: Array) -> bool:

@@ -5,6 +5,7 @@ The work itself is done on the raw arrays, by CuPy or, on the simulated device, 
 
 from __future__ import annotations
 
+import functools
 import operator
 import types
 from collections.abc import Callable, Iterator
@@ -36,6 +37,7 @@ _METHODS = [
     *("min", "nonzero", "partition", "prod", "put", "ravel", "repeat", "reshape", "round", "searchsorted"),
     *("sort", "squeeze", "std", "sum", "swapaxes", "take", "trace", "transpose", "var"),
 ]
+_VIEWS = ("diagonal", "squeeze", "swapaxes", "transpose")
 # What host code makes of a device array's values. Each downloads them first.
 _READS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np.ndarray, name) for name in ("item", "tolist", "tobytes")},
@@ -50,24 +52,22 @@ def launch(device: Device, name: str, function: Callable[..., Any], args: Any, k
     if places := _UPLOADED.get(name.rpartition(".")[2]):
         args = [_uploaded(device, arg, name) if at in places else arg for at, arg in enumerate(args)]
     device.check_call(name, function, args, kwargs)
-    given: dict[int, Array] = {}
+    raws: list[Array] = []
+    wrapped: dict[int, Array] = {}
 
     def unwrap(array: Array) -> Array:
-        if not (holder := device_of(array)):
-            raise TypeError(MIXED.format("array"))
-        require_same(device, holder, name)
-        raw = raw_of(array)
-        given[id(raw)] = array
+        if (holder := device_of(array)) is not device:
+            if holder is None:
+                raise TypeError(MIXED.format("array"))
+            require_same(device, holder, name)
+        raws.append(raw := raw_of(array))
+        wrapped[id(raw)] = array
         return raw
 
-    args, kwargs = map_arrays(unwrap, args), map_arrays(unwrap, kwargs)
-    stream = current_stream(device)
-
-    def work() -> Any:
-        return stream.launch(device.run, name, function, args, kwargs)
-
-    result = reporting.report_kernel(work, name, args, kwargs, stream) if listeners else work()
-    return map_arrays(lambda raw: given[id(raw)] if id(raw) in given else device.wrap(raw), result)
+    args, kwargs, stream = map_arrays(unwrap, args), map_arrays(unwrap, kwargs), current_stream(device)
+    work = functools.partial(stream.launch, device.run, name, function, args, kwargs)
+    result = reporting.report_kernel(work, name, raws, kwargs, stream) if listeners else work()
+    return map_arrays(lambda raw: wrapped[id(raw)] if id(raw) in wrapped else device.wrap(raw), result)
 
 
 def _uploaded(device: Device, value: Any, cause: str) -> Any:
@@ -143,6 +143,9 @@ class DeviceArray(NDArrayOperatorsMixin):
             value = device.xp.asarray(value, self._raw.dtype)
         launch(device, "scatter", operator.setitem, (self, _uploaded(device, index, "index"), value), {})
 
+    def ptp(self, *args: Any, **kwargs: Any) -> Array:
+        return self._device.xp.ptp(self, *args, **kwargs)
+
     def __len__(self) -> int:
         return len(self._raw)
 
@@ -162,8 +165,8 @@ class DeviceArray(NDArrayOperatorsMixin):
 def _method(name: str) -> Callable[..., Any]:
     def method(self: DeviceArray, *args: Any, **kwargs: Any) -> Any:
         raw = self._raw
-        if name in ("reshape", "ravel") and raw.flags.c_contiguous and not kwargs:  # A view for certain.
-            return self._device.wrap(getattr(raw, name)(*args))
+        if name in _VIEWS or (name in ("reshape", "ravel") and raw.flags.c_contiguous and not kwargs):
+            return self._device.wrap(getattr(raw, name)(*args, **kwargs))
         return launch(self._device, name, getattr(type(raw), name), (self, *args), kwargs)
 
     method.__name__, method.__doc__ = name, getattr(np.ndarray, name).__doc__
@@ -198,7 +201,7 @@ class DeviceModule:
         value = getattr(self._target, name)
         if isinstance(value, types.ModuleType):
             value = DeviceModule(self._device, value)
-        elif callable(value) and not isinstance(value, type):
+        elif callable(value) and (not isinstance(value, type) or name == "RandomState"):
             value = DeviceModule(
                 self._device, value, f"{self._name}.{name}" if callable(self._target) else name
             )
@@ -210,7 +213,7 @@ class DeviceModule:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = launch(self._device, self._name, self._target, args, kwargs)
-        return DeviceModule(self._device, result) if self._name == "default_rng" else result
+        return DeviceModule(self._device, result) if self._name in ("default_rng", "RandomState") else result
 
     def __repr__(self) -> str:
         return f"<{self._name or getattr(self._target, '__name__', 'generator')} for the {self._device.name} device>"

@@ -99,8 +99,8 @@ class FlatIndexer:
 
 def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
     """Raise what CuPy would, for a call that numpy accepts."""
-    for keyword in kwargs.keys() & _MISSING_KEYWORDS.keys():
-        if name not in _MISSING_KEYWORDS[keyword]:
+    for keyword in kwargs:
+        if name not in _MISSING_KEYWORDS.get(keyword, (name,)):
             raise TypeError(f"{name}() on the device has no {keyword}= argument, as CuPy's has none")
     ufunc, _, method = name.rpartition(".")
     if method in _UFUNC_METHODS and ufunc not in _UFUNC_METHODS[method]:
@@ -110,24 +110,24 @@ def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[
     elif name == "assign":
         operands = args[2:]
     else:
-        operands = args[:1] if isinstance(function, _ARRAY_FUNCTION) and not arrays_in(args[:1]) else ()
+        operands = args[:1] if type(function) is _ARRAY_FUNCTION and not arrays_in(args[:1]) else ()
     for operand in operands:
-        if isinstance(operand, list | tuple | range):
+        if type(operand) in (list, tuple, range):
             raise TypeError(MIXED.format(type(operand).__name__))
 
 
+@np.errstate(all="ignore")
 def run(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Call numpy, but as on a GPU: no warnings, results that are arrays, and indices that wrap round."""
-    with np.errstate(all="ignore"):
-        try:
-            result = function(*args, **kwargs)
-        except IndexError:
-            if name == "take" or name == "put":
-                result = function(*args, **kwargs, mode="wrap")
-            elif name in ("index", "scatter") or name.endswith(".at"):
-                result = function(args[0], _wrapped_round(args[1], args[0].shape), *args[2:])
-            else:
-                raise
+    try:
+        result = function(*args, **kwargs)
+    except IndexError:
+        if name == "take" or name == "put":
+            result = function(*args, **kwargs, mode="wrap")
+        elif name in ("index", "scatter") or name.endswith(".at"):
+            result = function(args[0], _wrapped_round(args[1], args[0].shape), *args[2:])
+        else:
+            raise
     if name in _STAY_ON_DEVICE or isinstance(result, np.generic):
         return np.asarray(result)
     if isinstance(result, tuple) and any(isinstance(each, np.generic) for each in result):

@@ -13,8 +13,8 @@ _WRITE_SOME_OF_FIRST = {"fill_diagonal", "place", "put", "put_along_axis", "putm
 _WRITE_FIRST = {"assign", "copyto", "fill"}
 _IGNORE_VALUES = {"empty_like", "full_like", "ones_like", "zeros_like"}
 _NO_WORK = {
-    *("can_cast", "empty", "empty_like", "iscomplexobj", "isfortran", "isrealobj", "may_share_memory"),
-    *("ndim", "result_type", "shape", "shares_memory", "size"),
+    *("as_strided", "can_cast", "empty", "empty_like", "iscomplexobj", "isfortran", "isrealobj"),
+    *("may_share_memory", "ndim", "result_type", "shape", "shares_memory", "size", "sliding_window_view"),
 }
 
 
@@ -24,13 +24,16 @@ class Effects(NamedTuple):
     changed: list[Array]  # and only some of these.
 
 
+_PLAIN = {int, float, bool, str, slice, type(None), type(...)}  # Most arguments; they hold no array.
+
+
 def map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
     """The value with the function applied to each array in it, through tuples, lists and dicts."""
     kind = type(value)
     if kind is tuple or kind is list:
-        return kind([map_arrays(function, item) for item in value])
+        return kind([item if type(item) in _PLAIN else map_arrays(function, item) for item in value])
     if kind is dict:
-        return {key: map_arrays(function, item) for key, item in value.items()}
+        return {key: map_arrays(function, item) for key, item in value.items()} if value else value
     if hasattr(kind, "__array_function__"):
         return function(value)
     if isinstance(value, tuple) and hasattr(value, "_fields"):  # As from linalg.svd.
@@ -48,13 +51,25 @@ def shares_allocation(first: Array, second: Array) -> bool:
     return allocation_key(root_of(first)) == allocation_key(root_of(second))
 
 
-def effects_of(name: str, args: Any, kwargs: dict[str, Any], result: Any) -> Effects | None:
-    """What a finished call did to raw arrays. None if it only made a view, or asked about shape or type."""
+def _last_place(array: Array, arrays: list[Array]) -> int:
+    at = len(arrays) - 1
+    while at >= 0 and arrays[at] is not array:
+        at -= 1
+    return at
+
+
+def effects_of(name: str, given: list[Array], kwargs: dict[str, Any], result: Any) -> Effects | None:
+    """What a finished call did to raw arrays. None if it only made a view, or asked about shape or type.
+
+    ``given`` holds the arrays among its arguments, in order, those of ``out=`` included.
+    """
     name = name.rpartition(".")[2]
     if name in _NO_WORK:
         return None
-    outputs, results = arrays_in(kwargs.get("out")), arrays_in(result)
-    inputs = arrays_in([args, {key: value for key, value in kwargs.items() if key != "out"}])
+    inputs, results = list(given), arrays_in(result)
+    outputs = arrays_in(kwargs["out"]) if "out" in kwargs else []
+    for output in outputs:
+        del inputs[_last_place(output, inputs)]
     if inputs and (result is None or result is inputs[0]):
         first, *others = inputs
         if name in _WRITE_FIRST and "where" not in kwargs:
@@ -63,13 +78,10 @@ def effects_of(name: str, args: Any, kwargs: dict[str, Any], result: Any) -> Eff
             return Effects(others, [], [first])
         if name in _UPDATE_FIRST:
             return Effects(inputs, [], [first])
-    for each in results:
-        if any(each is output for output in outputs):
-            continue
-        given_at = [at for at, array in enumerate(inputs) if array is each]
-        if given_at and given_at[-1] and not name.startswith(("atleast_", "broadcast_")):
-            outputs.append(inputs.pop(given_at[-1]))  # An output that was passed by position.
-        elif not any(shares_allocation(each, array) for array in inputs):
+    for each in () if outputs else results:
+        if (at := _last_place(each, inputs)) > 0 and not name.startswith(("atleast_", "broadcast_")):
+            outputs.append(inputs.pop(at))  # An output that was passed by position.
+        elif at < 0 and (each.base is None or not any(shares_allocation(each, array) for array in inputs)):
             outputs.append(each)
     if results and not outputs:
         return None

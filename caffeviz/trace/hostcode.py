@@ -20,7 +20,7 @@ from caffeviz.trace.bytecode import Position
 from caffeviz.trace.effects import Effects, arrays_in, effects_of, map_arrays, shares_allocation
 from caffeviz.trace.events import Operand, is_direct
 from caffeviz.trace.hooks import remark, this_thread, users_frame
-from caffeviz.trace.registry import MemoryIdentity, identify
+from caffeviz.trace.registry import MemoryIdentity, memory_of
 from caffeviz.trace.states import RemarkKind
 
 # Code that names one of these may get a plain view of a WatchedArray, and write through it untold.
@@ -139,7 +139,7 @@ def note_use(array: Any, kind: RemarkKind) -> None:
 
 
 def _memory_of(array: Any) -> MemoryIdentity | None:
-    return identify("", _plain(array), "cpu", True, False)[1] if isinstance(array, np.ndarray) else None
+    return memory_of(_plain(array)) if isinstance(array, np.ndarray) else None
 
 
 def _note(effects: Effects) -> None:
@@ -185,10 +185,9 @@ def _observe(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
 
     args, kwargs = map_arrays(unwatch, args), map_arrays(unwatch, kwargs)
     result = function(*args, **kwargs)
-    if this_thread.recorders and all(isinstance(each, np.ndarray) for each in arrays_in([args, kwargs])):
-        if effects := effects_of(
-            name, args, kwargs, result if not isinstance(result, list) else tuple(result)
-        ):
+    given = arrays_in([args, kwargs]) if this_thread.recorders else []
+    if given and all(isinstance(each, np.ndarray) for each in given):
+        if effects := effects_of(name, given, kwargs, None if name == "tolist" else result):
             _note(effects)
         else:
             note_use(next(iter(watched.values()), None), "inspect")

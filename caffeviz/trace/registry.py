@@ -125,10 +125,17 @@ class Allocation:
         if start in self._holders and self._holders[start]() is identity:
             del self._holders[start], self._starts[bisect.bisect_left(self._starts, start)]
 
+    def sole_holder(self) -> MemoryIdentity | None:
+        """The memory that has all of it and shares none, as is usual."""
+        identity = self._holders[0]() if self._starts == [0] else None
+        return identity if identity and identity.size == self.nbytes else None
+
     def holder(self, offset: int) -> MemoryIdentity | None:
         """The memory that has this byte: the nearest that starts at or before it, or else the first."""
         if reference := self._holders.get(offset):
             return reference()
+        if not self._starts:
+            return None
         at = bisect.bisect(self._starts, offset)
         for start in (self._starts[at - 1], self._starts[0]) if at else ():
             if (identity := self._holders[start]()) and offset < start + identity.size:
@@ -155,6 +162,14 @@ def _find(raw: Array) -> tuple[Allocation, int, int]:
 shared_operand: Any = functools.lru_cache(4096)(
     Operand
 )  # A loop repeats its operands; this keeps a trace small.
+
+
+def memory_of(raw: Array) -> MemoryIdentity | None:
+    """The living memory that an array lies in, if any."""
+    allocation = _allocations.get(allocation_key(root_of(raw)))
+    if allocation is None or not (identity := allocation.sole_holder() or allocation.holder(_find(raw)[1])):
+        return None
+    return None if identity.memory() is None else identity
 
 
 def identify(

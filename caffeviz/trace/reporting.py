@@ -15,11 +15,11 @@ from caffeviz.arrays import Array
 from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.bytecode import Position
-from caffeviz.trace.effects import arrays_in, effects_of
+from caffeviz.trace.effects import effects_of
 from caffeviz.trace.events import NO_LABEL, Direction, Operand, Side, Site, Stopwatch, is_direct
 from caffeviz.trace.hooks import emit, heard, listeners, locate, this_thread
 from caffeviz.trace.hostcode import following
-from caffeviz.trace.registry import MemoryIdentity, Used, identify
+from caffeviz.trace.registry import MemoryIdentity, Used, identify, memory_of
 from caffeviz.trace.releases import report_releases
 
 if TYPE_CHECKING:
@@ -175,17 +175,17 @@ def _follow_values(copy: _Report, direction: Direction, own: MemoryIdentity | No
 
 
 def report_kernel(
-    work: Callable[[], Any], name: str, args: Any, kwargs: dict[str, Any], stream: Stream
+    work: Callable[[], Any], name: str, given: list[Array], kwargs: dict[str, Any], stream: Stream
 ) -> Any:
-    """``args`` and ``kwargs`` hold the raw arrays that the work is given."""
+    """``given`` holds the raw arrays among the work's arguments, and ``kwargs`` those that have names."""
     if not heard():
         return work()
-    report, given = _Report(stream), arrays_in([args, kwargs])
+    report = _Report(stream)
     for raw in given:  # A memory must be met before the work changes it.
-        if identity := identify("", raw, "gpu", True, False)[1]:
+        if identity := memory_of(raw):
             prepare(identity, None)
     result = report.run(work)
-    effects = effects_of(name, args, kwargs, result)
+    effects = effects_of(name, given, kwargs, result)
     if effects is None or not any(effects):
         return result
     used: list[Used] = [("in", raw, "gpu", True, False) for raw in effects.read]
