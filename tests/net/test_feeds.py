@@ -91,10 +91,12 @@ def test_memory_data_checks_the_arrays_and_never_writes_to_them(mode):
         net.forward()
     for arrays, words in [
         ((data[..., :2], labels), r"\(1, 2, 3\)"),
+        ((data.transpose(0, 2, 3, 1), labels), "channel-last"),
+        ((np.ma.masked_less(data, 3), labels), "masked"),
         ((data, labels[:2]), "one label each"),
         ((data[:3], labels[:3]), "multiple of batch_size"),
     ]:
-        with pytest.raises(ValueError, match=words):
+        with pytest.raises((TypeError, ValueError), match=words):
             source.reset(*arrays)
     source.reset(data, labels)
     for first in 0, 2, 0:

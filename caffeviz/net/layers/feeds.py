@@ -6,12 +6,14 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caffeviz.arrays import unmasked
 from caffeviz.blob import Blob
 from caffeviz.device import pinned
 from caffeviz.net.fillers import check_filler, fill
 from caffeviz.net.layer import MANY, Blobs, Layer, register_layer
 from caffeviz.net.layers.routing import share_data
 from caffeviz.proto import FillerParameter
+from caffeviz.shape import is_channel_last
 from caffeviz.syncedmem import HEAD_AT_GPU
 
 T = TypeVar("T")
@@ -86,11 +88,14 @@ class MemoryData(Feed):
 
     def reset(self, data: ArrayLike, labels: ArrayLike) -> None:
         """Start on these. They are not copied, so a later change to them shows in the batches."""
-        data, labels, batch = np.asarray(data), np.asarray(labels), self.shape[0]
+        data, labels, batch = unmasked(data, "MemoryData"), unmasked(labels, "MemoryData"), self.shape[0]
         if {data.dtype.kind, labels.dtype.kind} - set("biuf"):
             raise TypeError(f"the data and labels must be real numbers, not {data.dtype} and {labels.dtype}")
         if data.shape[1:] != self.shape[1:]:
-            raise ValueError(f"the data has shape {data.shape}, but each item must have {self.shape[1:]}")
+            problem = f"the data has shape {data.shape}, but each item must have {self.shape[1:]}"
+            if data.ndim == 4 and is_channel_last(data.shape, self.shape):
+                problem += "; it seems to be channel-last (H x W x C), so transpose(0, 3, 1, 2) it"
+            raise ValueError(problem)
         if labels.shape[:1] != (labels.size,) or len(labels) != len(data):
             raise ValueError(f"{len(data)} items need one label each, not shape {labels.shape}")
         if not len(data) or len(data) % batch:
