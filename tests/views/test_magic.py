@@ -34,6 +34,7 @@ def test_it_records_shows_once_and_numbers_lines_as_the_editor_does(run):
     assert names["t"].light and names["x"].name == "x"
     (lines,) = names["t"].sources.values()
     assert lines[5] == "x.gpu_data().size"
+    assert list(lines) == [1, 2, 3, 4, 5], "the whole cell is the recorded block"
 
 
 def test_a_failing_cell_shows_how_far_it_got_and_still_fails(run):
