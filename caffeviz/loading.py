@@ -9,7 +9,6 @@ import numpy as np
 
 from caffeviz import proto
 from caffeviz.db import open_db
-from caffeviz.db.folder import HDF5_DATA, HDF5_SUFFIXES
 from caffeviz.io import hdf5, protos
 from caffeviz.io.datum import unwrapped
 from caffeviz.io.protos import StrPath
@@ -66,12 +65,10 @@ def _load(name: StrPath, message_type: Any, skip_unknown: bool) -> tuple[Any, li
         return _load_json(path), []
     elif suffix == ".npy":
         return _load_npy(path), []
-    elif suffix in HDF5_SUFFIXES:
-        if not hdf5.is_hdf5(path):
-            raise ValueError(f"{path}: despite its name, it does not begin as an HDF5 file does")
-        if Path(path.stem).suffix.lower() not in BINARY_TYPES:
-            raise ValueError(f"{path}: {HDF5_DATA}")
+    elif path.is_file() and hdf5.is_hdf5(path):
         return hdf5.read_snapshot(path), []
+    elif suffix in (".h5", ".hdf5"):
+        raise ValueError(f"{path}: despite its name, it does not begin as an HDF5 file does")
     elif (history := _load_log(path, suffix)) is not None:
         return history, []
     elif suffix not in (*TEXT_SUFFIXES, *BINARY_TYPES):

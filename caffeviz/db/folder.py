@@ -4,22 +4,19 @@ import os
 from pathlib import Path
 
 from caffeviz.atomic import is_draft
+from caffeviz.io.hdf5 import is_hdf5
+from caffeviz.io.protos import HDF5_ADVICE
 
 DATA, LOCK = "data.mdb", "lock.mdb"
 HEADER_BYTES = 8192
 NO_LEVELDB = "caffeviz reads and writes only LMDB; make the database again with Caffe's --backend=lmdb"
-HDF5_SUFFIXES = (".h5", ".hdf5")
-HDF5_DATA = (
-    "it is an HDF5 data file. An HDF5Data layer reads it, through a text file that lists it; "
-    "to look at its arrays, open it with h5py"
-)
 
 
 def _refuse_other(folder: Path) -> None:
     """Raise unless the folder is an LMDB's, or empty."""
     if not folder.is_dir():
-        if folder.suffix.lower() in HDF5_SUFFIXES:
-            raise NotADirectoryError(f"{folder} is not an LMDB database: {HDF5_DATA}")
+        if folder.is_file() and is_hdf5(folder):
+            raise NotADirectoryError(f"{folder} is not an LMDB database: {HDF5_ADVICE}")
         raise NotADirectoryError(f"{folder} is a file, but an LMDB database is a folder that holds {DATA}")
     if (folder / DATA).is_file():
         return

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+from caffeviz.db.folder import DATA
 from caffeviz.db.pending import Pending
 from caffeviz.io.batch import key_text
 
@@ -36,14 +37,13 @@ class Job:
             return False
         if self._pending is None or self.uncommitted:
             return True  # As far as the caller knows. ``finish`` tells what is missing.
-        if not self._committed:
-            warnings.warn(f"nothing was committed, so {self._path} is left as it was", stacklevel=3)
-        elif self._transaction_failed or self._uncaught is not _last_uncaught():
+        failed = self._transaction_failed or self._uncaught is not _last_uncaught()
+        if failed and self._committed:
             raise ValueError(
                 f"an error came after the last commit, so the new {self._path} may be incomplete and has not "
                 "taken its place. If it is complete, call new_transaction().commit() and close it again"
             )
-        return self._committed
+        return not failed
 
     def finish(self, succeeded: bool) -> None:
         """End the job, whose database is closed by now."""
@@ -54,7 +54,10 @@ class Job:
                 outcome = "it is left as it was" if pending else "it holds only what was"
                 raise ValueError(f"{self._missing()}, so {outcome}. Call commit() before closing it")
             if succeeded and pending:
-                pending.install()
+                if self._committed or not (self._path / DATA).exists():
+                    pending.install()
+                else:
+                    warnings.warn(f"nothing was committed, so {self._path} is left as it was", stacklevel=4)
         finally:
             if pending:
                 pending.discard()

@@ -11,7 +11,7 @@ import numpy as np
 
 from caffeviz import atomic
 from caffeviz.io.datum import array_to_blobproto, blobproto_to_array
-from caffeviz.io.protos import HDF5_SIGNATURE, StrPath, naming
+from caffeviz.io.protos import HDF5_ADVICE, HDF5_SIGNATURE, StrPath, naming
 from caffeviz.proto import NetParameter, SolverState
 
 _NO_H5PY = "HDF5 files need the h5py package: pip install h5py"
@@ -73,7 +73,9 @@ def read_state(path: StrPath) -> Any:
 def read_snapshot(path: StrPath) -> Any:
     """Either file of an HDF5 snapshot, as a SolverState or a NetParameter whose layers have no types."""
     with open_hdf5(path) as file:
-        is_state = "history" in file
+        is_state, is_model = (hasattr(file.get(name), "keys") for name in ("history", "data"))
+        if not (is_state or is_model):
+            raise ValueError(HDF5_ADVICE)
     if is_state:
         return read_state(path)
     layers = read_weights(path).items()

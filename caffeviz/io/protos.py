@@ -16,7 +16,10 @@ from caffeviz.proto.wire import MAX_MESSAGE_BYTES
 
 StrPath = str | os.PathLike[str]
 HDF5_SIGNATURE = b"\x89HDF"
-NO_HDF5 = "HDF5 is not supported by this reader; load, Net and a solver's restore take such snapshots"
+HDF5_ADVICE = (
+    "it is an HDF5 file. An HDF5Data layer reads one of data, through a text file that lists it, and h5py shows "
+    "its arrays; only a snapshot goes to load, Net or a solver's restore"
+)
 
 
 class naming:
@@ -47,6 +50,8 @@ def read_file(path: StrPath) -> bytes:
 
 def as_text(content: bytes) -> str:
     """A prototxt's text. Bytes that are not UTF-8 are carried along, as they do no harm in comments."""
+    if content.startswith(HDF5_SIGNATURE):
+        raise ValueError(HDF5_ADVICE)
     text = content.decode("utf-8-sig", "surrogateescape")
     if "\0" in text:
         raise ValueError("this is not UTF-8 text: it is a binary file, or was saved as UTF-16")
@@ -117,7 +122,7 @@ def _garbled_names(message: Any) -> bool:
 
 def _diagnosis(content: bytes, expected: str) -> str:
     if content.startswith(HDF5_SIGNATURE):
-        return NO_HDF5
+        return HDF5_ADVICE
     for name in ("Datum", "BlobProto", "SolverState", "BlobProtoVector", "NetParameter"):
         try:
             message = getattr(proto, name).FromString(content)

@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from caffeviz.io.protos import StrPath
 from caffeviz.proto import NetParameter
 
-_PATH_FIELDS = ("source", "mean_file", "root_folder", "file_name")
+_FILE_FIELDS = ("source", "mean_file", "file_name")
 
 
 def absolute(path: StrPath) -> Path:
@@ -39,7 +39,8 @@ def locate_model(name: str, state: Path) -> Path:
 
     The two may have been moved or renamed since, and a later run may have used the old names.
     """
-    for model in _twin(state, ".solverstate", ".caffemodel"), state.with_name(base_name(name) or state.name):
+    twin = _twin(state, ".solverstate", ".caffemodel")
+    for model in twin, state.with_name(base_name(name) or state.name):
         if model != state and model.is_file():
             break
     else:
@@ -48,7 +49,7 @@ def locate_model(name: str, state: Path) -> Path:
     if its_state != model and its_state.is_file():
         belongs = filecmp.cmp(its_state, state, shallow=False)
     else:  # A snapshot's weights are written first.
-        belongs = model.parent == state.parent or model.stat().st_mtime <= state.stat().st_mtime
+        belongs = model == twin or model.stat().st_mtime <= state.stat().st_mtime
     if not belongs:
         raise ValueError(
             f"{state} names {name!r}, but {model} comes from another run; "
@@ -77,7 +78,7 @@ def drop_folders(model: NetParameter) -> None:
     for layer in model.layer:
         for block, options in layer.ListFields():
             for field, value in options.ListFields() if block.name.endswith("_param") else ():
-                if field.name in _PATH_FIELDS:
+                if field.name in _FILE_FIELDS:
                     setattr(options, field.name, base_name(value))
-                elif field.name == "param_str" and ("/" in value or "\\" in value):
-                    options.ClearField(field.name)  # A Python layer's free text, often a list of paths.
+                elif field.name in ("root_folder", "param_str") and ("/" in value or "\\" in value):
+                    options.ClearField(field.name)  # The latter is a Python layer's text, often with paths.

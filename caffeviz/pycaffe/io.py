@@ -11,6 +11,7 @@ from caffeviz import proto as caffe_pb2
 from caffeviz.arrays import unmasked
 from caffeviz.io import array_to_blobproto, array_to_datum, blobproto_to_array, datum_to_array
 from caffeviz.io.protos import StrPath
+from caffeviz.shape import is_channel_last
 
 __all__ = [
     "Transformer",
@@ -125,6 +126,10 @@ class Transformer:
         if in_ in self.channel_swap:
             values = values[list(self.channel_swap[in_])]
         values *= self.raw_scale.get(in_, 1)
+        if in_ in self.mean and is_channel_last(values.shape, self._shape(in_)):
+            raise ValueError(
+                f"the image is still channel-last, {values.shape}; call set_transpose({in_!r}, (2, 0, 1)) first"
+            )
         values -= self.mean.get(in_, 0)
         values *= self.input_scale.get(in_, 1)
         return values
@@ -167,8 +172,10 @@ class Transformer:
         shape, given = self._shape(in_)[1:], unmasked(mean, "a mean")
         values = given[:, None, None] if given.ndim == 1 else np.array(given, ndmin=3)
         if values.ndim != 3 or len(values) != shape[0]:
+            cause = "; it seems to be channel-last, so transpose(2, 0, 1) it"
             raise ValueError(
                 f"the mean has shape {given.shape}, but {in_!r} needs {shape[:1]} or C x H x W, such as {shape}"
+                + (cause if is_channel_last(given.shape, shape) else "")
             )
         if given.ndim > 1 and values.shape != shape:
             values = resize_image(values.transpose(1, 2, 0), shape[1:]).transpose(2, 0, 1)

@@ -31,6 +31,7 @@ def commit(db, key="dog"):
         transaction.put(key, b"3")
 
 
+@pytest.mark.filterwarnings("ignore:nothing was committed")
 @given(
     st.sampled_from([overwriting, lambda path: building(path, overwrite=True)]),
     st.lists(st.sampled_from(["a", "b", "c", "commit"]), max_size=5),
@@ -54,7 +55,7 @@ def test_a_job_leaves_the_old_records_or_all_of_the_new(tmp_path_factory, opener
     except (KeyboardInterrupt, OSError, ValueError) as error:
         raised = type(error)
     assert raised is (failure or (ValueError if forgot else None))
-    assert contents(path) == (PETS if raised else new)
+    assert contents(path) == (PETS if raised or not steps else new)
     assert sorted(entry.name for entry in path.parent.rglob("*")) == ["data.mdb", "db", "lock.mdb"]
 
 
@@ -91,6 +92,22 @@ def test_a_plain_close_replaces_only_after_a_commit(pets):
         with closing(overwriting(pets)) as db:
             commit(db)
     assert contents(pets) == DOG
+
+
+def test_a_block_whose_only_transaction_failed_keeps_the_old_records(pets):
+    with (
+        pytest.warns(UserWarning, match="nothing was committed"),
+        overwriting(pets) as db,
+        suppress(OSError),
+        db.new_transaction() as transaction,
+    ):
+        transaction.put("eel", b"")
+        raise OSError
+    assert contents(pets) == PETS
+    with overwriting(pets) as db:
+        db.new_transaction().commit()
+    overwriting(pets.with_name("new")).close()
+    assert contents(pets) == contents(pets.with_name("new")) == {}
 
 
 def test_tidying_up_after_an_interrupted_cell(pets, monkeypatch):
@@ -152,8 +169,8 @@ def test_the_draft_of_a_killed_build_goes_and_that_of_a_live_one_stays(pets, nam
     (left,) = pets.parent.rglob(".caffeviz-*")
     with overwriting(path) as db:
         assert not left.exists()
-        with overwriting(path):
-            pass
+        with overwriting(path) as other:
+            commit(other, "eel")
         commit(db)
     assert contents(path) == DOG
     assert not list(pets.parent.rglob(".caffeviz-*"))

@@ -157,5 +157,5 @@ def test_a_damaged_file_loads_consistently_or_raises_value_error(tmp_path_factor
 
 def test_hdf5_weights_are_refused_by_name(tmp_path):
     (tmp_path / "a.caffemodel.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
-    with pytest.raises(ValueError, match="HDF5 is not supported"):
+    with pytest.raises(ValueError, match="it is an HDF5 file"):
         io.read_net_params_from_binary_file(tmp_path / "a.caffemodel.h5")

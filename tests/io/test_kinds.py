@@ -6,7 +6,7 @@ import pytest
 from caffeviz import io, load, proto
 from caffeviz.cli import main
 from caffeviz.db import compute_image_mean, open_db
-from caffeviz.net import History
+from caffeviz.net import History, Net
 from caffeviz.proto import wire
 from caffeviz.proto.arrays import make_blob_proto
 from tests.db.helpers import fill
@@ -27,6 +27,7 @@ def test_every_reader_unwraps_an_ssd_record(tmp_path):
     np.testing.assert_array_equal(compute_image_mean(path), PIXELS)
     with open_db(path) as db:
         np.testing.assert_equal(list(db.batches(2)), [([PIXELS] * 2, [4, 4])])
+    np.testing.assert_array_equal(io.datum_to_array(proto.Datum.FromString(value)), PIXELS)
     (tmp_path / "one.datum").write_bytes(value)
     assert load(tmp_path / "one.datum") == io.array_to_datum(PIXELS, 4)
 
@@ -96,8 +97,21 @@ def test_a_training_log_is_known_by_its_lines(tmp_path, name):
     assert load(tmp_path / "net.txt").name == "a"
 
 
-@pytest.mark.parametrize("opener", [load, open_db])
-def test_an_hdf5_data_file_is_not_taken_for_a_snapshot(tmp_path, opener):
-    (tmp_path / "train.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(99))
-    with pytest.raises((ValueError, NotADirectoryError), match="HDF5Data layer"):
-        opener(tmp_path / "train.h5")
+def hdf5_data_layer(path):
+    layer = {"type": "HDF5Data", "top": ["data"], "hdf5_data_param": {"source": str(path), "batch_size": 1}}
+    return Net(proto.NetParameter(layer=[layer]))
+
+
+@pytest.mark.parametrize("name", ["train.h5", "train.hdf", "train"])
+@pytest.mark.parametrize("opener", [load, open_db, hdf5_data_layer])
+def test_an_hdf5_data_file_is_known_whatever_its_name(tmp_path, opener, name):
+    with pytest.importorskip("h5py").File(tmp_path / name, "w") as file:
+        file["data"] = PIXELS
+    with pytest.raises((ValueError, NotADirectoryError), match="through a text file that lists it"):
+        opener(tmp_path / name)
+
+
+def test_an_hdf5_snapshot_is_known_whatever_its_name(tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "weights.h5", "w") as file:
+        file["data/conv/0"] = PIXELS
+    assert load(tmp_path / "weights.h5").layer[0].name == "conv"

@@ -56,13 +56,14 @@ def test_a_lone_solverstate_takes_no_later_runs_weights(place):
         restored(place)
 
 
-def test_weights_newer_than_a_lone_solverstate_are_another_runs():
+@pytest.mark.parametrize("place", ["run1/a.solverstate", "best.solverstate"])
+def test_weights_newer_than_a_lone_solverstate_are_another_runs(place):
     first = run(0.01)
-    os.rename("snap_iter_2.solverstate", "run1/a.solverstate")
-    assert_array_equal(restored("run1/a.solverstate"), first)
-    os.utime("run1/a.solverstate", (0, 0))
+    os.rename("snap_iter_2.solverstate", place)
+    assert_array_equal(restored(place), first)
+    os.utime(place, (0, 0))
     with pytest.raises(ValueError, match="another run"):
-        restored("run1/a.solverstate")
+        restored(place)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,7 @@ def test_every_kind_of_path_loses_its_folders():
 
     model = net("/home/a/list.txt", r"C:\Users\a\mean.binaryproto", "/home/a/pets/", {"param_str": "/home/a"})
     drop_folders(model)
-    assert model == net("list.txt", "mean.binaryproto", "pets", {})
+    assert model == net("list.txt", "mean.binaryproto", None, {})
 
 
 def test_a_tilde_is_the_home_folder(tmp_path):

@@ -129,8 +129,11 @@ def test_deprocess_undoes_preprocess_and_neither_alters_its_input(swap, height, 
 
 def test_image_mistakes_name_the_shapes():
     transformer = pycaffe.io.Transformer({"x": (1, 3, 8, 8)})
-    with pytest.raises(ValueError, match=r"\(8, 8, 3\).*C x H x W"):
+    with pytest.raises(ValueError, match=r"\(8, 8, 3\).*C x H x W.*channel-last"):
         transformer.set_mean("x", np.zeros((8, 8, 3)))
+    transformer.set_mean("x", np.zeros(3))
+    with pytest.raises(ValueError, match="set_transpose"):
+        transformer.preprocess("x", np.zeros((8, 8, 3)))
     with pytest.raises(ValueError, match=r"'data' is not one of .*\['x'\]"):
         transformer.set_raw_scale("data", 255)
     with pytest.raises(ValueError, match=r"crop of \(9, 2\)"):
