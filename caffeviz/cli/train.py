@@ -19,9 +19,8 @@ class _StopRequested(Exception):
 def register(commands: Any) -> None:
     train = command(commands, "train", "train or fine-tune a net, as `caffe train` does")
     flag(train, "solver", required=True, metavar="FILE", help="the solver's prototxt")
-    start = train.add_mutually_exclusive_group()
-    flag(start, "snapshot", metavar="FILE", help="a solverstate to resume from")
-    flag(start, "weights", metavar="FILES", help="caffemodels to start from, separated by commas")
+    flag(train, "snapshot", metavar="FILE", help="a solverstate to resume from")
+    flag(train, "weights", metavar="FILES", help="caffemodels to start from, separated by commas")
     flag(train, "sigint_effect", choices=_EFFECTS, default="stop", help="of Ctrl-C (default: stop)")
     flag(train, "sighup_effect", choices=_EFFECTS, default="snapshot", help="of SIGHUP (default: snapshot)")
     train.set_defaults(run=_train)
@@ -31,6 +30,11 @@ def register(commands: Any) -> None:
     flag(test, "weights", required=True, metavar="FILE", help="its caffemodel")
     flag(test, "iterations", type=int, default=50, metavar="N", help="batches to run (default: 50)")
     test.set_defaults(run=_test)
+
+    for parser in train, test:
+        flag(parser, "log_dir", metavar="FOLDER", help="also write the log to a new file there")
+        for name in "logtostderr", "alsologtostderr":  # The log goes there anyway.
+            flag(parser, name, nargs="?", help=argparse.SUPPRESS)
 
 
 def command(commands: Any, name: str, about: str) -> Any:
@@ -72,9 +76,11 @@ def _train(args: argparse.Namespace) -> None:
     from caffeviz.net import SGDSolver
     from caffeviz.net.log import log, logging_to_stderr
 
+    if args.snapshot and args.weights:  # Scripts often pass one of them empty.
+        raise ValueError("give -snapshot to resume training or -weights to fine-tune, but not both")
     param = io.read_solver_params_from_text_file(args.solver)
     wants_gpu = param.HasField("solver_mode") and param.solver_mode == param.GPU
-    with logging_to_stderr():
+    with logging_to_stderr(args.log_dir):
         stages = prepare(args, args.gpu or (str(param.device_id) if wants_gpu else None))
         param.train_state.stage.extend(stages)
         if args.level is not None:
@@ -134,7 +140,7 @@ def _test(args: argparse.Namespace) -> None:
         for score in scores(outputs, {}):
             log.info("Batch %d, %s", batch, score)
 
-    with logging_to_stderr():
+    with logging_to_stderr(args.log_dir):
         stages = prepare(args, args.gpu)
         net = Net(args.model, TEST, args.weights, stages=stages, level=args.level)
         log.info("Running for %d iterations.", args.iterations)

@@ -2,13 +2,16 @@
 
 import logging
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caffeviz.atomic import check_writable
 from caffeviz.blob import Blob
 from caffeviz.net.node import Node
 
@@ -25,22 +28,28 @@ class _Glog(logging.Formatter):
         )
 
 
-def start_logging() -> logging.Handler:
-    """Send the lines to stderr, as Caffe does."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Glog())
-    log.handlers, log.propagate = [handler], False
+def start_logging(folder: str | None = None) -> None:
+    """Send the lines to stderr, as Caffe does, and to a new file in ``folder``."""
+    handlers: list[logging.Handler] = [logging.StreamHandler()]
+    if folder:
+        name = f"caffe.INFO.{datetime.now():%Y%m%d-%H%M%S}.{os.getpid()}"
+        handlers.append(logging.FileHandler(check_writable(Path(folder, name)), encoding="utf-8"))
+    for handler in handlers:
+        handler.setFormatter(_Glog())
+    log.handlers, log.propagate = handlers, False
     log.setLevel(logging.INFO)
-    return handler
 
 
 @contextmanager
-def logging_to_stderr() -> Iterator[None]:
+def logging_to_stderr(folder: str | None = None) -> Iterator[None]:
+    """``start_logging`` for one block."""
     before = log.handlers, log.propagate, log.level
-    start_logging()
+    start_logging(folder)
     try:
         yield
     finally:
+        for handler in log.handlers:
+            handler.close()
         log.handlers, log.propagate, level = before
         log.setLevel(level)
 

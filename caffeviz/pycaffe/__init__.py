@@ -6,6 +6,7 @@ from caffeviz import current_device, set_mode_cpu, set_mode_gpu, set_random_seed
 from caffeviz.net import layer_types as layer_type_list
 from caffeviz.net.layers.python import PythonLayer as Layer
 from caffeviz.net.layers.python import allow_python_layers
+from caffeviz.net.log import log as _log
 from caffeviz.net.log import start_logging
 from caffeviz.proto import TEST, TRAIN
 from caffeviz.pycaffe import classifier, io, net_spec, proto
@@ -83,4 +84,5 @@ def set_device(device_id: int) -> None:
 
 def init_log(level: int = 0, stderr: bool = True) -> None:
     """Print the solver's log lines to stderr. They are information, which a ``level`` above 0 leaves out."""
-    start_logging().setLevel("INFO" if stderr and level == 0 else "WARNING")
+    start_logging()
+    _log.setLevel("INFO" if stderr and level == 0 else "WARNING")

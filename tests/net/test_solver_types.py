@@ -168,6 +168,17 @@ def test_test_logs_what_caffe_logs(capsys):
     assert caffeviz.get_mode() == "gpu"
 
 
+def test_the_flags_of_a_launch_script(capsys, tmp_path):
+    train = ["train", "-solver", "adam.prototxt", "-alsologtostderr", *START, "--logtostderr=0"]
+    assert main([*train, "-snapshot", "", "--log_dir=."]) == 0
+    (log,) = tmp_path.glob("caffe.INFO.*")
+    assert log.read_text(encoding="utf-8") == capsys.readouterr().err
+    assert caffeviz.load(log).losses
+    for flag, cause in ("-snapshot=a", "not both"), ("-log_dir=logs", "logs does not exist"):
+        assert main([*train, flag]) == 1
+        assert cause in capsys.readouterr().err
+
+
 def test_ctrl_c_leaves_a_snapshot_that_resumes(capsys):
     def interrupt(event):
         if event.pass_name == "update" and not sent:
