@@ -17,6 +17,7 @@ from caffeviz.trace.events import (
     Kernel,
     Label,
     Operand,
+    Reshape,
     Side,
     Work,
 )
@@ -63,6 +64,8 @@ class _Reader:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.events = trace, trace.events
         self.hits: list[Hit] = []
+        reshapes = [(at, event) for at, event in enumerate(self.events) if type(event) is Reshape]
+        self.last_reshape = {key: at for at, event in reshapes for key in (event.memory, event.diff_memory)}
         self.histories = {
             key: _History(m.head, m.size, m.label, {side for side in SIDES if getattr(m, side) == "adopted"})
             for key, m in trace.memories.items()
@@ -179,6 +182,8 @@ class _Reader:
         access, write = self.events[at], None if by is None else self.events[by]
         if type(access) is not Access or access.side != side or not access.label.nbytes:
             return
+        if access.label.nbytes < history.size and self.last_reshape.get(access.memory, -1) > at:
+            return  # The values in the spare capacity come back into use.
         if write and self.trace.device == "cuda" and side == "gpu" and write.site != access.site:
             return  # A RawKernel, for one, reads an array without telling.
         if access.via in ("Blob.copy_from", "Blob.from_proto"):

@@ -114,8 +114,14 @@ class Position(NamedTuple):
         op, arg, _, _ = self.code.steps[at]
         return arg if at and (op, above) in (("STORE", 0), ("STORE_ATTR", 1)) else ""
 
-    def calls_given_result(self) -> set[int]:
-        return {at for at, _ in self._consumers() if self.code.steps[at].op == "CALL"}
+    def calls_given_result(self) -> dict[int, str]:
+        """Each call's place, with its function as in ``np.array`` if the result is its only argument."""
+        steps, calls = self.code.steps, {}
+        for at, _ in self._consumers():
+            if steps[at].op == "CALL":
+                before = [step for step in steps[max(0, at - 20) : at] if step.op != "PUSH_NULL"]
+                calls[at] = _spell(before) if steps[at].arg == 1 and _spell(before) else ""
+        return calls
 
     def _consumers(self) -> list[tuple[int, int]]:
         """Those of the result, and of the variable that takes it."""
@@ -150,14 +156,26 @@ class Position(NamedTuple):
 
         With ``by_argument``, a call whose result is discarded has left it in its last argument.
         """
-        if self[:2] != later[:2] or later.at < self.at:
+        if self[:2] != later[:2]:
             return 0
         steps, question = self.code.steps, (self.at, later.at, by_argument)
         if question not in self.code.answers:
             before, after = steps[self.at - 1], steps[self.at + 1]
             holders = {before.arg} if by_argument and (before.op, after.op) == ("LOAD", "POP_TOP") else set()
-            self.code.answers[question] = _uses(steps[self.at + 1 : later.at], holders)
+            way = self._way_to(later)
+            self.code.answers[question] = 0 if way is None else _uses(way, holders)
         return self.code.answers[question]
+
+    def _way_to(self, later: Position) -> list[Step] | None:
+        """The steps in between: straight on, or else round the innermost loop that holds both."""
+        steps = self.code.steps
+        if later.at >= self.at:
+            return steps[self.at + 1 : later.at]
+        for end in range(self.at + 1, len(steps)):
+            if "JUMP_BACKWARD" in steps[end].op and steps[end].arg <= self.code.offsets[later.at]:
+                start = bisect.bisect_left(self.code.offsets, steps[end].arg)
+                return steps[self.at + 1 : end + 1] + steps[start : later.at]
+        return None
 
 
 def _consumer(steps: list[Step], start: int) -> tuple[int, int]:

@@ -21,7 +21,10 @@ SMALL_BYTES = 4096
 _KEPT_IN_VIEW = 4  # Small host arrays, handed out lately, that are read again before each operation.
 _SNAPSHOT_OVERHEAD = 200  # The objects that hold one, charged to the budget too.
 _MOST_SOURCES = 16
-_BYTES_PER_USE = 1 << 15  # A larger memory is checked for stale writes less often, in proportion.
+# A host side is checked for a stale write at the first uses of the device's after a sync. From then on each
+# use pays for checking so many bytes, which keeps a long loop over a large memory linear.
+_FIRST_USES = 8
+_BYTES_PER_USE = 1 << 15
 
 
 @dataclass(slots=True)
@@ -32,7 +35,7 @@ class _Watched:
     shown: dict[Side, bytes] = field(default_factory=dict)  # The latest snapshots.
     agreed: int | None = None  # The host's checksum when both sides last held the same.
     guard: int | None = None  # The same, while nobody may write the host side.
-    unchecked_uses: int = 0  # How many more uses of the device side go by before the guard is checked.
+    credit: int = 0  # The bytes that checking the guard may still read.
 
 
 @dataclass(slots=True)
@@ -81,9 +84,8 @@ class ContentWatcher:
             # A stale write does harm when the device goes on without it, or when a download wipes it out.
             if (side == "gpu") != memory.head.is_current("cpu"):
                 return
-            if watched.unchecked_uses and not (by_accessor and side == "cpu"):  # That download costs more.
-                watched.unchecked_uses -= 1
-            else:
+            watched.credit += _BYTES_PER_USE
+            if watched.credit >= identity.size or (by_accessor and side == "cpu"):  # A download costs more.
                 self._check(watched)
 
     def after(self, event: Event) -> None:
@@ -166,7 +168,7 @@ class ContentWatcher:
         """From here on, the host side should change only after a mutable access."""
         identity = watched.identity
         watched.agreed = zlib.crc32(identity.buffer("cpu"))
-        watched.guard, watched.unchecked_uses = watched.agreed, 0
+        watched.guard, watched.credit = watched.agreed, _FIRST_USES * identity.size
 
     def _check(self, watched: _Watched) -> None:
         identity = watched.identity
@@ -175,7 +177,7 @@ class ContentWatcher:
         found = zlib.crc32(identity.buffer("cpu"))
         if found != watched.guard:
             self._remark(identity.id, "cpu", "stale_write")
-        watched.guard, watched.unchecked_uses = found, identity.size // _BYTES_PER_USE
+        watched.guard, watched.credit = found, max(0, watched.credit - identity.size)
 
     def _look_at_handed_out(self) -> None:
         self._looked_at = len(self._trace.events)

@@ -77,13 +77,21 @@ def watch(buffer: np.ndarray, identity: MemoryIdentity, frame: FrameType) -> np.
     position = following.position = Position.of(frame)
     doubt_opaque_calls(identity, position)
     following.in_sight.add(identity.id)
-    if position.inspects_result():
+    calls = position.calls_given_result()
+    opaque = {at for at, function in calls.items() if not _is_np_array(function, frame)}
+    if position.inspects_result() or len(opaque) < len(calls):
         remark(identity.id, "cpu", "inspect")
     if not _ESCAPES.isdisjoint(frame.f_code.co_names):
         remark(identity.id, "cpu", "escape")
-    if calls := position.calls_given_result():
-        following.opaque_calls[identity.id] = position, calls
+    if opaque:
+        following.opaque_calls[identity.id] = position, opaque
     return buffer.view(WatchedArray)
+
+
+def _is_np_array(function: str, frame: FrameType) -> bool:
+    """That function reads an array untold, and is known to do no more."""
+    module, _, name = function.partition(".")
+    return name == "array" and frame.f_globals.get(module) is np
 
 
 def confirm_calls(identity: MemoryIdentity) -> None:
@@ -194,6 +202,17 @@ def _observe(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
     return result if name == "tolist" else map_arrays(rewatch, result)
 
 
+def _part(whole: WatchedArray, found: Any) -> Any:
+    """What indexing or reshaping gave: a view, which stays watched, or else values that it read."""
+    if isinstance(found, np.ndarray) and shares_allocation(found, whole):
+        if following.in_sight and this_thread.recorders:
+            step(*users_frame())
+        return found.view(WatchedArray)
+    if this_thread.recorders:
+        _note(Effects([whole], [], []))
+    return found
+
+
 class WatchedArray(np.ndarray):
     """A numpy array in all but that it tells recordings what is done with it. So do views of it."""
 
@@ -201,19 +220,20 @@ class WatchedArray(np.ndarray):
         return _observe(f"{ufunc.__name__}.{method}", getattr(ufunc, method), args, kwargs)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
-        # Without dispatch, which would come back here for an array in a container that we do not open.
-        plain = function._implementation if all(issubclass(t, np.ndarray) for t in types) else None  # type: ignore[attr-defined]
-        return NotImplemented if plain is None else _observe(function.__name__, plain, args, kwargs)
+        def undispatched(*args: Any, **kwargs: Any) -> Any:
+            """Dispatch would come back here for an array in a container that ``map_arrays`` does not open."""
+            return np.ndarray.__array_function__(self, function, types, args, kwargs)
+
+        return _observe(function.__name__, undispatched, args, kwargs)
 
     def __getitem__(self, index: Any) -> Any:
-        found = _plain(self)[map_arrays(_plain, index) if type(index) is tuple else _plain(index)]
-        if isinstance(found, np.ndarray) and shares_allocation(found, self):
-            if following.in_sight and this_thread.recorders:
-                step(*users_frame())
-            return found.view(WatchedArray)
-        if this_thread.recorders:
-            _note(Effects([self], [], []))
-        return found
+        return _part(self, _plain(self)[map_arrays(_plain, index) if type(index) is tuple else _plain(index)])
+
+    def reshape(self, *args: Any, **kwargs: Any) -> Any:
+        return _part(self, _plain(self).reshape(*args, **kwargs))
+
+    def ravel(self, *args: Any, **kwargs: Any) -> Any:
+        return _part(self, _plain(self).ravel(*args, **kwargs))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         plain = _plain(self)

@@ -53,8 +53,9 @@ class _Upgrade:
     def _access(self, index: int, row: Row) -> None:
         _, _, site, _, memory, _, side, _, _, new, copied, _ = row
         self.heads[memory] = new
-        following = self.old["events"][index + 1 : index + 2]
-        if copied and following and following[0][2] != site:  # Array code on a later line may have read it.
+        sites, following = self.old["sites"], self.old["events"][index + 1 : index + 2]
+        if copied and following and sites[following[0][2]][:2] != sites[site][:2]:
+            # Array code between the two lines may have read the copy.
             self.remarks += [[index + 1, memory, side, kind] for kind in ("inspect", "unseen")]
 
     def _copy(

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+from collections import deque
 
 import numpy as np
 import pytest
@@ -132,6 +133,7 @@ def test_a_watched_host_array_behaves_like_any_other():
         for use in (repr, str, len, list, np.sum, np.sort, pickle.dumps, lambda a: a @ a, lambda a: a[a > 1]):
             ours, theirs = use(array), use(plain)
             assert type(ours) is type(theirs) and np.array_equal(ours, theirs)
+        assert type(np.ones(2, like=array)) is np.ndarray and np.concatenate(deque([array])).shape == (2, 2)
         first, _ = np.split(array, 2)
         first += 1
     assert x.cpu_data().tolist() == [[4, 2], [2, 4]] and type(x.data) is np.ndarray

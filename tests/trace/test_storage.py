@@ -140,3 +140,13 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(1_000_000_001)
     with pytest.raises(ValueError, match="at most 1 GB"):
         Trace.load(tmp_path / "big.json")
+
+
+def test_a_version_1_file_has_the_findings_that_its_release_gave():
+    findings = Trace.load(VERSION_1.with_name("trace_v1_findings.json")).findings()
+    assert sorted((finding.line, finding.kind) for finding in findings) == [
+        (5, "overwritten_copy"),
+        (6, "unneeded_mutable"),
+        (8, "ping_pong"),
+        (11, "unsynchronized_push"),
+    ]
