@@ -70,9 +70,9 @@ def tint(name: str, share: float) -> str:
     return "#" + bytes(round(255 + share * (channel - 255)) for channel in rgb(name)).hex()
 
 
-def diverging(steps: int = 255) -> np.ndarray:
+def diverging(steps: int = 255, is_dark: bool = False) -> np.ndarray:
     """The zero-centred colour map, as ``steps`` x 3 bytes from most negative to most positive."""
-    stops = np.array([rgb(f"map-{i}") for i in range(7)])
+    stops = np.array([list(bytes.fromhex(_TOKENS[f"map-{i}"][is_dark][1:])) for i in range(7)])
     at = np.linspace(0, 6, steps)
     return np.stack([np.interp(at, range(7), channel) for channel in stops.T], 1).round().astype(np.uint8)
 

@@ -15,7 +15,7 @@ def choose(view, name):
 
 
 def press(view, *keys):
-    view.locator(".cvb-stage").focus()
+    view.locator(".cvb-figures").focus()
     for key in keys:
         view.page.keyboard.press(key)
 
@@ -100,7 +100,7 @@ def test_scales_themes_and_the_projector(place):
 
 
 def test_a_filter_bank_says_how_much_it_shows(place):
-    view = place.show(COUNTING + "view = show(counting(50, 20, 5, 5))")
+    view = place.show(COUNTING + "view = show(counting(50, 20, 5, 5), arrange='filters')")
     expect(view.get_by_role("radio", name="Filter bank")).to_be_checked()
     expect(view.get_by_role("img", name="histogram")).to_be_visible()
     expect(view).to_contain_text("Showing 16 of 50 filters (0–15).")

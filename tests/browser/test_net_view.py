@@ -49,7 +49,7 @@ def test_heads_are_drawn_and_a_click_opens_filters_or_a_blob(place, tmp_path):
     view.get_by_role("button", name="Zoom out").click()
     assert graph.bounding_box()["width"] < 0.9 * width
     view.get_by_role("radio", name="Table").click()
-    expect(view.locator(".cvn-stage").get_by_role("row", name="relu1")).to_contain_text("in place")
+    expect(view.locator(".cvn-listing").get_by_role("row", name="relu1")).to_contain_text("in place")
 
 
 def test_refreshing_and_a_net_that_is_gone(lab, tmp_path):

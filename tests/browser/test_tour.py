@@ -41,7 +41,7 @@ def test_the_viewer_reads_out_the_photograph(tour):
     readout = view.locator(".cvb-readout")
     expect(readout).to_contain_text("offset")
     index, value = re.search(r"index \[(.*?)\].*value (\d+)", readout.text_content()).groups()
-    tour.expect_value(f"int(pixels[{index}])", int(value))
+    tour.expect_value(f"int(photo_array()[{index}])", int(value))
 
 
 def test_the_player_replays_the_copies(tour):

@@ -86,6 +86,24 @@ def test_the_shape_chooses_the_arrangement(shape, first):
     assert BlobSource(np.zeros(shape, "f")).settings["arrange"] == first
 
 
+@pytest.mark.parametrize(("layout", "words"), [("auto", "16 of 64 items"), ("filters", "16 of 64 filters")])
+def test_a_shape_alone_does_not_make_filters(layout, words):
+    source = BlobSource(np.zeros((64, 50, 5, 5), "f"), layout=layout)
+    assert words in source.drawing(small=False).render("svg").decode()
+
+
+@pytest.mark.parametrize(
+    ("values", "grey", "pixels"),
+    [([0.1, 0.5], 0.5, 1), ([3, 200], 200, 255), ([3, 9], 9, 9), ([0, np.nan], 1, 1)],
+)
+def test_the_browser_is_sent_the_ends_of_the_colours(values, grey, pixels):
+    blob = Blob.from_array(values)
+    blob.mutable_gpu_data()[0] = -300
+    ends = BlobSource(blob).payload()["fields"]["data"]["ends"]
+    assert ends["host"] == {"signed": (-grey, grey), "grey": (0, grey), "pixels": (0, pixels)}
+    assert {*ends["device"].values(), *ends["both"].values()} == {(-300, 300)}
+
+
 def test_images_shows_all_of_a_grey_batch_and_calls_them_items():
     source = BlobSource(np.zeros((16, 1, 28, 28), "f"), layout="images")
     layout = source.layouts[source.settings["arrange"]]

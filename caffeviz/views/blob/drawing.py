@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffeviz.views.blob import text
+from caffeviz.views.blob.colours import ODD
 from caffeviz.views.blob.layout import Layout, Window
-from caffeviz.views.blob.panels import ODD, RAMPS, Panel, panels_of
+from caffeviz.views.blob.panels import RAMPS, Panel, panels_of
 from caffeviz.views.drawing import Box, Drawing, Item, Label, Pixels
 
 if TYPE_CHECKING:

@@ -43,7 +43,7 @@ function histogram({ histogram: counts, min, max, finite }, pinned) {
  * The statistics of one whole side. Its extremes and odd values are buttons that lead to them.
  * @param {any} stats @param {any} blob @param {number | undefined} pinned @param {(offset: number) => void} go
  */
-export function statistics(stats, { count, rule }, pinned, go) {
+export function statistics(stats, { count, colours }, pinned, go) {
   const link = (/** @type {string} */ label, /** @type {string} */ text, /** @type {number} */ offset) =>
     button(text, () => go(offset), { class: "cvb-link", "aria-label": `Go to ${label}: ${text}` });
   const share = (/** @type {number} */ n) => `${formatCount(n)} (${formatNumber((100 * n) / count, 3)}%)`;
@@ -57,7 +57,7 @@ export function statistics(stats, { count, rule }, pinned, go) {
         ["zeros", share(stats.zeros)],
       ];
   for (const [kind, n] of Object.entries(stats.odd)) {
-    const [glyph, token] = rule.odd[kind];
+    const [glyph, token] = colours.odd[kind];
     const key = h("span.cvb-key", { style: { background: `var(--cv-${token})` } }, glyph);
     rows.push([[key, kind], link(`the first ${kind}`, formatCount(n), stats.marks[kind][0])]);
   }

@@ -31,7 +31,7 @@ function title({ name, state }) {
  * @param {{hover: (index: number[] | null) => void, pick: (index: number[]) => void, zoom: () => void}} on
  */
 export function createFigures(blob, on) {
-  const element = h("div.cvb-stage", { tabindex: 0, role: "img" });
+  const element = h("div.cvb-figures", { tabindex: 0, role: "img" });
   /** @type {Geometry | null} */
   let geometry = null;
 

@@ -64,7 +64,8 @@ def _paged(
 def layouts_for(shape: Sequence[int], cells: int, weights: bool | None = None) -> dict[str, Layout]:
     """The layouts that suit a shape, with at most ``cells`` values on a page. The likeliest comes first.
 
-    ``weights`` says whether it holds filters. Where that is unknown, small square planes are taken for them.
+    ``weights`` says whether it holds filters. Where that is unknown, small square planes are laid out as
+    filters are, but not called so: a net's last activations have such shapes too.
     """
     shape = [max(1, size) for size in shape]
     axes = list(range(len(shape)))
@@ -81,8 +82,8 @@ def layouts_for(shape: Sequence[int], cells: int, weights: bool | None = None) -
     side, is_colour = max(shape[y], shape[x]), shape[channel] == 3
     has_many = bool(batch) and shape[batch[-1]] > 1
     kernel_sides = (3, 5, 7, 9, 11) if shape[channel] in (1, 3) else (3, 5)
-    if weights is None:
-        weights = shape[y] == shape[x] and side in kernel_sides
+    is_small = shape[y] == shape[x] and side in kernel_sides
+    is_bank = has_many and (is_small if weights is None else weights)
     weights = has_many and weights
     names[channel] = "input" if weights else "channel"
     if len(batch) == 1:
@@ -97,7 +98,7 @@ def layouts_for(shape: Sequence[int], cells: int, weights: bool | None = None) -
     if has_many and is_colour:
         found["images"] = _paged(shape, names, cells, [y, x], batch[-1:], channel)
 
-    if weights:
+    if is_bank:
         first = "images" if is_colour and shape[batch[-1]] >= 8 else "filters"
     else:
         first = "image" if is_colour and side >= 8 else "channels"

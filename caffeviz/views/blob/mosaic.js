@@ -1,26 +1,29 @@
 // Painting one panel's tiles, labels and marks on a canvas.
 
-import { colour, diverging, inkOn, rgb } from "../shared/colour.js";
+import { colour, inkOn, rgb, themeOf } from "../shared/colour.js";
 import { h } from "../shared/dom.js";
 import { formatNumber } from "../shared/format.js";
-import { indexOf } from "./navigation.js";
+import { clamp, indexOf } from "./navigation.js";
 
 /**
  * @typedef {import("./geometry.js").Geometry} Geometry
  * @typedef {import("./panels.js").Panel} Panel
  * @typedef {{canvas: HTMLCanvasElement, pen: CanvasRenderingContext2D, geometry: Geometry, panel: Panel,
- *   font: (size: number) => string, em: number, marks: Record<string, [glyph: string, token: string]>}} Job
+ *   font: (size: number) => string, em: number, marks: Record<string, [glyph: string, token: string]>,
+ *   ramp: Uint8Array}} Job
  */
 
 const MOST_GLYPHS = 4096;
 
 /** One pixel for each cell, with the tiles one under another. @param {Job} job @param {any} settings */
-function pixelsOf({ canvas, geometry: { page, across, down }, panel, marks }, settings) {
+function pixelsOf({ canvas, geometry: { page, across, down }, panel, marks, ramp }, settings) {
   const { x, y, colour: channels } = page;
   const image = new ImageData(across, down * page.tileCount);
   const { data } = image;
   const { values } = panel;
-  const signed = diverging(canvas);
+  const shades = Array.from({ length: ramp.length / 3 }, (_, i) => ramp.subarray(3 * i, 3 * i + 3));
+  const signed = (/** @type {number} */ share) =>
+    shades[Math.round(clamp(share, 0, 1) * (shades.length - 1))];
   const [nan, infinite] = [rgb(canvas, marks.NaN[1]), rgb(canvas, marks["+inf"][1])];
   const [red, green, blue] = (settings.bgr ? [2, 1, 0] : [0, 1, 2]).map((c) => c * channels.stride);
   const isPlain = channels.axis !== null || settings.grey;
@@ -36,7 +39,8 @@ function pixelsOf({ canvas, geometry: { page, across, down }, panel, marks }, se
         const [r, g, b] = [values[at + red], values[at + green], values[at + blue]];
         const value = !Number.isFinite(r) ? r : !Number.isFinite(g) ? g : b;
         let shade = Number.isNaN(value) ? nan : infinite;
-        if (Number.isFinite(value)) shade = isPlain ? [level(r), level(g), level(b)] : signed(value / high);
+        if (Number.isFinite(value))
+          shade = isPlain ? [level(r), level(g), level(b)] : signed(level(value) / 255);
         else if (odd.length <= MOST_GLYPHS) odd.push({ tile, row, column, kind: formatNumber(value) });
         data[out] = shade[0];
         data[out + 1] = shade[1];
@@ -151,7 +155,8 @@ export function paint(canvas, geometry, panel, blob, settings) {
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   const font = (/** @type {number} */ size) => `${size}px ${fontFamily}`;
-  const job = { canvas, pen, geometry, panel, font, em: Number.parseFloat(fontSize), marks: blob.rule.odd };
+  const [marks, ramp] = [blob.colours.odd, blob.colours.signed[themeOf(canvas)]];
+  const job = { canvas, pen, geometry, panel, font, em: Number.parseFloat(fontSize), marks, ramp };
 
   const { image, odd } = pixelsOf(job, settings);
   paintTiles(job, image);

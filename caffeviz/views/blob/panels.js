@@ -21,62 +21,34 @@ function difference(page, { values: a }, { values: b }) {
   return { ...panel, values };
 }
 
-/** The least and greatest finite value. @param {ArrayLike<number>} values @param {(visit: any) => void} each */
-function extent(values, each) {
-  let [low, high] = [Number.POSITIVE_INFINITY, Number.NEGATIVE_INFINITY];
-  each((/** @type {number} */ at) => {
-    const value = values[at];
-    if (!Number.isFinite(value)) return;
-    if (value < low) low = value;
-    if (value > high) high = value;
-  });
-  return low <= high ? [low, high] : [0, 0];
-}
-
-/** The magnitude that a share of the non-zero values on screen stay within. @param {Page} page @param {Panel[]} panels */
-function usualMagnitude(page, panels, share) {
-  const sizes = [];
-  for (const { values } of panels) {
-    page.eachOfAll((at) => values[at] && Number.isFinite(values[at]) && sizes.push(Math.abs(values[at])));
-  }
-  return Float64Array.from(sizes).sort()[Math.floor((sizes.length - 1) * share)] ?? 0;
-}
-
 /**
- * The ends of the colours for values from low to high.
- * @param {{full: number[][]}} rule RULE of panels.py
- * @param {"signed" | "grey" | "pixels"} kind @param {number} low @param {number} high
- * @returns {[number, number]}
+ * Ends for each tile, common to the panels: the shared ones, stretched to the magnitudes on the page.
+ * @param {Page} page @param {Panel[]} panels @param {number[]} shared @param {string} scale
+ * @param {number} kept the share of non-zero values that a clipped scale spans
  */
-function ends({ full }, kind, low, high) {
-  const limit = Math.max(-low, high) || 1;
-  if (kind === "signed" || low < 0) return [-limit, limit];
-  return [0, full.find(([least, top]) => kind === "pixels" && least < high && high <= top)?.[1] ?? limit];
-}
-
-/** Give panels one scale, so that equal values look equal. @param {Page} page @param {Panel[]} panels @param {any} settings */
-function scale(page, panels, settings, rule) {
-  const kind = page.colour.axis !== null ? "pixels" : settings.grey ? "grey" : "signed";
-  const clip =
-    settings.scale === "clipped" ? usualMagnitude(page, panels, rule.kept) : Number.POSITIVE_INFINITY;
-  const join = (/** @type {number[][]} */ extents) => {
-    const [low, high] = [Math.min(...extents.map((e) => e[0])), Math.max(...extents.map((e) => e[1]))];
-    return ends(rule, kind, Math.max(low, -clip), Math.min(high, clip));
-  };
-  const whole = (/** @type {Panel} */ { stats, values }) =>
-    stats?.finite ? [stats.min, stats.max] : extent(values, (visit) => page.eachOfAll(visit));
-  const shared = settings.scale === "channel" ? null : join(panels.map(whole));
-  const ranges = Array.from(
-    { length: page.tileCount },
-    (_, tile) =>
-      shared ?? join(panels.map(({ values }) => extent(values, (visit) => page.each(tile, visit)))),
-  );
-  for (const panel of panels) panel.ranges = ranges;
+function measured(page, panels, [low, high], scale, kept) {
+  const largest = new Float64Array(page.tileCount);
+  const sizes = [];
+  for (let tile = 0; tile < page.tileCount; tile++) {
+    for (const { values } of panels) {
+      page.each(tile, (at) => {
+        const size = Math.abs(values[at]);
+        if (!size || !Number.isFinite(size)) return;
+        largest[tile] = Math.max(largest[tile], size);
+        if (scale === "clipped") sizes.push(size);
+      });
+    }
+  }
+  if (sizes.length) largest.fill(Float64Array.from(sizes).sort()[Math.floor((sizes.length - 1) * kept)]);
+  else if (scale !== "channel") largest.fill(Math.max(...largest));
+  return Array.from(largest, (limit) => [(low / high) * (limit || 1), limit || 1]);
 }
 
 /** @param {any} blob the payload @param {Page} page @param {any} settings @returns {Panel[]} */
 export function panelsOf(blob, page, settings) {
-  const { sides } = blob.fields[settings.field];
+  const { sides, ends } = blob.fields[settings.field];
+  const { scale } = settings;
+  const { kept } = blob.colours;
   const panels = (settings.side === "both" ? ["host", "device"] : [settings.side]).map((name) => {
     const { state, buffer } = sides[name] ?? { state: "absent", buffer: null };
     return {
@@ -88,9 +60,15 @@ export function panelsOf(blob, page, settings) {
     };
   });
   const drawn = panels.filter((panel) => panel.values);
-  if (drawn.length) scale(page, drawn, settings, blob.rule);
+  if (drawn.length) {
+    const kind = page.colour.axis !== null ? "pixels" : settings.grey ? "grey" : "signed";
+    const shared = ends[settings.side][kind];
+    const ranges =
+      scale === "shared" ? Array(page.tileCount).fill(shared) : measured(page, drawn, shared, scale, kept);
+    for (const panel of drawn) panel.ranges = ranges;
+  }
   if (panels.length === 1) return panels;
   const third = difference(page, panels[0], panels[1]);
-  if (third.values) scale(page, [third], settings, blob.rule);
+  if (third.values) third.ranges = measured(page, [third], [-1, 1], scale, kept);
   return [...panels, third];
 }

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from caffeviz.views import palette
+from caffeviz.views.blob.colours import KEPT, ODD, Ends
 from caffeviz.views.blob.layout import Layout, Window
 
 if TYPE_CHECKING:
@@ -16,14 +17,6 @@ RAMPS = {
     "signed": palette.diverging(_LEVELS),
     "grey": np.linspace([0] * 3, [255] * 3, _LEVELS).round().astype(np.uint8),
 }
-#: The glyph and colour of the values that no scale holds.
-ODD = {"NaN": ("×", "series-2"), "+inf": ("+", "accent"), "-inf": ("−", "accent")}
-
-#: The rule for the ends of the colours, which the browser is sent. A colour image whose largest value lies
-#: in one of the ``full`` ranges spans 0 to that range's top; "clipped" keeps the share ``kept`` of the values.
-RULE: dict[str, Any] = {"full": [(0.25, 1), (64, 255)], "kept": 0.99, "odd": ODD}
-
-Ends = tuple[float, float]
 
 
 class Panel(NamedTuple):
@@ -68,26 +61,16 @@ def _tiles(values: np.ndarray, layout: Layout) -> tuple[np.ndarray, int]:
     return tiles, rows * columns
 
 
-def _ends(kind: str, low: float, high: float) -> Ends:
-    """The ends of the colours for values from low to high."""
-    limit = max(-low, high) or 1.0
-    if kind == "signed" or low < 0:
-        return -limit, limit
-    return 0, next((top for least, top in RULE["full"] if kind == "pixels" and least < high <= top), limit)
-
-
-def _scale(sides: list[np.ndarray], kind: str, scale: str, extremes: list[float]) -> list[Ends]:
-    """Ends for each tile, common to the sides. ``extremes`` are the whole blob's, if known."""
-    if scale == "shared" and extremes:
-        return [_ends(kind, min(extremes), max(extremes))] * len(sides[0])
-    finite = np.concatenate([tiles.reshape(len(tiles), -1) for tiles in sides], axis=1).astype(float)
-    finite[~np.isfinite(finite)] = 0
-    if scale == "channel":
-        return [_ends(kind, *pair) for pair in zip(finite.min(1), finite.max(1), strict=True)]
-    if scale == "clipped" and finite.any():
-        limit = np.quantile(np.abs(finite[finite != 0]), RULE["kept"], method="lower")
-        finite = finite.clip(-limit, limit)
-    return [_ends(kind, finite.min(), finite.max())] * len(finite)
+def _measured(sides: list[np.ndarray], shared: Ends, scale: str) -> list[Ends]:
+    """Ends for each tile, common to the sides: the shared ones, stretched to the magnitudes on the page."""
+    sizes = np.abs(np.concatenate([tiles.reshape(len(tiles), -1) for tiles in sides], axis=1, dtype=float))
+    sizes[~np.isfinite(sizes)] = 0
+    limits = sizes.max(1)
+    if scale == "clipped" and sizes.any():
+        limits[:] = np.quantile(sizes[sizes > 0], KEPT, method="lower")
+    elif scale != "channel":
+        limits[:] = limits.max()
+    return [(shared[0] / shared[1] * (limit or 1), limit or 1) for limit in limits]
 
 
 def _with_marks(values: np.ndarray, marks: dict[str, list[int]], shape: Any, window: Window) -> np.ndarray:
@@ -104,23 +87,24 @@ def _with_marks(values: np.ndarray, marks: dict[str, list[int]], shape: Any, win
 
 def panels_of(source: "BlobSource", settings: dict[str, Any], window: Window) -> list[Panel]:
     """The chosen side, or both and their difference; a side that is not allocated is left out."""
-    layout, sides = source.layouts[settings["arrange"]], source.fields[settings["field"]]["sides"]
+    layout, field = source.layouts[settings["arrange"]], source.fields[settings["field"]]
+    sides, scale = field["sides"], settings["scale"]
     chosen = {n: s for n, s in sides.items() if settings["side"] in (n, "both") and s["buffer"] is not None}
     if not chosen:
         return []
     kind = "pixels" if layout.colour is not None else "grey" if settings["grey"] else "signed"
-    buffers, panels, extremes = source.values(window), [], []
+    buffers, panels = source.values(window), []
     for name, side in chosen.items():
         stats = source.stats[side["buffer"]]
         values = _with_marks(buffers[side["buffer"]], stats.marks, source.shape, window)
         panels.append(Panel(name, side["state"], *_tiles(values, layout), [], kind))
-        extremes += [stats.min, stats.max] if stats.finite else []
-    ends = _scale([panel.values for panel in panels], kind, settings["scale"], extremes)
+    shared, tiles = field["ends"][settings["side"]][kind], [panel.values for panel in panels]
+    ends = [shared] * len(tiles[0]) if scale == "shared" else _measured(tiles, shared, scale)
     panels = [panel._replace(ends=ends) for panel in panels]
     if len(panels) == 2:
         host, device = (panel.values.astype(float) for panel in panels)
         with np.errstate(all="ignore"):
             gap = np.where((host == device) | (np.isnan(host) & np.isnan(device)), 0, host - device)
-        ends = _scale([gap], kind, settings["scale"], [])
+        ends = _measured([gap], (-1, 1), scale)
         panels.append(Panel("host − device", "", gap, panels[0].used, ends, kind))
     return panels

@@ -8,9 +8,9 @@ import numpy as np
 
 from caffeviz.device import checksum, peek
 from caffeviz.stats import Stats, fits_bytes, pieces, stats_of
+from caffeviz.views.blob.colours import FOR_BROWSER, shared_ends
 from caffeviz.views.blob.drawing import page_drawing
 from caffeviz.views.blob.layout import LAYOUTS, Layout, Window, grown, layouts_for, within
-from caffeviz.views.blob.panels import RULE
 from caffeviz.views.blob.reading import Reading, watch
 from caffeviz.views.blob.text import describe
 from caffeviz.views.drawing import Drawing
@@ -101,12 +101,16 @@ class BlobSource:
                 buffer = len(arrays) - 1
             about = {"state": reading.state(*slot), "adopted": slot in reading.adopted, "buffer": buffer}
             self.fields[slot[0]]["sides"][slot[1]] = about | {"pinned": slot in reading.pinned}
+        self.stats = [stats_of(array) for array in arrays]
         for name, field in self.fields.items():
             slots = [(name, "host"), (name, "device")]
             is_pair = all(slot in present for slot in slots)
             field["difference"] = _difference(*map(present.get, slots)) if is_pair else None
+            buffers = {side: about["buffer"] for side, about in field["sides"].items()}
+            stats = {side: self.stats[buffer] for side, buffer in buffers.items() if buffer is not None}
+            field["ends"] = {side: shared_ends([own]) for side, own in stats.items()}
+            field["ends"]["both"] = shared_ends(stats.values())
 
-        self.stats = [stats_of(array) for array in arrays]
         self._kept = list(map(_compact, arrays, self.stats)) if is_small else None
         arrays = self._kept or arrays
         self._cell_bytes = sum(1 if stats.is_bytes else _wire_size(self.dtype) for stats in self.stats) or 1
@@ -185,7 +189,7 @@ class BlobSource:
         return {
             **{key: getattr(self, key) for key in ("name", "kind", "shape", "count", "capacity", "fields")},
             "dtype": self.dtype.name,
-            "rule": RULE,
+            "colours": FOR_BROWSER,
             "itemsize": self.dtype.itemsize,
             "stats": [vars(stats) for stats in self.stats],
             "layouts": {name: asdict(layout) for name, layout in layouts.items()},

@@ -21,7 +21,7 @@ export function render(context) {
     main.style.maxHeight = side.hidden ? `${2 * blobs.length + 3}em` : "";
     reveal(list, list.querySelector("[aria-pressed=true]"));
   };
-  list.classList.add("cvn-stage");
+  list.classList.add("cvn-listing");
   el.classList.add("cvn-view");
   heading(payload.name, payload.facts.join(" · "));
   fill(

@@ -52,7 +52,7 @@ export function render(context) {
   const [controls, notes] = [h("div.cv-row.cvn-tools"), h("div.cv-stack.cvn-notes")];
   const [legend, facts] = [h("div.cv-row.cv-hint.cvn-legend"), h("div.cv-hint")];
   const failure = h("div.cv-note.cv-warn", { role: "alert", hidden: true });
-  const listing = h("div.cvn-stage", { role: "group", "aria-label": "Layers" });
+  const listing = h("div.cvn-listing", { role: "group", "aria-label": "Layers" });
   const [about, settings] = [h("div.cv-row.cvn-about-layer"), h("div.cv-stack.cvn-settings")];
   const side = h("div.cv-stack.cvn-side", about, pane.element, settings);
   const main = h("div.cv-fill.cvn-main", h("div.cv-stack.cvn-list", controls, listing, legend), side);

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from caffeviz.views import palette
-from caffeviz.views.blob.panels import ODD
+from caffeviz.views.blob.colours import ODD
 from caffeviz.views.drawing import Pixels
 from caffeviz.views.record.content import Content
 

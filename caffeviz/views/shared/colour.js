@@ -18,20 +18,9 @@ export function rgb(element, token) {
 /** A token as a canvas fill style. @param {Element} element @param {string} token */
 export const colour = (element, token) => `rgb(${rgb(element, token)})`;
 
-/**
- * The zero-centred colour map of the present theme.
- * @param {Element} element
- * @returns {(t: number) => number[]} red, green and blue for a value from -1 to 1 (clipped)
- */
-export function diverging(element) {
-  const stops = Array.from({ length: 7 }, (_, i) => rgb(element, `map-${i}`));
-  const table = Array.from({ length: 255 }, (_, step) => {
-    const at = (step / 254) * 6;
-    const low = Math.min(5, Math.floor(at));
-    return stops[low].map((channel, i) => Math.round(channel + (stops[low + 1][i] - channel) * (at - low)));
-  });
-  return (t) => table[Math.round(127 + 127 * Math.max(-1, Math.min(1, t || 0)))];
-}
+/** @param {Element} element one that is in the document @returns {"light" | "dark"} */
+export const themeOf = (element) =>
+  Number(getComputedStyle(element).getPropertyValue("--cv-dark")) ? "dark" : "light";
 
 /** Black or white, whichever reads better on a colour. @param {ArrayLike<number>} on */
 export const inkOn = (on) => (0.299 * on[0] + 0.587 * on[1] + 0.114 * on[2] > 140 ? "#000" : "#fff");
