@@ -4,6 +4,7 @@ Places are in pixels from the top left. A colour is a token of ``palette`` or "#
 Items are painted in order, but all labels lie on top. Pillow is loaded only to measure text or to render.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -89,6 +90,13 @@ class Drawing:
         from caffeviz.views import raster, vector
 
         return vector.svg(self) if kind == "svg" else raster.png(self, small=kind == "small")
+
+
+def heading(title: str, lines: Sequence[str]) -> Drawing:
+    """A title above some lines, as wide as they need."""
+    labels = [Label(8, 14, title, 12, "text"), *(Label(8, 31 + 15 * i, line) for i, line in enumerate(lines))]
+    width = max(width_of(one_line(label.text), label.size) for label in labels)
+    return Drawing(int(width) + 16, 12 + 15 * len(labels), [*labels])
 
 
 def gif(frames: list[tuple[Drawing, int]]) -> bytes:

@@ -55,7 +55,7 @@ def test_pointing_pinning_and_walking(place):
         place.execute("view.selection = 0, 0, 1, 1")
         expect(readout(view)).to_contain_text("value 7")
     press(view, "Escape")
-    expect(view.locator(".cvb-pin")).to_be_hidden()
+    expect(view.locator(".cvb-selection")).to_be_hidden()
 
 
 def test_both_sides_and_their_difference(place):
@@ -97,6 +97,13 @@ def test_scales_themes_and_the_projector(place):
     expect(view).to_have_css("background-color", "rgb(22, 24, 28)")
     view.get_by_role("button", name="Projector").click()
     expect(view).to_have_css("font-size", "20px")
+
+
+def test_on_a_phone_a_grid_has_fewer_columns_rather_than_specks(saved):
+    saved.resize(360, 740)
+    view = saved.show(COUNTING + "view = show(counting(64, 50, 5, 5))")
+    expect(view).to_contain_text("16 of 50 channels (0–15)")
+    expect(view).not_to_contain_text(re.compile("filter", re.IGNORECASE))
 
 
 def test_a_filter_bank_says_how_much_it_shows(place):

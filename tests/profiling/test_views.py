@@ -1,5 +1,7 @@
 """The Python halves of the profiler's view and of the explainer."""
 
+from importlib.resources import files
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -120,3 +122,12 @@ def test_pictures_say_what_is_modelled(make, tmp_path):
     picture = (tmp_path / "profile.svg").read_text("utf-8")
     assert ("(modelled)" in picture) == (profile.gpu_source == "modelled")
     assert "Roofline" in picture
+
+
+@pytest.mark.parametrize(("row", "dtype"), [(0, "float32"), (3, "float64")])
+def test_the_picture_marks_the_crossover_of_the_selected_row_and_says_whose_it_is(tmp_path, row, dtype):
+    view = show(str(files("caffeviz.course") / "data" / "h100_profile.json"), row=row)
+    view.save(tmp_path / "profile.svg")
+    picture = (tmp_path / "profile.svg").read_text(encoding="utf-8")
+    assert f"crossover, n ≈ {view.profile.crossover(dtype=dtype)}" in picture
+    assert f"in {dtype} NN" in picture

@@ -98,6 +98,20 @@ def test_the_picture_draws_two_timelines_on_one_scale():
     assert widths[half:].max() / widths[:half].max() == pytest.approx(0.25, abs=0.01)
 
 
+def test_two_cards_side_by_side_offer_no_third_to_put_under_their_titles():
+    with record() as trace:
+        host_work(1.0, "decode")
+    view = view_of(trace.timeline("T4"), trace.timeline("H100"), titles=("T4", "H100"))
+    assert view.payload["cards"] == ["T4 and H100"]
+
+
+def test_the_picture_has_a_key_to_the_colours_that_it_uses():
+    line = Timeline([Span("h2d", 0, 1, "push", kind="pageable copy")], [], "modelled", "T4")
+    picture = view_of(line).drawing(False).render("svg").decode()
+    assert "pageable copy" in picture
+    assert "pinned copy" not in picture
+
+
 @pytest.mark.parametrize("suffix", [".html", ".png", ".svg"])
 def test_odd_timelines_save_with_their_names_as_text_and_no_folder(tmp_path, suffix):
     with record() as empty:

@@ -188,3 +188,13 @@ def test_looking_at_device_memory_adds_no_event(tmp_path):
             for suffix in view.formats:
                 view.save(tmp_path / f"view{suffix}")
     assert not trace.events
+
+
+@pytest.mark.parametrize("name", ["x", "bottleneck_branch_" * 9])
+@pytest.mark.parametrize("kind", ["small", "png"])
+def test_a_narrow_picture_holds_its_whole_heading(name, kind):
+    blob = Blob.from_array([-0.0000186, 0.00001234, np.nan, np.inf, -np.inf])
+    blob.gpu_data()
+    blob.mutable_cpu_data()
+    drawing = view_of(blob, name=name, side="device").drawing(small=False)
+    assert (np.asarray(Image.open(io.BytesIO(drawing.render(kind))).convert("RGB"))[:, -4:] == 255).all()

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from caffeviz.stats import Stats
 from caffeviz.views import palette
 

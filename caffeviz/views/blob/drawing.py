@@ -10,7 +10,7 @@ from caffeviz.views.blob import text
 from caffeviz.views.blob.colours import ODD
 from caffeviz.views.blob.layout import Layout, Window
 from caffeviz.views.blob.panels import RAMPS, Panel, panels_of
-from caffeviz.views.drawing import Box, Drawing, Item, Label, Pixels
+from caffeviz.views.drawing import Box, Drawing, Item, Label, Pixels, heading
 
 if TYPE_CHECKING:
     from caffeviz.views.blob.source import BlobSource
@@ -133,8 +133,7 @@ def page_drawing(source: "BlobSource", settings: dict[str, Any], small: bool) ->
     lines = [text.caption(source, settings["field"], settings["side"])]
     if panels and (shown := text.truncation(source.shape, layout, window)):
         lines.append(f"showing {shown}")
-    drawing = Drawing(440, 31 + _LINE * len(lines), [Label(_MARGIN, 14, text.title(source), 12, "text")])
-    drawing.add(*(Label(_MARGIN, 32 + _LINE * i, line) for i, line in enumerate(lines)))
+    drawing = heading(text.title(source), lines)
     if not panels:
         return drawing
 

@@ -16,16 +16,16 @@ function formatExact(value, dtype) {
   return String(value);
 }
 
-/** @param {any} stats @param {number | undefined} pinned the pinned element's value */
-function histogram({ histogram: counts, min, max, finite }, pinned) {
+/** @param {any} stats @param {number | undefined} selected the selected element's value */
+function histogram({ histogram: counts, min, max, finite }, selected) {
   const [peak, second = 0] = counts.toSorted((a, b) => b - a);
   const isLog = second > 0 && peak > 8 * second; // Or one spike, as after a ReLU, would flatten the rest.
   const height = (/** @type {number} */ n) => (isLog ? Math.log1p(n) / Math.log1p(peak) : n / peak) * 100;
-  const bin = Math.min(counts.length - 1, Math.floor(((pinned - min) / (max - min)) * counts.length));
+  const bin = Math.min(counts.length - 1, Math.floor(((selected - min) / (max - min)) * counts.length));
   const bars = counts.map((/** @type {number} */ n, /** @type {number} */ i) => {
     const tall = n && Math.max(2, height(n));
     const box = { x: i + 0.08, width: 0.84, y: 100 - tall, height: tall };
-    return svg(i === bin && Number.isFinite(pinned) ? "rect.cvb-lit" : "rect", box);
+    return svg(i === bin && Number.isFinite(selected) ? "rect.cvb-lit" : "rect", box);
   });
   const counted = counts.reduce((a, b) => a + b);
   const sample = counted < finite ? ", sampled" : "";
@@ -41,9 +41,9 @@ function histogram({ histogram: counts, min, max, finite }, pinned) {
 
 /**
  * The statistics of one whole side. Its extremes and odd values are buttons that lead to them.
- * @param {any} stats @param {any} blob @param {number | undefined} pinned @param {(offset: number) => void} go
+ * @param {any} stats @param {any} blob @param {number | undefined} selected @param {(offset: number) => void} go
  */
-export function statistics(stats, { count, colours }, pinned, go) {
+export function statistics(stats, { count, colours }, selected, go) {
   const link = (/** @type {string} */ label, /** @type {string} */ text, /** @type {number} */ offset) =>
     button(text, () => go(offset), { class: "cvb-link", "aria-label": `Go to ${label}: ${text}` });
   const share = (/** @type {number} */ n) => `${formatCount(n)} (${formatNumber((100 * n) / count, 3)}%)`;
@@ -62,7 +62,7 @@ export function statistics(stats, { count, colours }, pinned, go) {
     rows.push([[key, kind], link(`the first ${kind}`, formatCount(n), stats.marks[kind][0])]);
   }
   const list = rows.map(([name, value]) => h("div", h("span.cv-muted", name), h("span", value)));
-  return [h("div.cvb-stats", list), stats.min < stats.max && histogram(stats, pinned)];
+  return [h("div.cvb-stats", list), stats.min < stats.max && histogram(stats, selected)];
 }
 
 /** "(1·3 + 2)·4 + 0": how Blob.offset gets there. @param {number[]} index @param {number[]} shape */
@@ -97,23 +97,23 @@ export function readout(blob, page, panels, index, bgr) {
 }
 
 /**
- * The flat buffer: the count within the capacity, the stretch that the page lies in, and the pinned element.
- * @param {any} blob @param {Page | null} page @param {number[] | null} pinned
+ * The flat buffer: the count within the capacity, the stretch that the page lies in, and the selected element.
+ * @param {any} blob @param {Page | null} page @param {number[] | null} selected
  */
-export function storage({ shape, count, capacity, itemsize, kind, block }, page, pinned) {
+export function storage({ shape, count, capacity, itemsize, kind, block }, page, selected) {
   const percent = (/** @type {number} */ n) => `${(100 * n) / (capacity || 1)}%`;
   const part = (/** @type {string} */ name, /** @type {number} */ from, /** @type {number} */ length) =>
     h(`div.cvb-${name}`, { style: { left: percent(from), width: percent(length) } });
   const edge = (/** @type {(run: any) => number} */ pick) => offsetOf(page.runs.map(pick), shape);
   const [first, last] = page ? [edge((run) => run.start), edge((run) => run.stop - 1)] : [0, -1];
-  const offset = pinned && offsetOf(pinned, shape);
+  const offset = selected && offsetOf(selected, shape);
   const strip = h(
     "div.cvb-strip",
     { "aria-hidden": true },
     part("used", 0, count),
     page && part("shown", first, last + 1 - first),
     capacity <= 200 && h("div.cvb-cells", { style: { "background-size": `${percent(1)} 100%` } }),
-    pinned && part("spot", offset, 1),
+    selected && part("spot", offset, 1),
   );
   const more =
     !block && count
@@ -134,7 +134,8 @@ export function storage({ shape, count, capacity, itemsize, kind, block }, page,
         h("span.cv-label", "storage "),
         `${size}${spare} · ${formatBytes(capacity * itemsize)}${more}`,
       ),
-      pinned && h("span", `pinned: element ${formatCount(offset)}, byte ${formatCount(offset * itemsize)}`),
+      selected &&
+        h("span", `selected: element ${formatCount(offset)}, byte ${formatCount(offset * itemsize)}`),
     ),
     capacity > 0 && strip,
   ];

@@ -1,4 +1,4 @@
-// The panels on screen, with the marks that follow the pointer and the pin across all of them.
+// The panels on screen, with the marks that follow the pointer and the selection across all of them.
 
 import { fill, h, reveal } from "../shared/dom.js";
 import { formatNumber } from "../shared/format.js";
@@ -68,7 +68,7 @@ export function createFigures(blob, on) {
             "div.cvb-canvas",
             canvases[i],
             h("div.cvb-hover", { hidden: true }),
-            h("div.cvb-pin", { hidden: true }),
+            h("div.cvb-selection", { hidden: true }),
           )
         : h("div.cvb-nothing.cv-absent", { style: size }, panel.name === "difference" ? "" : "not allocated");
       const parts = [
@@ -83,7 +83,7 @@ export function createFigures(blob, on) {
       if (canvas) paint(canvas, geometry, panels[i], blob, settings);
   }
 
-  /** @param {"hover" | "pin"} kind @param {number[] | null} index */
+  /** @param {"hover" | "selection"} kind @param {number[] | null} index */
   function mark(kind, index) {
     const cell = index && geometry?.page.cellOf(index);
     for (const box of element.querySelectorAll(`.cvb-${kind}`)) {
@@ -93,7 +93,7 @@ export function createFigures(blob, on) {
       const place = { left, top, width: geometry.cellWidth, height: geometry.cellHeight };
       for (const [name, pixels] of Object.entries(place)) box.style[name] = `${pixels}px`;
     }
-    if (cell && kind === "pin") reveal(element, element.querySelector(".cvb-pin"));
+    if (cell && kind === "selection") reveal(element, element.querySelector(".cvb-selection"));
   }
 
   /** Show words in place of values. @param {string} text */
@@ -105,7 +105,8 @@ export function createFigures(blob, on) {
   /** How many cells a row has, if a run of values is wrapped; else 0. */
   const wrapping = () => (geometry?.isWrapped ? geometry.across : 0);
 
-  const isTooHigh = () => geometry?.isTooHigh;
+  /** Which of the layout's axes of tiles have too many on screen: 1 for a grid's columns, 0 for the rows. */
+  const crowded = () => [...(geometry?.isTooNarrow ? [1] : []), ...(geometry?.isTooHigh ? [0] : [])];
 
-  return { element, isTooHigh, draw, mark, say, wrapping };
+  return { element, crowded, draw, mark, say, wrapping };
 }

@@ -59,6 +59,7 @@ export class Geometry {
     this.width = this.left + this.columns * this.pitchX - this.gap;
     this.height = this.top + Math.ceil(tileCount / this.columns) * this.pitchY - this.gap;
     this.isTooHigh = this.height > height + 1;
+    this.isTooNarrow = this.isGrid && (best.most[0] < 0.9 * em || this.width > width + 1);
   }
 
   /** A tile's top left corner. @param {number} tile */

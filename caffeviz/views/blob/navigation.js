@@ -49,11 +49,11 @@ export class Navigation {
     this.zoomTo(0);
   }
 
-  /** Put half as many tiles, or rows of tiles, on a page. False if there are few already. */
-  halve() {
+  /** Put half as many tiles on a page, along one of their axes. False if there are few. @param {number} which */
+  halve(which) {
     const { span, tiles } = this.layout;
-    if (this.zoom || !(span[tiles[0]] > 4)) return false;
-    this.use({ ...this.layout, span: span.with(tiles[0], Math.ceil(span[tiles[0]] / 2)) });
+    if (this.zoom || !(span[tiles[which]] > 4)) return false;
+    this.use({ ...this.layout, span: span.with(tiles[which], Math.ceil(span[tiles[which]] / 2)) });
     return true;
   }
 

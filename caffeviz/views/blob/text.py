@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffeviz.stats import Stats
+from caffeviz.text import clip
 from caffeviz.views.blob.layout import Layout, Window
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def title(source: "BlobSource") -> str:
     spare = (
         f", count {source.count:,} of capacity {source.capacity:,}" if source.capacity != source.count else ""
     )
-    return f"{source.name}: {shape}, {source.dtype.name}{spare}"
+    return f"{clip(source.name, 100)}: {shape}, {source.dtype.name}{spare}"
 
 
 def caption(source: "BlobSource", field: str, side: str) -> str:

@@ -28,7 +28,7 @@ class BlobView(View):
         scale: "shared" by all channels, one for each "channel", or shared and "clipped" at 99%.
         grey: Grey levels in place of zero-centred colours.
         bgr: Whether a colour image's channels are in Caffe's order.
-        selection: The index of the pinned element, or None.
+        selection: The index of the selected element, or None.
     """
 
     module = Path(__file__).with_name("view.js")
@@ -57,7 +57,7 @@ class BlobView(View):
         sides = list(self._source.fields["data"]["sides"])
         choices = {
             "field": list(self._source.fields),
-            "side": sides + ["both"] * (len(sides) > 1),
+            "side": [*sides, "both"] if len(sides) > 1 else sides,
             "arrange": list(self._source.layouts),
             "scale": ["shared", "channel", "clipped"],
         }[name]
@@ -78,7 +78,7 @@ class BlobView(View):
 
     @property
     def selected_offset(self) -> int | None:
-        """The pinned element's flat offset."""
+        """The selected element's flat offset."""
         if self.selection is None:
             return None
         offset = 0
@@ -88,7 +88,7 @@ class BlobView(View):
 
     @property
     def selected_value(self) -> Any:
-        """The pinned element's value, as shown. With both sides on screen, it is the current one's."""
+        """The selected element's value, as shown. With both sides on screen, it is the current one's."""
         side = self._source.current_side(self.field) if self.side == "both" else self.side
         buffer = self._source.fields[self.field]["sides"][side]["buffer"]
         if self.selection is None or buffer is None:

@@ -20,7 +20,7 @@ import { panelsOf } from "./panels.js";
 
 const MOST_BLOCKS = 8;
 const HEIGHT = 39; // In em. With its header, a viewer this high fits JupyterLab on a screen of 720 pixels.
-const HINT = "Click an element to pin it, or use the arrow keys.";
+const HINT = "Click an element to select it, or use the arrow keys.";
 
 /** "64 × 784 · float32 · 201 kB". @param {any} blob the payload */
 export const describeBlob = ({ shape, dtype, count, itemsize }) =>
@@ -118,7 +118,7 @@ class Viewer {
     if (name === "selection") {
       const before = String(navigation.window);
       if (value) navigation.moveTo(value);
-      if (before === String(navigation.window)) return this.#drawPin();
+      if (before === String(navigation.window)) return this.#drawSelection();
     } else {
       if (name === "arrange") navigation.use(this.blob.layouts[value]);
       this.#drawControls();
@@ -126,7 +126,7 @@ class Viewer {
     this.#draw();
   }
 
-  /** Bring the pinned element on screen, closely enough that it is drawn. */
+  /** Bring the selected element on screen, closely enough that it is drawn. */
   #reveal() {
     const { selection } = this.settings;
     if (!selection) return;
@@ -134,7 +134,7 @@ class Viewer {
     if (typeof this.#pageNow()?.positionOf(selection) !== "number") this.navigation.zoomToExact();
   }
 
-  /** Move the cursor, and with it the pin if there is one. @param {number[]} index */
+  /** Move the cursor, and with it the selection if there is one. @param {number[]} index */
   #move(index) {
     if (this.settings.selection) return this.#change("selection", index);
     this.navigation.moveTo(index);
@@ -240,21 +240,21 @@ class Viewer {
     const hasValues = this.panels.some((panel) => panel.values);
     parts.facts.hidden = !hasValues;
     fill(parts.truncation, hasValues && truncation(navigation, page));
-    this.#drawPin(); // The words take their room first.
+    this.#drawSelection(); // The words take their room first.
     if (hasValues) figures.draw(page, this.panels, settings, this.#room());
     else if (refusal) figures.say(refusal);
     else if (!blob.count) figures.say("Empty: there are no values.");
     else if (field.head === "UNINITIALIZED")
       figures.say("Nothing is allocated yet. The first access gives zeros.");
     else figures.say(`Nothing is allocated on the ${settings.side}. The first access there will copy.`);
-    if (figures.isTooHigh() && navigation.halve()) {
+    if (figures.crowded().some((which) => navigation.halve(which))) {
       this.#drawControls();
       return this.#draw();
     }
     figures.element.ariaLabel = `${blob.name} ${settings.field}, ${formatShape(blob.shape)}. ${
       hasValues ? `${parts.truncation.textContent} ${HINT}` : figures.element.textContent
     }`;
-    this.#drawPin();
+    this.#drawSelection();
   }
 
   /** Draw again, on whole pages if they fit now. */
@@ -281,7 +281,7 @@ class Viewer {
     return clamp(HEIGHT * em - rest, 14 * em, 32 * em);
   }
 
-  /** Pin an element and bring it on screen. @param {number} offset */
+  /** Select an element and bring it on screen. @param {number} offset */
   #go(offset) {
     const index = indexOf(offset, this.blob.shape);
     this.set("selection", index);
@@ -289,11 +289,11 @@ class Viewer {
     this.figures.element.focus({ preventScroll: true });
   }
 
-  #drawPin() {
+  #drawSelection() {
     const { blob, page, panels, parts } = this;
-    const pinned = this.settings.selection;
+    const selected = this.settings.selection;
     const panel = panels.find(({ state }) => state === "current") ?? panels[0];
-    const value = pinned && panel?.values?.[page.positionOf(pinned)];
+    const value = selected && panel?.values?.[page.positionOf(selected)];
     const whose = panels.length > 1 ? ` on the ${panel.name}` : "";
     if (panel?.stats) {
       fill(
@@ -302,13 +302,13 @@ class Viewer {
         statistics(panel.stats, blob, value ?? undefined, (offset) => this.#go(offset)),
       );
     }
-    fill(parts.storage, storage(blob, page, pinned));
-    this.figures.mark("pin", pinned);
+    fill(parts.storage, storage(blob, page, selected));
+    this.figures.mark("selection", selected);
     this.#point(null);
-    fill(parts.caption, pinned ? parts.readout.textContent : this.figures.element.ariaLabel);
+    fill(parts.caption, selected ? parts.readout.textContent : this.figures.element.ariaLabel);
   }
 
-  /** Read out the element under the pointer, or else the pinned one. @param {number[] | null} hovered */
+  /** Read out the element under the pointer, or else the selected one. @param {number[] | null} hovered */
   #point(hovered) {
     const { blob, page, panels, parts, settings } = this;
     const index = hovered ?? settings.selection;

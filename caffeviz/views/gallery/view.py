@@ -11,7 +11,7 @@ import traitlets
 from caffeviz.db import DB
 from caffeviz.text import clip, printable, shape_text
 from caffeviz.views.base import View
-from caffeviz.views.drawing import Drawing
+from caffeviz.views.drawing import Drawing, heading
 from caffeviz.views.gallery.catalogue import NO_DATUM, NO_LABEL, Catalogue
 from caffeviz.views.gallery.drawing import page_drawing
 from caffeviz.views.gallery.keys import find_name, without_absolute_path
@@ -270,7 +270,13 @@ class GalleryView(View):
         return lines
 
     def drawing(self, small: bool) -> Drawing:
-        page, images = self._page(self.label, self.page, wait=True)
+        try:
+            page, images = self._page(self.label, self.page, wait=True)
+        except (OSError, ValueError):
+            if not small:
+                raise
+            # Displaying again must work whatever became of the database.
+            return heading(self.payload["name"], ["This database can no longer be read."])
         captions = [card["caption"] if card["image"] else card["about"] for card in page["cards"]]
         notes = dict.fromkeys(note for card in page["cards"] for note in card["notes"])
         tiles = list(zip(images, captions, strict=True))

@@ -7,8 +7,7 @@ import numpy as np
 
 from caffeviz.text import clip, format_bytes, shape_text
 from caffeviz.views import palette
-from caffeviz.views.drawing import Drawing, Label, Pixels
-from caffeviz.views.fonts import width_of
+from caffeviz.views.drawing import Drawing, Label, Pixels, heading
 from caffeviz.views.net.blobs import Entry
 from caffeviz.views.net.chart import Chart
 from caffeviz.views.paths import without_folders
@@ -68,13 +67,10 @@ def _sparkline(counts: list[int]) -> np.ndarray:
 
 def heading_drawing(lines: Sequence[str]) -> Drawing:
     """The first line as a title, above the others."""
-    labels = [Label(8, 14, clip(lines[0], 110), 12, "text")]
-    labels += [Label(8, 31 + 15 * i, clip(without_folders(line), 130)) for i, line in enumerate(lines[1:])]
-    width = max(width_of(label.text, label.size) for label in labels)
-    return Drawing(int(width) + 16, 12 + 15 * len(lines), [*labels])
+    return heading(clip(lines[0], 110), [clip(without_folders(line), 130) for line in lines[1:]])
 
 
-def table_drawing(heading: Sequence[str], rows: Sequence[Row], small: bool) -> Drawing:
+def table_drawing(lines: Sequence[str], rows: Sequence[Row], small: bool) -> Drawing:
     """The heading's lines and the first rows."""
     shown = rows[: _SMALL_ROWS if small else _MOST_ROWS]
     lefts = np.cumsum([0, *(width and width * _LETTER + 14 for width in _widths(shown, 56))]).tolist()
@@ -91,6 +87,6 @@ def table_drawing(heading: Sequence[str], rows: Sequence[Row], small: bool) -> D
             0,
             body.height,
         )
-    drawing = heading_drawing(heading)
+    drawing = heading_drawing(lines)
     drawing.paste(body, 8, drawing.height)
     return drawing

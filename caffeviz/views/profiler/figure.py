@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from caffeviz.profiling import GemmProfile, text
+from caffeviz.profiling import Gemm, GemmProfile, text
 from caffeviz.text import clip, duration, format_bytes, rate
 from caffeviz.views.palette import COLOURS
 from caffeviz.views.profiler.model import Series, family_of, marked_crossover, notes_of, series_of
@@ -22,7 +22,7 @@ MAX_BARS = 12
 MAX_LEGEND = 12
 
 
-def draw(figure: Figure, profile: GemmProfile, resident: bool) -> None:
+def draw(figure: Figure, profile: GemmProfile, resident: bool, selected: Gemm) -> None:
     series = series_of(profile)
     lines = [f"CPU: {text.cpu_line(profile)}"] if profile.select(side="cpu") else []
     lines += [f"GPU: {text.gpu_line(profile)}"] if profile.gpu_source else []
@@ -45,7 +45,7 @@ def draw(figure: Figure, profile: GemmProfile, resident: bool) -> None:
     if profile.uses:
         _layers(panel(1.9, header, 2.5, charts), profile)
     else:
-        _speeds(panel(0.9, header, 3.45, charts), profile, series, resident)
+        _speeds(panel(0.9, header, 3.45, charts), profile, series, resident, family_of(profile, selected))
     roofs, points = _roofline(panel(5.3, header, 3.45, charts), profile, series)
     if len(points) > MAX_LEGEND:
         points[MAX_LEGEND - 1 :] = [Line2D([], [], ls="", label=f"and {len(points) - MAX_LEGEND + 1} more")]
@@ -85,7 +85,9 @@ def _log_axes(axes: Axes, title: str, x_label: str, base: int) -> None:
     axes.grid(lw=0.5)
 
 
-def _speeds(axes: Axes, profile: GemmProfile, series: Sequence[Series], resident: bool) -> None:
+def _speeds(
+    axes: Axes, profile: GemmProfile, series: Sequence[Series], resident: bool, family: dict[str, str]
+) -> None:
     for each in series:
         rows = [profile.rows[index] for index in each.rows]
         edges, work = np.log10([(row.gemm.edge, row.gemm.flops / 1e9) for row in rows]).T
@@ -95,11 +97,10 @@ def _speeds(axes: Axes, profile: GemmProfile, series: Sequence[Series], resident
             row.seconds() for row in rows
         ]
         axes.vlines(edges, *(work - np.log10(middle + spread)), color=TONES[each.side], lw=1)
-    if size := marked_crossover(profile, resident, family_of(profile, profile.shapes[0])):
+    if size := marked_crossover(profile, resident, family):
         axes.axvline(math.log10(size), color=COLOURS["text"], lw=0.8, ls=":")
-        axes.text(
-            math.log10(size), 0.03, f" crossover, n ≈ {size}", transform=axes.get_xaxis_transform(), size=8
-        )
+        words = f" crossover, n ≈ {size}\n in {' '.join(family.values())}"
+        axes.text(math.log10(size), 0.03, words, transform=axes.get_xaxis_transform(), size=8)
     copies = ", operands on the device" if resident else ", copies included"
     _log_axes(axes, f"Speed by size{copies if profile.gpu_source else ''}", "n (the cube root of M·N·K)", 2)
 

@@ -77,4 +77,4 @@ class ProfileView(View):
     def draw(self, figure: "Figure") -> None:
         from caffeviz.views.profiler.figure import draw
 
-        draw(figure, self.profile, self.resident)
+        draw(figure, self.profile, self.resident, self.selected.gemm)

@@ -155,7 +155,7 @@ export class Painter {
     this.pen.fillStyle = fill;
     for (let x = 0, first = 0; x < pixels.length; x++) {
       if (shade(x + 1) === shade(x)) continue;
-      this.pen.globalAlpha = 0.25 + 0.15 * shade(x);
+      this.pen.globalAlpha = 0.5 + 0.1 * shade(x);
       if (shade(x)) this.pen.fillRect(left + first, box.top, x + 1 - first, box.height);
       first = x + 1;
     }
@@ -174,7 +174,8 @@ export class Painter {
     const x = (/** @type {number} */ time) => pixel(axis, time);
     const top = (/** @type {number} */ item) => boxes[rowOf[item]].top;
     const bottom = (/** @type {number} */ item) => top(item) + boxes[rowOf[item]].height;
-    Object.assign(this.pen, strong ? { lineWidth: 2 } : { lineWidth: 1, globalAlpha: 0.7 });
+    const lineWidth = this.em / 13; // So that arrows grow with Projector's type.
+    Object.assign(this.pen, strong ? { lineWidth: 2 * lineWidth } : { lineWidth, globalAlpha: 0.8 });
     for (const item of some) {
       const [launch, awaited] = [items.launch(item), items.awaited(item)];
       if (launch >= 0) this.arrow(host, x(end[launch]), bottom(launch), x(start[item]), top(item));

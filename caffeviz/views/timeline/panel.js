@@ -17,13 +17,6 @@ import { Items } from "./items.js";
 
 const HINT =
   "Point at anything for its line and what happens there. Double-click or Ctrl + wheel zooms; drag pans.";
-const LEGEND = {
-  wait: "the host waits",
-  launch: "launch",
-  copy: "pinned copy",
-  pageable: "pageable copy",
-  backward: "backward pass",
-};
 const EMPTY = "Nothing was computed or copied, so no time passed.";
 
 /** @param {any} payload from `timeline_payload` @param {Options} [options] */
@@ -66,8 +59,7 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
     element.classList.toggle("tl-hinting", !choice);
     if (!choice) {
       const notes = new Set(chart.timelines.flatMap(({ data }) => data.notes));
-      const styles = new Set(chart.timelines.flatMap(({ data }) => data.kinds).map(({ style }) => style));
-      const legend = Object.entries(LEGEND).filter(([style]) => styles.has(style));
+      const legend = Object.entries(byCard[card].legend);
       fill(
         where,
         legend.map(([style, text]) => h(`span.tl-key.tl-key-${style}`, text)),
@@ -115,6 +107,7 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
 
   function draw() {
     const shown = byCard[card];
+    if (latest?.items.length === 1) picked[latest.which] ??= latest; // It stays picked on another card.
     const events = picked.map((choice) =>
       choice?.items.map((item) => chart.timelines[choice.which].event(item)),
     );

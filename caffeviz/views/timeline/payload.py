@@ -51,11 +51,16 @@ def timeline_payload(
 ) -> dict[str, Any]:
     """The timelines on ``card`` (by default as they are), and on the other cards too if they are short."""
     choices, card = card_choices(timelines), card or own_card(timelines)
+    if len({line.card for line in timelines}) > 1:  # The cards are what is compared, so none is offered.
+        choices = [card]
     most = SPANS_WITH_ALL_CARDS_SAVED if saved else SPANS_WITH_ALL_CARDS
     by_card = {}
     for name in choices if sum(len(line.spans) for line in timelines) <= most else [card]:
         lines = on_card(timelines, name)
-        by_card[name] = {"headline": headline(lines, titles), "timelines": [_pack(line) for line in lines]}
+        packed = [_pack(line) for line in lines]
+        styles = {kind["style"] for line in packed for kind in line["kinds"]}
+        legend = {style: words for style, words in sentences.LEGEND.items() if style in styles}
+        by_card[name] = {"headline": headline(lines, titles), "legend": legend, "timelines": packed}
     return {"titles": list(titles), "cards": choices, "card": card, "byCard": by_card}
 
 

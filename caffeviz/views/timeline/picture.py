@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from caffeviz.views.drawing import Box, Drawing, Label, fitted
+from caffeviz.views.fonts import width_of
 
 WIDTH, MARGIN, LEFT = 720, 10, 140
 ROOM = WIDTH - MARGIN - LEFT
@@ -44,13 +45,21 @@ def picture(shown: dict[str, Any], titles: Sequence[str]) -> Drawing:
             drawing.add(Label(LEFT, y + 8, fitted(line["summary"], ROOM, 10)))
             y += 20
         y = _add_timeline(drawing, line, ROOM / total, y)
-    notes = [note for line in timelines for note in line["notes"]]
-    notes += ["Hatched: the host waits." for line in timelines if line["waits"]]
-    for note in dict.fromkeys(notes):
+    x: float = MARGIN
+    for style, words in shown["legend"].items():
+        drawing.add(_bar(style, x, y - 3, 18, 10), Label(x + 23, y + 2, words))
+        x += width_of(words, 10) + 38
+    y += 15
+    for note in dict.fromkeys(note for line in timelines for note in line["notes"]):
         drawing.add(Label(MARGIN, y + 2, fitted(note, WIDTH - 2 * MARGIN, 10)))
         y += 15
     drawing.height = round(y)
     return drawing
+
+
+def _bar(style: str, x: float, y: float, width: float, height: float) -> Box:
+    fill, edge, _ = _LOOKS[style]
+    return Box(x, y, width, height, fill, edge, "hatched" if style == "wait" else "")
 
 
 def _add_ticks(drawing: Drawing, total: float, y: float) -> None:
@@ -97,12 +106,10 @@ def _add_row(
     kinds, is_thin = line["kind"][items], rights - lefts < THIN
     for left, right, kind in zip(lefts[~is_thin], rights[~is_thin], kinds[~is_thin], strict=True):
         style, label, width = line["kinds"][kind]["style"], line["kinds"][kind]["label"], right - left
-        fill, edge, ink = _LOOKS[style]
-        hatching = "hatched" if style == "wait" else ""
-        drawing.add(Box(LEFT + left, y, width - 1 if width > 4 else width, height, fill, edge, hatching))
+        drawing.add(_bar(style, LEFT + left, y, width - 1 if width > 4 else width, height))
         text = label.removeprefix("caffe_gpu_").removeprefix("caffe_cpu_")
         if width > 24 and (len(short := fitted(text, width - 6, 9)) > 4 or short == text):
-            drawing.add(Label(LEFT + left + 4, y + height / 2, short, 9, ink))
+            drawing.add(Label(LEFT + left + 4, y + height / 2, short, 9, _LOOKS[style][2]))
 
     # Among thin items, each pixel shows the style that takes the most time there.
     styles = list(_LOOKS)

@@ -54,7 +54,7 @@ def draw(title: str, panels: Sequence[Panel], span: Sequence[float], log: bool, 
     for i, (each, height) in enumerate(zip(panels, heights, strict=True)):
         top -= height + 0.32
         axes = figure.add_axes((0.1, top / total, 0.85, height / total), xlim=(span[0], span[1]))
-        axes.set_title(each["title"], size=9, color=COLOURS["muted"], y=1, pad=4)
+        axes.set_title(each["title"], size=9, color=COLOURS["muted"], y=1, pad=6)
         is_log = log and not i and any((curve["y"] > 0).any() for curve in each["series"])
         for j, curve in enumerate(each["series"]):
             colour, is_dotted = SERIES[curve["colour"]], curve["marked"] and len(curve["x"]) <= 60
