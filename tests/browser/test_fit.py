@@ -57,3 +57,9 @@ def test_on_a_phone_nothing_is_too_wide_or_overprinted(saved, name):
     saved.resize(360, 740)
     view = saved.show(VIEWS[name][0])
     assert saved.misfits(view, view.locator(".cv-title")) == []
+
+
+def test_on_a_phone_a_nets_chosen_layer_and_its_readout_are_in_sight_together(saved):
+    saved.resize(360, 740)
+    view = saved.show(VIEWS["net"][0])
+    assert saved.misfits(view, view.locator(".cvn-listing"), view.locator(".cvb-readout")) == []

@@ -55,6 +55,7 @@ def test_pointing_zooming_and_switching_the_card(place):
 
     view.get_by_role("combobox", name="Card").select_option("H100")
     expect(view.locator(".tl-headline")).to_contain_text("modelled on an H100")
+    expect(readout).to_contain_text("to_device copies 10 MB to the device in 205 µs")
     view.locator(".tl-name").first.click()
     expect(readout).to_contain_text("holds the host 3 times here, for 616 µs in all")
     if place.live:

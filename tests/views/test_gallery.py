@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import shutil
 import threading
 import weakref
 from collections import Counter
@@ -270,3 +271,13 @@ def test_the_quick_count_agrees_with_parsing_each_record(values):
         return [list(sorter.kinds)[number] for number in numbers]
 
     assert kinds(values) == [kinds([value])[0] for value in values]
+
+
+def test_a_gallery_whose_database_is_gone_still_displays_but_saves_nothing(tmp_path):
+    view = show(databases.numbered(tmp_path / "db", 3))
+    shutil.rmtree(tmp_path / "db")
+    data, _ = view._repr_mimebundle_()
+    assert "there is no database" in data["text/plain"]
+    assert data["image/png"]
+    with pytest.raises(FileNotFoundError):
+        view.save(tmp_path / "gallery.png")
