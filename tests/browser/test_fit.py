@@ -63,3 +63,10 @@ def test_on_a_phone_a_nets_chosen_layer_and_its_readout_are_in_sight_together(sa
     saved.resize(360, 740)
     view = saved.show(VIEWS["net"][0])
     assert saved.misfits(view, view.locator(".cvn-listing"), view.locator(".cvb-readout")) == []
+
+
+@pytest.mark.parametrize("name", ["model", "solverstate"])
+def test_on_a_phone_no_figure_of_a_table_is_cut(saved, name):
+    saved.resize(360, 740)
+    listing = saved.show(VIEWS[name][0]).locator(".cvn-listing")
+    assert listing.evaluate("rows => rows.scrollWidth - rows.clientWidth") == 0
