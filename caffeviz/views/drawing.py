@@ -95,7 +95,8 @@ class Drawing:
 def heading(title: str, lines: Sequence[str]) -> Drawing:
     """A title above some lines, as wide as they need."""
     labels = [Label(8, 14, title, 12, "text"), *(Label(8, 31 + 15 * i, line) for i, line in enumerate(lines))]
-    width = max(width_of(one_line(label.text), label.size) for label in labels)
+    # Letters are rounded to whole pixels, so a line is not just twice as wide in a picture of twice the size.
+    width = max(width_of(one_line(label.text), n * label.size) / n for label in labels for n in (1, 2))
     return Drawing(int(width) + 16, 12 + 15 * len(labels), [*labels])
 
 

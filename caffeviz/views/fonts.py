@@ -1,7 +1,7 @@
 """The fonts of static pictures: those that come with matplotlib, and the system's for Chinese and the like."""
 
 import unicodedata
-from functools import cache, lru_cache
+from functools import cache
 from typing import TYPE_CHECKING
 
 from caffeviz.views.palette import font_file
@@ -39,7 +39,5 @@ def font_for(text: str, size: int, face: str = "") -> "FreeTypeFont":
     return _load(face, size, is_wide)
 
 
-@lru_cache(4096)
 def width_of(text: str, size: int, face: str = "") -> float:
-    """Enough for a picture at its own size and at twice that. Letters are rounded to whole pixels in each."""
-    return max(font_for(text, scale * size, face).getlength(text) / scale for scale in (1, 2))
+    return font_for(text, size, face).getlength(text)
