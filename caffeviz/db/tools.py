@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from caffeviz.db.imagelist import NOT_UTF8, Entry, ImageList
 from caffeviz.io import codec, images
 from caffeviz.io.batch import read_record, require_shape
 from caffeviz.io.protos import StrPath, naming, write_proto_to_binary_file
+from caffeviz.progress import Bar
 from caffeviz.proto import BlobProto
 from caffeviz.proto.arrays import extend_field
 
@@ -39,28 +40,6 @@ class Conversion:
     written: int = 0
     skipped: int = 0
     problems: list[str] = field(default_factory=list, repr=False)
-
-
-class _Bar:
-    """A progress bar on stderr. By default it appears, and tqdm is loaded, only once a job has taken a second."""
-
-    def __init__(self, total: int, shown: bool | None) -> None:
-        self._total, self._done = total, 0
-        self._due = time.monotonic() + {True: 0, None: 1, False: math.inf}[shown]
-        self._tqdm: Any = None
-
-    def update(self, count: int = 1) -> None:
-        self._done += count
-        if self._tqdm is not None:
-            self._tqdm.update(count)
-        elif time.monotonic() >= self._due:
-            from tqdm import tqdm
-
-            self._tqdm = tqdm(total=self._total, initial=self._done, unit=" images")
-
-    def close(self) -> None:
-        if self._tqdm is not None:
-            self._tqdm.close()
 
 
 def _cores() -> int:
@@ -88,9 +67,8 @@ def _in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Generato
             else:
                 return
             size = max(1, min(64, int(0.01 / (seconds_each + 1e-6))))  # About 10 ms of work a task.
-            ahead = (
-                4 * cores if seconds_each > 1e-4 else 0
-            )  # Over tiny images, threads only queue for the GIL.
+            # Over tiny images, threads only queue for the GIL.
+            ahead = 4 * cores if seconds_each > 1e-4 else 0
             yield from results
 
 
@@ -144,7 +122,7 @@ def convert_imageset(
         building(db_name, overwrite) as db,
         ImageList(list_file) as listed,
         closing(_in_order(convert, listed.entries(_shuffler(seed) if shuffle else None))) as results,
-        closing(_Bar(len(listed), progress)) as bar,
+        closing(Bar(len(listed), progress, unit=" images")) as bar,
         db.new_transaction() as transaction,
     ):
         for index, (entry, value) in enumerate(results):
@@ -212,7 +190,7 @@ def compute_image_mean(
             raise ValueError(f"{input_db} is empty: it holds no images to average")
         if output_file is not None and check_writable(output_file) == (db.path / DATA).resolve():
             raise ValueError(f"cannot write the mean to {output_file}: that is the database itself")
-        with naming(db.path), closing(_Bar(len(db), progress)) as bar:
+        with naming(db.path), closing(Bar(len(db), progress, unit=" images")) as bar:
             total = np.zeros(read_record((cursor.key(), cursor.value()), is_color)[1].shape)
             count = 0
             for batch in _images(cursor, total.shape, is_color):

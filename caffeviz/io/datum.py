@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import ArrayLike
 
 from caffeviz.arrays import unmasked
@@ -19,6 +18,7 @@ from caffeviz.proto.arrays import (
     field_to_array,
     make_blob_proto,
     require_message,
+    unknown_fields,
 )
 
 
@@ -85,12 +85,9 @@ def datum_to_array(datum: Any, is_color: bool | None = None) -> np.ndarray:
     An encoded Datum is decoded to BGR or grey as ``is_color`` says; by default, to the channels its file has.
     """
     require_message(datum, "Datum")
-    if not datum.HasField("channels") and not datum.encoded:
-        # An SSD record that was parsed as a Datum keeps the real one among its unknown fields.
-        inner = next((field.data for field in UnknownFieldSet(datum) if field.field_number == 1), None)
-        if isinstance(inner, bytes):
-            with suppress(DecodeError):
-                datum = Datum.FromString(inner)
+    if not datum.channels and isinstance(inner := unknown_fields(datum).get(1), bytes):
+        with suppress(DecodeError):  # An SSD record that was parsed as a Datum has the real one there.
+            datum = Datum.FromString(inner)
     check_datum(datum)
     if datum.encoded:
         return np.ascontiguousarray(cvmat_to_planes(codec.decode(datum.data, is_color)))

@@ -11,7 +11,7 @@ from caffeviz import atomic, proto
 from caffeviz.io.datum import check_datum
 from caffeviz.io.text import SkippedField, format_proto, parse_text
 from caffeviz.io.upgrade import upgrade_net, upgrade_solver
-from caffeviz.proto.arrays import check_blob_proto, unknown_numbers
+from caffeviz.proto.arrays import check_blob_proto, unknown_fields
 from caffeviz.proto.wire import MAX_MESSAGE_BYTES
 
 StrPath = str | os.PathLike[str]
@@ -103,7 +103,7 @@ def parse_binary(content: bytes, message_type: Any) -> Any:
     except (DecodeError, UnicodeDecodeError):
         raise ValueError(f"not a binary {descriptor.name}: {_diagnosis(content, descriptor.name)}") from None
     # The parser sets aside, unread, a field whose number it knows but whose encoding does not fit.
-    misfits = map(descriptor.fields_by_number.get, unknown_numbers(message))
+    misfits = map(descriptor.fields_by_number.get, unknown_fields(message))
     if any(field and not field.enum_type for field in misfits) or _garbled_names(message):
         raise ValueError(f"not a binary {descriptor.name}: {_diagnosis(content, descriptor.name)}")
     return message
@@ -129,7 +129,7 @@ def _diagnosis(content: bytes, expected: str) -> str:
             check_message(message)
         except (DecodeError, ValueError):
             continue
-        if not unknown_numbers(message):
+        if not unknown_fields(message):
             return f"it looks like a {name}" if name != expected else "its names are not UTF-8 text"
     return (
         f"it is cut short, corrupted or of another kind ({len(content):,} bytes, starting {content[:32]!r})"
@@ -141,7 +141,7 @@ def unknown_binary_fields(message: Any) -> list[SkippedField]:
     found = (
         SkippedField(f"field {number}", part.DESCRIPTOR.name)
         for part in _walk(message)
-        for number in unknown_numbers(part)
+        for number in unknown_fields(part)
     )
     return list(dict.fromkeys(found))
 

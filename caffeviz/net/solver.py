@@ -18,7 +18,7 @@ from caffeviz.net.history import TOTAL_LOSS, History, Outputs, TestResult
 from caffeviz.net.log import is_logging, log, log_outputs
 from caffeviz.net.net import Net
 from caffeviz.net.paths import absolute, locate, locate_model
-from caffeviz.net.progress import Run
+from caffeviz.net.run import Run
 from caffeviz.net.side import current_side
 from caffeviz.net.snapshots import read_state, snapshot_prefix, write_snapshot
 from caffeviz.net.solver_options import check_options, learning_rate, net_definitions, steps_taken

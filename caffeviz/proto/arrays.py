@@ -21,10 +21,10 @@ def require_message(message: Any, name: str) -> None:
         raise TypeError(f"expected a {name} message, got {type(message).__name__}")
 
 
-def unknown_numbers(message: Any) -> list[int]:
-    """The numbers of the fields that the parser set aside unread, in this message but not inside it."""
+def unknown_fields(message: Any) -> dict[int, Any]:
+    """By number, the fields that the parser set aside unread, in this message but not inside it."""
     fields: Any = UnknownFieldSet(message)
-    return sorted({field.field_number for field in fields}) if len(fields) else []
+    return {field.field_number: field.data for field in fields} if len(fields) else {}
 
 
 def _dtype(field: Any) -> np.dtype:
@@ -85,7 +85,7 @@ def check_blob_proto(proto: Any) -> tuple[tuple[int, ...], str, str | None]:
     data = "double_data" if proto.double_data else "data"
     diff = "double_diff" if proto.double_diff else "diff" if proto.diff else None
     if not getattr(proto, data):
-        foreign = unknown_numbers(proto)
+        foreign = unknown_fields(proto)
         partial_shape = is_legacy(proto) and not proto.HasField("width")
         if {4, 5, 7}.intersection(foreign) or (partial_shape and diff):
             raise ValueError("the BlobProto holds no data; its fields look like a Datum's, not a blob's")

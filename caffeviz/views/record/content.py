@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from caffeviz.io.datum import datum_to_array, unwrapped
 from caffeviz.io.protos import parse_binary
 from caffeviz.proto import Datum
-from caffeviz.proto.arrays import unknown_numbers
+from caffeviz.proto.arrays import unknown_fields
 from caffeviz.text import shape_text
 
 _SIGNATURES = {b"\xff\xd8": "JPEG", b"\x89PNG": "PNG", b"BM": "BMP"}
@@ -23,7 +23,7 @@ def find_datum(value: bytes) -> tuple[Any, bytes]:
     except DecodeError:
         return None, value
     # Many byte strings parse. One with no values must at least have nothing but a Datum's fields.
-    is_datum = datum.HasField("data") or datum.float_data or (inner and not unknown_numbers(datum))
+    is_datum = datum.HasField("data") or datum.float_data or (inner and not unknown_fields(datum))
     return (datum, inner) if is_datum else (None, value)
 
 
