@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from time import perf_counter
+from traceback import walk_stack
 from typing import Any
 
 from caffeviz.trace import hooks
@@ -43,7 +44,7 @@ class Recorder:
         self._events = self.trace.events
         self._max_events = max_events
         self._watcher = None if light else ContentWatcher(self.trace, snapshot_budget, self.remark)
-        self._blocks: set[Place] = set()  # Where it was entered.
+        self._entered_at: set[Place] = set()  # The lines that were running, in all frames, when it began.
         self._made_at: set[Place] = set()  # The lines that made its blobs.
         self._remarked: set[Remark] = set()  # Since the last event.
 
@@ -51,8 +52,9 @@ class Recorder:
         if self in hooks.listeners:
             raise RuntimeError("this recording is running already; call record() again for one inside it")
         report_releases()
-        frame = sys._getframe(1)
-        self._blocks.add((frame.f_code.co_filename, frame.f_lineno))
+        self._entered_at.update(
+            (frame.f_code.co_filename, line) for frame, line in walk_stack(sys._getframe(1))
+        )
         self.trace.start = self.trace.start or perf_counter()
         self._peers = hooks.this_thread.recorders
         hooks.listeners.append(self)
@@ -73,7 +75,7 @@ class Recorder:
         sites = {event.site for event in self._events if event.kind != "free"}
         releases = {event.site[:2] for event in self._events if event.kind == "free"}
         places = {site[:2] for site in sites}
-        self.trace.sources.update(source_lines(self._blocks, places, self._made_at | releases))
+        self.trace.sources.update(source_lines(self._entered_at, places, self._made_at | releases))
 
     def __repr__(self) -> str:
         return "<a recording; use it as: with record() as trace: ...>"

@@ -55,7 +55,7 @@ def _around(line: int, outline: _Outline, entered: list[int], blocks: list[range
 def source_lines(entered: set[Place], events: set[Place], others: set[Place]) -> dict[str, dict[int, str]]:
     """By file and number, the text for a recording entered at some lines, with events at some, and others."""
     sources = {}
-    for file in sorted({file for file, _ in entered | events | others if author_of[file] == "user"}):
+    for file in sorted({file for file, _ in events | others if author_of[file] == "user"}):
         linecache.checkcache(file)
         text = linecache.getlines(file)
         starts = [line for name, line in entered if name == file]

@@ -61,3 +61,19 @@ def test_a_script_that_is_recorded_whole_keeps_the_statements_with_events(tmp_pa
     with caffeviz.record() as trace:
         kept = runpy.run_path(str(script))
     assert list(trace.sources[str(script)]) == [2, 4, 5, 6] and kept["TOKEN"]
+
+
+def test_a_recording_that_a_helper_begins_keeps_no_more(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import contextlib, caffeviz\n"
+        "def main():\n"
+        "    password = 'secret'\n"
+        "    with contextlib.ExitStack() as stack:\n"
+        "        trace = stack.enter_context(caffeviz.record())\n"
+        "        caffeviz.Blob(1).gpu_data()\n"
+        "    return trace\n"
+        "trace = main()\n",
+        "utf-8",
+    )
+    assert list(runpy.run_path(str(script))["trace"].sources[str(script)]) == [6]

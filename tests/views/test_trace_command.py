@@ -70,12 +70,12 @@ def test_a_bad_output_is_refused_before_the_script_runs(script, capsys, output, 
 
 
 def test_a_script_from_windows_in_a_terminal_without_unicode(script):
-    name = script(USE + "x.data\nx.gpu_data()\n", encoding="utf-8-sig", newline="\r\n")
+    name = script(USE + "权 = x; 权.data\nx.gpu_data()\n", encoding="utf-8-sig", newline="\r\n")
     command = [sys.executable, "-m", "caffeviz", "trace", name]
     done = subprocess.run(
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}, check=True
     )
-    assert b"line 4: unneeded_mutable: x.data" in done.stdout and rb"\xb5s" in done.stdout
+    assert rb"line 4: unneeded_mutable: \u6743" in done.stdout
 
 
 @pytest.mark.parametrize(
