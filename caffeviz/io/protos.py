@@ -143,7 +143,20 @@ def unknown_binary_fields(message: Any) -> list[SkippedField]:
         for part in _walk(message)
         for number in unknown_fields(part)
     )
-    return list(dict.fromkeys(found))
+    return [*dict.fromkeys(found), *_possible_ceil_modes(message)]
+
+
+def _possible_ceil_modes(net: Any) -> Iterator[SkippedField]:
+    """A caffemodel has numbers for names, and forks gave ceil_mode the number that Caffe gave round_mode.
+
+    Its false is stored as CEIL is, and CEIL, being the default, is seldom written out.
+    """
+    doubt = "its round_mode: CEIL may be a fork's ceil_mode: false, which is stored alike; see its prototxt"
+    if isinstance(net, proto.NetParameter) and any(layer.blobs for layer in net.layer):
+        for layer in net.layer:
+            pooling = layer.pooling_param
+            if pooling.HasField("round_mode") and pooling.round_mode == pooling.CEIL:
+                yield SkippedField("ceil_mode", "PoolingParameter", layer=layer.name, doubt=doubt)
 
 
 def warn_skipped(path: StrPath, skipped: Sequence[SkippedField]) -> None:

@@ -35,8 +35,11 @@ class SkippedField:
     nearest: str | None = None
     layer: str | None = None  # The name of the layer that it stood in.
     path: tuple[str, ...] = ()  # The names of the blocks around it, and of its field.
+    doubt: str = ""  # Why it cannot be trusted, if it was read as another field.
 
     def __str__(self) -> str:
+        if self.doubt:
+            return f"layer {self.layer!r}: {self.doubt}"
         place = f"line {self.line}: " if self.line else ""
         hint = f' (the nearest known name is "{self.nearest}")' if self.nearest else ""
         return f'{place}{self.parent} has no "{self.name}"{hint}'

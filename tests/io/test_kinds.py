@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from caffeviz import io, load, proto
+from caffeviz import io, load, proto, show
 from caffeviz.cli import main
 from caffeviz.db import compute_image_mean, open_db
 from caffeviz.net import History, Net
@@ -95,6 +95,20 @@ def test_a_training_log_is_known_by_its_lines(tmp_path, name):
     assert isinstance(load(tmp_path / name), History)
     (tmp_path / "net.txt").write_bytes(b'# Iteration 20, loss = 0.5\nname: "a"')
     assert load(tmp_path / "net.txt").name == "a"
+
+
+@pytest.mark.parametrize("mode", [0, None])
+def test_a_caffemodel_cannot_tell_a_forks_ceil_mode_from_round_mode(tmp_path, mode):
+    pytest.importorskip("anywidget")
+    pooling = {"kernel_size": 3, "stride": 2, "round_mode": mode}
+    layers = [
+        {"name": "in", "type": "Input", "top": ["x"], "input_param": {"shape": [{"dim": [1, 2, 8, 8]}]}},
+        {"name": "scale", "type": "Scale", "bottom": ["x"], "top": ["x"]},
+        {"name": "pool", "type": "Pooling", "bottom": ["x"], "top": ["y"], "pooling_param": pooling},
+    ]
+    Net(proto.NetParameter(layer=layers)).save(path := tmp_path / "dense.caffemodel")
+    for text in repr(show(path)), repr(show(load(path))):
+        assert ("1 × 2 × 4 × 4" in text, "ceil_mode: false" in text) == (mode is None, mode == 0)
 
 
 def hdf5_data_layer(path):

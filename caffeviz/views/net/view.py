@@ -72,8 +72,8 @@ class NetView(ListingView):
                 self._charts = [chart_of_net(net, self._listed)]
             else:
                 require_message(net, "NetParameter")
-                self._charts = charts_of_param(net, self._listed, stages, level, skipped)
                 skipped = skipped or unknown_binary_fields(net)
+                self._charts = charts_of_param(net, self._listed, stages, level, skipped)
         first = {
             "phase": self._charts[0]["phase"],
             "tab": "table" if self._listed.keys and not self._net else "graph",
