@@ -9,6 +9,7 @@ import caffeviz
 from caffeviz.arrays import unmasked
 from caffeviz.blob import Blob
 from caffeviz.net.layers.feeds import MemoryData
+from caffeviz.shape import is_channel_last
 
 Arrays = dict[str, np.ndarray]
 
@@ -66,6 +67,17 @@ class Net(caffeviz.Net):
         arrays = {
             name: np.atleast_1d(unmasked(values, f"the blob {name!r}")) for name, values in given.items()
         }
+        for name in self._known(arrays):
+            given_shape, shape = arrays[name].shape, self.blobs[name].shape
+            if (
+                len(shape) == 4 == len(given_shape) + 1
+                and given_shape[1:] != shape[2:]
+                and is_channel_last(given_shape, shape)
+            ):
+                raise ValueError(  # Cut into batches, its rows would pass for examples.
+                    f"{name} has shape {given_shape}, but its blob has {shape}; it seems to be one channel-last "
+                    "image, so pass image.transpose(2, 0, 1)[None]"
+                )
         lengths = {name: len(array) for name, array in arrays.items()}
         if len(set(lengths.values())) != 1 or 0 in lengths.values():
             raise ValueError(f"each input needs the same number of examples, at least 1; got {lengths}")

@@ -69,6 +69,13 @@ def test_forward_gives_views_and_forward_all_does_not(caffe):
         net.set_input_arrays(x, x)
 
 
+def test_forward_all_tells_one_channel_last_image_from_a_batch(caffe):
+    net = caffe.Net(write("net.prototxt", inputs(x=(2, 1, 5, 3)) + dense("x", "y")), caffe.TEST)
+    assert len(net.forward_all(x=np.ones((7, 5, 3)))["y"]) == 7
+    with pytest.raises(ValueError, match="one channel-last image"):
+        net.forward_all(x=np.ones((5, 3, 1)))
+
+
 def test_the_class_decides_the_rule_and_get_solver_asks_the_file(caffe):
     path = write("s.prototxt", f'type: "Adam" lr_policy: "fixed" net_param {{ {inputs(x=(1, 1))} }}')
     solver = caffe.get_solver(path)
