@@ -1,25 +1,20 @@
 """The sync player: opening a long trace, stepping through it, and saving a short one."""
 
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import caffeviz
 from benchmarks.harness import Row, measure
+from benchmarks.lab import in_jupyterlab, opening
 from caffeviz import Blob, Trace, record
 from caffeviz.math import caffe_gpu_axpy
 
 EVENTS = 100_000
 FRAME = 0.016
 
-# Resolves once the new view has been painted.
-_PAINTED = """async () => {
-  while (!document.querySelector(".pl-lanes")) await new Promise(requestAnimationFrame);
-  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
-}"""
 # The script, style and layout that each move needs: all of a frame but the painting.
 _MOVES = """async (key) => {
   const [pane, slider, times] = [document.querySelector(".pl-pane"), document.querySelector("[type=range]"), []];
@@ -70,51 +65,37 @@ def array_code(events: int) -> Trace:
     return trace
 
 
+TRACES = {
+    f"{EVENTS:,} events in a loop": loop,
+    f"{EVENTS:,} events on 11,000 blobs": many_blobs,
+    f"{EVENTS:,} events of array code": array_code,
+}
+
+
 def _shown(trace: Trace) -> None:
     view = caffeviz.views.view_of(trace)
     view._repr_mimebundle_()
     view.close()
 
 
-def _in_lab(lab: Any, make: Callable[[int], Trace], name: str) -> Iterator[Row]:
-    root = str(Path(__file__).parents[1])
-    lab.execute(f"import sys; sys.path.insert(0, {root!r})\nfrom benchmarks.bench_player import *")
-    lab.execute(f"trace = {make.__name__}({EVENTS})")
-    opening = []
-    for _ in range(5):
-        lab.run("pass")
-        start = time.perf_counter()
-        lab.run("view = caffeviz.show(trace, fold=False)")
-        lab.page.evaluate(_PAINTED)
-        opening.append(time.perf_counter() - start)
-    yield Row(
-        f"open in JupyterLab, {name}", opening, extra=1, note="from running the cell to the painted player"
-    )
-    for what, key in (("step", "ArrowRight"), ("scrub", "")):
-        times = lab.page.evaluate(_MOVES, key)
-        note = f"script, style and layout; 99th percentile {sorted(times)[-3] * 1e3:.1f} ms"
-        yield Row(f"{what}, {name}", times, extra=FRAME, note=note)
+def _in_lab(lab: Any) -> Iterator[Row]:
+    for name, make in TRACES.items():
+        lab.execute(f"trace = {make.__name__}({EVENTS})")
+        yield opening(lab, name, "view = caffeviz.show(trace, fold=False)", ".pl-lanes")
+        for what, key in (("step", "ArrowRight"), ("scrub", "")):
+            times = lab.page.evaluate(_MOVES, key)
+            note = f"script, style and layout; 99th percentile {sorted(times)[-3] * 1e3:.1f} ms"
+            yield Row(f"{what}, {name}", times, extra=FRAME, note=note)
 
 
 def rows() -> Iterator[Row]:
-    traces = {f"{EVENTS:,} events in a loop": loop, f"{EVENTS:,} events on 11,000 blobs": many_blobs}
-    traces[f"{EVENTS:,} events of array code"] = array_code
     small = loop(25)
     yield Row("show() of a lesson's trace, picture included", measure(partial(_shown, small))[0])
-    for name, make in traces.items():
+    for name, make in TRACES.items():
         yield Row(f"show() in Python, {name}", measure(partial(_shown, make(EVENTS)), rounds=5)[0])
     view = caffeviz.views.view_of(small)
     with tempfile.TemporaryDirectory() as folder:
         for suffix in view.formats:
             (times,) = measure(partial(view.save, Path(folder, "player" + suffix)), rounds=3)
             yield Row(f"save a lesson's player as {suffix}", times)
-    try:
-        from tests.browser import harness
-    except ImportError:
-        harness = None  # type: ignore[assignment]
-    if not harness or not harness.find_chromium():
-        yield Row("open and step a long trace in JupyterLab", note="needs Playwright and Chromium")
-        return
-    with harness.chromium() as browser, harness.jupyterlab(browser) as lab:
-        for name, make in traces.items():
-            yield from _in_lab(lab, make, name)
+    yield from in_jupyterlab(_in_lab, "open and step a long trace")

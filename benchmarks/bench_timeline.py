@@ -2,23 +2,20 @@
 
 import json
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import caffeviz
 from benchmarks.harness import Row, measure
+from benchmarks.lab import in_jupyterlab, opening
 from caffeviz import Stream, Trace, host_work, pinned, record, to_device
 
 SPANS = 100_000
 
-_PAINTED = """async () => {
-  while (!document.querySelector(".tl-chart canvas")?.hasAttribute("width")) await new Promise(requestAnimationFrame);
-  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
-}"""
 # The chart draws in an animation frame, so it is timed between two callbacks of that frame.
 _PANS = """async () => {
   const [canvas, times] = [document.querySelector(".tl-chart canvas"), []];
@@ -57,6 +54,17 @@ def _profile(path: Path) -> None:
     path.write_text(json.dumps({"traceEvents": records}))
 
 
+def _in_lab(lab: Any) -> Iterator[Row]:
+    lab.execute("trace = loop()")
+    cell, setup = "view = caffeviz.show(line)", "line = trace.timeline('T4')"
+    yield opening(lab, f"{SPANS:,} spans", cell, ".tl-chart canvas[width]", setup)
+    for part, clicks in (("a half", 1), ("1/128", 6), ("1/4,096", 5)):
+        lab.views.last.get_by_role("button", name="Zoom in").click(click_count=clicks)
+        times = lab.page.evaluate(_PANS)
+        note = f"script; 99th percentile {sorted(times)[-2] * 1e3:.1f} ms"
+        yield Row(f"pan, with {part} of them in sight", times, extra=0.016, note=note)
+
+
 def rows() -> Iterator[Row]:
     trace = loop()
     yield Row(f"trace.timeline(), {SPANS:,} spans", measure(partial(trace.timeline, "T4"), rounds=5)[0])
@@ -66,29 +74,4 @@ def rows() -> Iterator[Row]:
         ours, parsing = measure(partial(caffeviz.load, path), lambda: json.loads(path.read_bytes()), rounds=3)
         note = f"json.loads alone takes {np.median(parsing):.2f} s"
         yield Row(f"load a torch.profiler trace, {SPANS:,} spans", ours, note=note)
-    try:
-        from tests.browser import harness
-    except ImportError:
-        harness = None  # type: ignore[assignment]
-    if not harness or not harness.find_chromium():
-        yield Row("open and pan a long timeline in JupyterLab", note="needs Playwright and Chromium")
-        return
-    with harness.chromium() as browser, harness.jupyterlab(browser) as lab:
-        root = str(Path(__file__).parents[1])
-        lab.execute(f"import sys; sys.path.insert(0, {root!r})\nfrom benchmarks.bench_timeline import *")
-        lab.execute("trace = loop()")
-        opening = []
-        for _ in range(5):
-            lab.run("line = trace.timeline('T4')")
-            start = time.perf_counter()
-            lab.run("view = caffeviz.show(line)")
-            lab.page.evaluate(_PAINTED)
-            opening.append(time.perf_counter() - start)
-        yield Row(
-            f"open in JupyterLab, {SPANS:,} spans", opening, extra=1, note="from the cell to the painted view"
-        )
-        for part, clicks in (("a half", 1), ("1/128", 6), ("1/4,096", 5)):
-            lab.views.last.get_by_role("button", name="Zoom in").click(click_count=clicks)
-            times = lab.page.evaluate(_PANS)
-            note = f"script; 99th percentile {sorted(times)[-2] * 1e3:.1f} ms"
-            yield Row(f"pan, with {part} of them in sight", times, extra=0.016, note=note)
+    yield from in_jupyterlab(_in_lab, "open and pan a long timeline")

@@ -3,6 +3,7 @@
 import gc
 import io
 import weakref
+from importlib.resources import files
 from xml.etree import ElementTree
 
 import numpy as np
@@ -238,3 +239,10 @@ def test_any_program_can_be_drawn(program):
         view = show(trace, step=step)
         assert Image.open(io.BytesIO(view.picture())).width == 800
         assert repr(view).startswith("Sync player")
+
+
+def test_a_picture_gives_a_scratch_blob_a_lane_only_while_it_is_used(tmp_path):
+    view = show(str(files("caffeviz.course") / "data" / "h100_trace.json"), step=40)
+    shown = svg_text(view, tmp_path)
+    assert "bias_multiplier.data" in shown and "conv2.weights.data" in shown
+    assert "_buffer" not in shown

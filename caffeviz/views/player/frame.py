@@ -67,9 +67,12 @@ class Frames:
 
     def _rows(self, step: int) -> list[int]:
         """All rows if they fit, or else those used last."""
-        allowed, earlier = set(self.rows), self.chosen[self.chosen <= step][::-1][:500]
-        recent = [t.row for each in earlier for t in self.steps.operation(each).touches if t.row in allowed]
-        return sorted(list(dict.fromkeys(recent + self.rows[:MAX_LANES]))[:MAX_LANES])
+        earlier = self.chosen[self.chosen <= step][::-1][:500]
+        recent = [touch.row for each in earlier for touch in self.steps.operation(each).touches]
+        allowed = set(self.rows)
+        idle = set(self.steps.scratch_rows) - {touch.row for touch in self.steps.operation(step).touches}
+        ranked = dict.fromkeys(row for row in recent + self.rows[: MAX_LANES + len(idle)] if row in allowed)
+        return sorted(sorted(ranked, key=idle.__contains__)[:MAX_LANES])
 
     def _listing(self, file: str, lit: int) -> list[tuple[int, str]]:
         """The page of a file's lines that holds the lit one. That is wrapped, where others are cut."""

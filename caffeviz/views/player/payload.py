@@ -48,6 +48,7 @@ def payload(steps: Steps) -> dict[str, Any]:
         "names": steps.names,
         "bare": sorted(steps.bare),
         "usedRows": _column(steps.used_rows),
+        "scratchRows": steps.scratch_rows,
         "forms": steps.forms,
         "states": [
             {"head": state.head, "cells": [state.cell(side)._asdict() for side in SIDES]}

@@ -1,8 +1,6 @@
 // Which row is in which lane. With more rows than lanes, a newcomer replaces the one unused for longest.
 
-import { blobOf, lastAtMost } from "./steps.js";
-
-const SCRATCH = /_(buffer|multiplier)\b/; // The names of a net's scratch blobs.
+import { lastAtMost } from "./steps.js";
 
 /**
  * A scratch blob keeps no lane: it borrows one for the steps that use it.
@@ -12,8 +10,8 @@ const SCRATCH = /_(buffer|multiplier)\b/; // The names of a net's scratch blobs.
  */
 export function assignSlots(route, most) {
   if (route.rows.length <= most) return () => route.rows;
-  const { names } = route.steps.data;
-  const ordinary = route.rows.filter((row) => !SCRATCH.test(names[blobOf(row)]));
+  const scratch = new Set(route.steps.data.scratchRows);
+  const ordinary = route.rows.filter((row) => !scratch.has(row));
   const [allowed, kept] = [new Set(route.rows), new Set(ordinary)];
   const now = [...new Set([...ordinary, ...route.rows])].slice(0, most);
   const history = now.map((row) => ({ from: [0], rows: [row] }));

@@ -171,6 +171,11 @@ class Steps:
             return list(range(2 * len(self.names)))
         return sorted({touch.row for operation in self.operations for touch in operation.touches})
 
+    @cached_property
+    def scratch_rows(self) -> list[int]:
+        """Those of a net's scratch blobs. Where lanes are short, they get one only for the steps that use them."""
+        return [row for row in self.used_rows if re.search(r"_(buffer|multiplier)\b", self.names[row // 2])]
+
     def operation(self, step: int) -> Operation:
         return self.operations[self.operation_of[step]]
 
