@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
 _HOST = -1  # As a stream. Its work is done when its call returns.
+# These keep the search linear. Work on streams that have been idle for longer counts as done.
+_MOST_STREAMS = 32
 _MOST_COMPARED = 64  # Of one stream's unordered uses of an array, the latest.
 _COPY_CALLS = ("caffe_copy", "caffe_gpu_memcpy")  # Their Copy says it all.
 _HOST_WRITES = ("write", "update", "overwrite", "stale_write")
@@ -29,6 +31,7 @@ class _Order:
         self.host: Progress = {}
         self.streams: dict[int, Progress] = defaultdict(dict)
         self.marks: dict[int, Progress] = {}
+        self.latest: Progress = {}  # Of the streams that are followed, the longest idle first.
 
     def merge(self, into: Progress, more: Progress) -> None:
         for stream, index in more.items():
@@ -39,12 +42,20 @@ class _Order:
         """The last event of the other stream that precedes this one's next work."""
         return max(self.host.get(other, -1), self.streams[stream].get(other, -1))
 
+    def add_work(self, stream: int, index: int) -> None:
+        self.latest.pop(stream, None)
+        self.streams[stream][stream] = self.latest[stream] = index
+        if len(self.latest) > _MOST_STREAMS:
+            idle = next(iter(self.latest))
+            self.host[idle] = self.latest.pop(idle)
+
     def wait_for(self, stream: int) -> None:
         self.merge(self.host, self.streams.pop(stream, {}))
 
     def follow(self, event: Mark | Wait | Synchronize) -> None:
         if isinstance(event, Mark):
             self.merge(self.marks.setdefault(event.mark, {}), self.streams[event.stream])
+            self.streams[event.stream] = dict(self.marks[event.mark])  # Without what the host knows by now.
         elif isinstance(event, Wait):
             self.merge(self.streams[event.stream], self.marks.get(event.mark, {}))
         elif event.target == "event":
@@ -103,7 +114,7 @@ class _Reader:
         yield from hits[:1]
         if on_host:
             return
-        self.order.streams[stream][stream] = index
+        self.order.add_work(stream, index)
         is_pageable = type(work) is Copy and work.crosses and not work.pinned
         for operand in work.operands:
             # An explicit copy has done with pageable memory when it returns.

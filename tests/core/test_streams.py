@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import caffeviz
 from caffeviz import Blob, Stream, current_stream, host_work, pinned, record, synchronize, to_device, to_host
+from caffeviz.analysis import races
 from caffeviz.device import peek
 from caffeviz.math import caffe_gpu_scal
 
@@ -120,3 +121,19 @@ def test_streams_that_wait_for_each_other_compute_as_one_does(steps):
 def test_bad_arguments_are_named(call, error, words):
     with pytest.raises(error, match=words):
         call(to_device(np.ones(2)))
+
+
+def test_looking_for_races_among_many_streams_takes_linear_work(monkeypatch):
+    compared = []
+    monkeypatch.setattr(races, "_clash", lambda *operands: compared.append(operands))
+
+    def comparisons(streams):
+        source = pinned(np.ones(1))
+        with record(light=True) as trace:
+            for _ in range(streams):
+                to_device(source, stream=Stream())
+        compared.clear()
+        trace.findings()
+        return len(compared)
+
+    assert 0 < comparisons(400) < 6 * comparisons(100)
