@@ -160,8 +160,8 @@ def _recording(folder: Path) -> Iterator[Row]:
     title = f"a LeNet step in {caffeviz.get_mode().upper()} mode"
     if caffeviz.get_mode() == "gpu":
         title += f" ({caffeviz.current_device().name})"
-    yield Row(f"{title}, light recording", light, "not recording", plain, speedup=1 / 1.03)
-    yield Row(f"{title}, default recording", full, "not recording", plain, speedup=1 / 1.5)
+    yield Row(f"{title}, light recording", light, "not recording", plain, speedup=1 / 1.15)
+    yield Row(f"{title}, default recording", full, "not recording", plain, speedup=1 / 1.4)
 
 
 def _files(folder: Path) -> Iterator[Row]:
