@@ -43,7 +43,11 @@ def test_pointing_zooming_and_switching_the_card(place):
     expect(readout).to_contain_text("line 7: x = to_device(batch)")
     expect(readout).to_contain_text("to_device() is a blocking upload, so the host waits 791 µs")
 
-    canvas.dblclick(position=on_host_row(view, 0.0014))
+    if place.is_chromium:
+        canvas.dblclick(position=on_host_row(view, 0.0014))
+    else:  # Firefox's driver makes two single clicks of that. Enter zooms alike.
+        canvas.click(position=on_host_row(view, 0.0014))
+        view.press("Enter")
     start, end = in_sight(view)
     assert end - start == pytest.approx(2 * 791e-6, rel=0.01)
     canvas.drag_to(canvas, source_position={"x": 600, "y": 40}, target_position={"x": 400, "y": 40})
