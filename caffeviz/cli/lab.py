@@ -4,10 +4,8 @@ import argparse
 import difflib
 import json
 import os
-import shutil
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from caffeviz.cli import say
+from caffeviz.programs import path_with_our_commands
 
 _OURS = ("--solutions", "--no-launch", "--source", "--help", "-h")
 _JUPYTER_FLAGS = (
@@ -88,14 +87,6 @@ def jupyter_command(lesson: Path, options: Sequence[str]) -> list[str]:
     return [sys.executable, "-m", "jupyterlab", *root, *defaults, *options]
 
 
-def _path_with_our_commands() -> str:
-    """PATH for JupyterLab's terminals: ``caffeviz`` is on it although its environment was never activated."""
-    schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
-    folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
-    ours = [folder for folder in folders if shutil.which("caffeviz", path=folder)]
-    return os.pathsep.join([*ours[:1], os.environ.get("PATH", os.defpath)])
-
-
 def _lab(args: argparse.Namespace) -> int:
     from caffeviz.course.handout import hand_out
     from caffeviz.text import counted
@@ -121,7 +112,7 @@ def _lab(args: argparse.Namespace) -> int:
     command = jupyter_command(lessons[0], args.jupyter)
     say("Starting JupyterLab. If no browser opens, open the address that it prints below. Ctrl-C stops it.")
     os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")  # This Python's kernel, not one installed earlier.
-    os.environ["PATH"] = _path_with_our_commands()
+    os.environ["PATH"] = path_with_our_commands()
     if os.name == "posix":
         os.execv(command[0], command)  # Signals then reach the server itself.
     return subprocess.call(command)

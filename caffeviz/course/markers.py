@@ -14,18 +14,24 @@ _EDGES = ("begin", "start", "end", "stop")
 _REGIONS = ("solution", "answer", "hidden", "scheme")
 
 
+def _has(words: list[str], wanted: tuple[str, ...]) -> bool:
+    return any(close[0] == word[0] for word in words for close in get_close_matches(word, wanted, 1, 0.75))
+
+
 def _resembles_marker(line: str, cell_type: str) -> bool:
-    """Whether a comment, or a line of prose, is a marker in another case, order, wording or spelling."""
-    text = line.partition("#")[2] if cell_type == "code" else line
+    """Whether a comment, a bare string or a line of prose is a marker in another case, wording or spelling."""
+    is_code = cell_type == "code"
+    is_bare_string = re.fullmatch(r"""\s*("{3}|'{3}|"|')[^"']*\1\s*""", line)
+    text = line.partition("#")[2] if is_code and not is_bare_string else line
     words = re.findall("|".join([*_EDGES, "[a-z]+"]), text.lower())
-
-    def has(wanted: tuple[str, ...]) -> bool:
-        return any(
-            close[0] == word[0] for word in words for close in get_close_matches(word, wanted, 1, 0.75)
-        )
-
-    shouted_comment = cell_type == "code" and text.isupper()  # As in "x = 42  # SOLUTION".
-    return len(words) <= 4 and has(_REGIONS) and (has(_EDGES) or (shouted_comment and words[0] != "your"))
+    opening = words if len(words) <= 4 else words[:2]  # Any text may follow a marker.
+    if not _has(opening, _REGIONS):
+        return False
+    is_tag = bool(re.fullmatch(r"\W*</?\w+>\W*", text))  # As in "# <solution>".
+    is_shouted = (
+        is_code and not is_bare_string and text.isupper() and words[0] != "your"
+    )  # "x = 4  # SOLUTION"
+    return _has(opening, _EDGES) or is_tag or is_shouted
 
 
 def without_solutions(source: str, cell_type: str = "code") -> str:

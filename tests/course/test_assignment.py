@@ -1,5 +1,6 @@
 """An assignment through real nbgrader: generated, answered, graded, graded again, and returned."""
 
+import os
 import subprocess
 import sys
 
@@ -41,6 +42,11 @@ STUDENTS = {  # Their answers to halve and twice.
     "wasteful": ("blob.data /= 2", "import random; return 2 * number + (random.random() < 0.015)"),
     "wrong": ("blob.scale_data(2)", "raise NotImplementedError()"),
 }
+
+
+@pytest.fixture(autouse=True)
+def _environment_is_not_activated(monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
 
 
 def write_sheet(folder, *sources):

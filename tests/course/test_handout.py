@@ -122,6 +122,9 @@ def test_unpaired_markers_are_refused_before_anything_is_written(tmp_path, capsy
         "### BEGIN HIDDEN TEST",
         "### begin mark scheme",
         "x = 1  # SOLUTION",
+        "### Begin solution for part 2 of the task",
+        '"""Begin solution"""',
+        "# <solution>",
     ],
 )
 @pytest.mark.parametrize("file", ["own.ipynb", "helpers.py"])
