@@ -82,6 +82,8 @@ def flat_bytes(raw: Array) -> Array:
 
 def basic_view(raw: Array, index: Any) -> Array | None:
     """``raw[index]`` if that is a view, even of one element. None for an index with arrays or lists in it."""
+    if type(index) is slice:
+        return raw[index]
     parts = index if type(index) is tuple else (index,)
     for part in parts:
         if type(part) is bool or not isinstance(part, _BASIC_INDEX):

@@ -137,7 +137,9 @@ class Timeline:
 
 def compare(before: Timeline, after: Timeline) -> str:
     """How the second stands to the first, such as "1.8 times as fast, modelled on a T4"."""
-    how = " against ".join(dict.fromkeys([after.provenance, before.provenance]))
+    how = after.provenance
+    if before.provenance != how:
+        how += f", where the other is {before.provenance}"
     if not (before.seconds and after.seconds):
         return f"{duration(after.seconds)} against {duration(before.seconds)}, {how}"
     ratio = max(before.seconds / after.seconds, after.seconds / before.seconds)

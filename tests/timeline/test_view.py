@@ -30,7 +30,10 @@ def lasting(seconds, source="modelled", card="T4"):
         (lasting(25), "25 times as slow, modelled on a T4"),
         (lasting(1 / 1.02), "1.02 times as fast, modelled on a T4"),
         (lasting(1), "as fast, modelled on a T4"),
-        (lasting(0.5, "measured", "H100"), "2.0 times as fast, measured on an H100 against modelled on a T4"),
+        (
+            lasting(0.5, "measured", "H100"),
+            "2.0 times as fast, measured on an H100, where the other is modelled on a T4",
+        ),
     ],
 )
 def test_a_comparison_says_how_each_time_was_got(after, words):
