@@ -35,12 +35,13 @@ class Function:
         self.arity = len(roles)
         self.result: type | None = None if hints["return"] is type(None) else hints["return"]
 
-    def call(self, *given: Any, **named: Any) -> Any:
+    def call(self, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
         args = list(self._bound(given, named) if named or len(given) != self.arity else given)
         numbers = {}
         for at, arg, check in self.scalars:
             numbers[arg] = args[at] = check(self.name, arg, args[at])
         shapes = self.declared.shapes(*numbers.values()) if self.declared.shapes else None
+        blends = bool(numbers.get("beta"))  # Then the output is read as well.
         device: Device | None = None
         used: list[Used] = []
         for at, arg, (reads, writes) in self.buffers:
@@ -49,11 +50,12 @@ class Function:
                 raw, holder = self._placed(arg, raw, device)
                 device = holder or device
             if shapes:  # As in BLAS, a matrix is called by a capital.
-                arg, shape = arg.upper() if len(shapes[arg]) == 2 else arg, shapes[arg]
+                shape = shapes[arg]
+                arg = arg.upper() if len(shape) == 2 else arg
             else:
                 shape = (numbers["n"],)
             raw = self._fitted(arg, raw, shape, writes, used)
-            used.append((arg, raw, "gpu" if holder else "cpu", reads or bool(numbers.get("beta")), writes))
+            used.append((arg, raw, "gpu" if holder else "cpu", reads or blends, writes))
             args[at] = holder.wrap(raw) if holder and not self.side else raw
 
         # With no elements there is nothing to do, and a sum is 0.
@@ -96,7 +98,7 @@ class Function:
         self, arg: str, raw: Array, shape: tuple[int, ...], writes: bool, before: list[Used]
     ) -> Array:
         """The start of a buffer, in the shape that the call needs. Never a copy."""
-        flags, types, is_numpy = raw.flags, self.declared.types, type(raw) is np.ndarray
+        flags, dtype, types, is_numpy = raw.flags, raw.dtype, self.declared.types, type(raw) is np.ndarray
         if not flags.c_contiguous or (is_numpy and not flags.aligned):
             raise ValueError(
                 f"{self.name}: {arg} is not contiguous and aligned (shape {raw.shape}, strides {raw.strides}); "
@@ -106,12 +108,12 @@ class Function:
             raise ValueError(
                 f"{self.name}: {arg} is read-only, but this call writes it; use a mutable_ accessor"
             )
-        if types is BYTES and not raw.dtype.hasobject:
+        if types is BYTES and not dtype.hasobject:
             raw = flat_bytes(raw)
-        elif before and raw.dtype != before[0][1].dtype:
-            raise TypeError(f"{self.name}: {arg} is {raw.dtype}, but {before[0][0]} is {before[0][1].dtype}")
-        elif raw.dtype not in types:
-            raise TypeError(f"{self.name}: {arg} is {raw.dtype}, but must be {' or '.join(types.values())}")
+        elif before and dtype != before[0][1].dtype:
+            raise TypeError(f"{self.name}: {arg} is {dtype}, but {before[0][0]} is {before[0][1].dtype}")
+        elif not before and dtype not in types:
+            raise TypeError(f"{self.name}: {arg} is {dtype}, but must be {' or '.join(types.values())}")
         if raw.shape != shape:
             count = shape[0] if len(shape) == 1 else shape[0] * shape[1]
             if raw.size < count:
@@ -136,7 +138,7 @@ def expose(body: Callable[..., Any], name: str, side: Side | None) -> Callable[.
     function = Function(body, name, side)
 
     def public(*args: Any, **kwargs: Any) -> Any:
-        return function.call(*args, **kwargs)
+        return function.call(args, kwargs)
 
     public.__name__ = public.__qualname__ = name
     public.__module__, public.__doc__ = "caffeviz.math", body.__doc__

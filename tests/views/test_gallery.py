@@ -203,7 +203,8 @@ def test_a_request_on_another_thread_survives_the_db_being_closed(thousand):
 
 
 def test_a_new_database_shows_none_of_the_one_it_replaces(tmp_path):
-    with open_db(databases.numbered(tmp_path / "db", 5), "new", overwrite=True) as db:
+    old = databases.numbered(tmp_path / "db", 5)
+    with pytest.warns(UserWarning, match="nothing was committed"), open_db(old, "new", overwrite=True) as db:
         view = show(db, count=True)
         assert repr(view) == "db: 0 records"
         view.save(tmp_path / "empty.png")
