@@ -6,7 +6,6 @@ import dataclasses
 import textwrap
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.accessors import accessor_hits
@@ -26,7 +25,8 @@ WRONG_RESULTS = ("stale_write", "stale_read", "unsynchronized_push", "stream_rac
 # A fix of one of these may remove a later one.
 WASTED_TIME = ("unneeded_mutable", "ping_pong", "overwritten_copy", "sync_in_loop", "pageable_copy")
 KINDS = WASTED_TIME + WRONG_RESULTS
-_MOST_PRICED = 20  # Each price takes a run of the model over the whole trace.
+_MOST_PRICED = 20  # Each price takes two runs of the model,
+_MOST_MODELLED = 10_000  # over at most so many events.
 _NOTABLE_STALL = 0.05  # Of the whole time. A read that costs less is no finding.
 
 
@@ -91,6 +91,7 @@ class _Cause:
         self.changes = {index for hit in hits for index in hit.changes}
         self.related: list[_Cause] = []
         self.saving: float | None = None
+        self.share = 0.0  # Of the modelled time, that the fix saves.
 
     def finding(self, trace: Trace) -> Finding:
         first = self.hits[0]
@@ -102,23 +103,22 @@ class _Cause:
         return Finding(self.kind, *where, self.nbytes, events, first.problem, first.fix, self.saving, related)
 
 
-class _Prices:
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-
-    @cached_property
-    def whole(self) -> float:
-        return modelled_seconds(self.trace.events)
-
-    def saving(self, cause: _Cause) -> float:
-        fixed: list[Event] = []
-        for index, event in enumerate(self.trace.events):
-            if index not in cause.changes:
-                fixed.append(event)
-            elif cause.kind in ("sync_in_loop", "pageable_copy") and isinstance(event, Work):
-                pinned = {"pinned": True} if isinstance(event, Copy) else {}
-                fixed.append(dataclasses.replace(event, blocking=False, **pinned))  # type: ignore[arg-type]
-        return max(0.0, self.whole - modelled_seconds(fixed))
+def _price(cause: _Cause, events: list[Event]) -> None:
+    """Run the model with and without the fix. A long loop is priced by its first rounds."""
+    if not cause.changes:
+        return
+    start = 0 if len(events) <= _MOST_MODELLED else min(cause.changes)
+    part, fixed = events[start : start + _MOST_MODELLED], []
+    for index, event in enumerate(part, start):
+        if index not in cause.changes:
+            fixed.append(event)
+        elif cause.kind in ("sync_in_loop", "pageable_copy") and isinstance(event, Work):
+            pinned = {"pinned": True} if isinstance(event, Copy) else {}
+            fixed.append(dataclasses.replace(event, blocking=False, **pinned))  # type: ignore[arg-type]
+    whole = modelled_seconds(part)
+    saved = max(0.0, whole - modelled_seconds(fixed))
+    cause.saving = saved * len(cause.changes) / sum(index < start + len(part) for index in cause.changes)
+    cause.share = saved / whole if whole else 0.0
 
 
 def _causes(trace: Trace) -> list[_Cause]:
@@ -146,14 +146,12 @@ def _without_consequences(causes: list[_Cause]) -> list[_Cause]:
 
 @no_collection()
 def find(trace: Trace) -> Findings:
-    causes, prices = _without_consequences(_causes(trace)), _Prices(trace)
+    causes = _without_consequences(_causes(trace))
     wasteful = [cause for cause in causes if cause.kind in WASTED_TIME]
     wasteful.sort(key=lambda cause: (cause.kind != "sync_in_loop", -cause.nbytes))
     for cause in wasteful[:_MOST_PRICED]:
-        cause.saving = prices.saving(cause)
-    causes = [
-        c for c in causes if c.kind != "sync_in_loop" or (c.saving or 0) > _NOTABLE_STALL * prices.whole
-    ]
+        _price(cause, trace.events)
+    causes = [cause for cause in causes if cause.kind != "sync_in_loop" or cause.share > _NOTABLE_STALL]
     causes.sort(key=lambda cause: (cause.kind in WASTED_TIME, -round(cause.saving or 0, 9), cause.hits[0].at))
 
     findings = Findings(cause.finding(trace) for cause in causes)

@@ -136,3 +136,11 @@ def test_what_a_fix_removes_stands_under_it_and_the_dearest_comes_first():
         large
     )
     assert stale.saving is None and large.saving > 10 * small.saving > 0 and "modelled" in large.message
+
+
+def test_a_long_loop_saves_in_proportion():
+    def saving(rounds):
+        (finding,) = findings_of(HEAD, f"x = synced()\nfor _ in range({rounds}): x.data.sum(); x.gpu_data()")
+        return finding.saving
+
+    assert saving(3000) == pytest.approx(30 * saving(100), rel=0.02)
