@@ -38,7 +38,7 @@ class _SinceSync:
 
     def conclude_access(self) -> None:
         """An array that went to unobserved code, and was never seen again, may have been written there."""
-        self.may_be_written |= self.unseen and not self.used
+        self.may_be_written |= bool(self.mutable) and self.unseen and not self.used
         self.unseen = self.used = False
 
 
