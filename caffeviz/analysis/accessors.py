@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from caffeviz.analysis.hits import Hit, in_order, is_part_of_call, spelled
+from caffeviz.analysis.hits import Hit, in_order, spelled
 from caffeviz.syncedmem import SYNCED, SyncedHead
 from caffeviz.trace.events import (
     OTHER_SIDE,
@@ -20,8 +20,9 @@ from caffeviz.trace.events import (
     Reshape,
     Side,
     Work,
+    is_part_of_call,
 )
-from caffeviz.trace.states import Remark
+from caffeviz.trace.states import HOST_WRITES, Remark
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
@@ -123,7 +124,7 @@ class _Reader:
         since.may_be_written |= kind == "escape"
         if kind in ("read", "unseen", "escape"):
             history.unread = None
-        elif kind in ("write", "update", "overwrite"):
+        elif kind in HOST_WRITES:
             self._write(None, history, side, history.head, whole=kind == "overwrite")
         elif kind == "unchanged":
             self._unneeded_mutable(history)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from caffeviz.text import format_bytes
-from caffeviz.trace.events import Access, Copy, Event, Label, Operand
+from caffeviz.trace.events import Access, Event, Label, Operand
 from caffeviz.trace.states import Remark
 
 if TYPE_CHECKING:
@@ -32,11 +32,6 @@ def in_order(trace: Trace) -> Iterator[tuple[int, Event | Remark]]:
         yield remark.at, remark
         start = max(start, remark.at)
     yield from enumerate(trace.events[start:], start)
-
-
-def is_part_of_call(event: Event) -> bool:
-    """caffe_copy is reported as a Copy and then as a Call, with the same operands."""
-    return type(event) is Copy and event.cause.startswith("caffe_")
 
 
 def name_of(operand: Operand) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from caffeviz.analysis.hits import Hit, in_order, name_of
 from caffeviz.trace.events import Call, Copy, Kernel, Mark, Operand, Synchronize, Wait, Work
-from caffeviz.trace.states import Remark
+from caffeviz.trace.states import HOST_WRITES, Remark
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
@@ -19,7 +19,7 @@ _HOST = -1  # As a stream. Its work is done when its call returns.
 _MOST_STREAMS = 32
 _MOST_COMPARED = 64  # Of one stream's unordered uses of an array, the latest.
 _COPY_CALLS = ("caffe_copy", "caffe_gpu_memcpy")  # Their Copy says it all.
-_HOST_WRITES = ("write", "update", "overwrite", "stale_write")
+_HOST_WRITES = (*HOST_WRITES, "stale_write")
 
 Progress = dict[int, int]  # By stream, the last of its events that is known to be done.
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from caffeviz.analysis.hits import Hit, in_order, is_part_of_call, name_of
-from caffeviz.trace.events import Access, Call, Copy, HostWork, Kernel, Site, Work
-from caffeviz.trace.states import Remark
+from caffeviz.analysis.hits import Hit, in_order, name_of
+from caffeviz.trace.events import Access, Call, Copy, HostWork, Kernel, Site, Work, is_part_of_call
+from caffeviz.trace.states import HOST_WRITES, Remark
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
@@ -34,7 +34,7 @@ class _Visit:
             self.for_writing = False
         elif kind == "returned":
             self.announced = True
-        elif kind in ("write", "update", "overwrite"):
+        elif kind in HOST_WRITES:
             from_them = kind == "update" or self.announced or (kind == "write" and self.for_writing)
             self.worked_on, self.replaced, self.announced = True, self.replaced or not from_them, False
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from caffeviz.trace.events import SIDES, Access, Assign, Copy, Event, Side, Synchronize, Work
+from caffeviz.trace.events import SIDES, Access, Assign, Copy, Event, Side, Synchronize, Work, is_part_of_call
 from caffeviz.trace.registry import MemoryIdentity
-from caffeviz.trace.states import Remark, RemarkKind, Snapshot
+from caffeviz.trace.states import HOST_WRITES, Remark, RemarkKind, Snapshot
 from caffeviz.trace.trace import Trace
 
 SMALL_BYTES = 4096
@@ -53,9 +53,9 @@ class ContentWatcher:
         self._trace, self._budget, self._remark = trace, budget, remark
         self._watched: dict[int, _Watched] = {}
         self._handed_out: dict[int, np.ndarray] = {}  # By memory. Held, so that a last write is seen too.
+        self._looked_at = -1  # The number of events when those were last read.
         self.sources: dict[int, _Source] = {}  # By the index of their copy.
         self._download_targets: set[int] = set()  # Arrays that the device itself may change at any time.
-        self._looked_at = -1  # The number of events when those were last read.
 
     def meet(self, identity: MemoryIdentity) -> None:
         if (memory := identity.memory()) is None:
@@ -99,7 +99,7 @@ class ContentWatcher:
             self._settle(watched)
             if before == watched.agreed:
                 self._remark(event.memory, "cpu" if event.direction == "h2d" else "gpu", "unchanged")
-        elif isinstance(event, Work) and not (type(event) is Copy and event.cause.startswith("caffe_")):
+        elif isinstance(event, Work) and not is_part_of_call(event):
             for operand in event.operands:
                 if (operand.writes or operand.side == "gpu") and (used := self._watched.get(operand.memory)):
                     self._look(used, operand.side)  # A read may have made a push land.
@@ -148,7 +148,7 @@ class ContentWatcher:
                     del self.sources[index]
 
     def heard_of(self, remark: Remark) -> None:
-        if remark.kind in ("write", "update", "overwrite") and (watched := self._watched.get(remark.memory)):
+        if remark.kind in HOST_WRITES and (watched := self._watched.get(remark.memory)):
             watched.guard = None  # The remark itself tells of this write.
 
     def release(self, identity: MemoryIdentity) -> None:

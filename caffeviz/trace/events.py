@@ -391,6 +391,11 @@ class Synchronize(Timed):
         return f"{owner}synchronize(), pushes completed: {len(self.landed)}"
 
 
+def is_part_of_call(event: Event) -> bool:
+    """caffe_copy is reported as a Copy and then as a Call, with the same operands."""
+    return type(event) is Copy and event.cause.startswith("caffe_")
+
+
 EVENT_TYPES: dict[str, type[Event]] = {
     cls.kind: cls
     for cls in (

@@ -159,9 +159,8 @@ def _find(raw: Array) -> tuple[Allocation, int, int]:
     return allocation, max(0, low - allocation.address), max(0, high - allocation.address)
 
 
-shared_operand: Any = functools.lru_cache(4096)(
-    Operand
-)  # A loop repeats its operands; this keeps a trace small.
+# A loop repeats its operands; sharing them keeps a long trace small.
+shared_operand: Any = functools.lru_cache(4096)(Operand)
 
 
 def memory_of(raw: Array) -> MemoryIdentity | None:

@@ -26,6 +26,7 @@ RemarkKind = Literal[
     "refilled",  # A checksum shows a write to the source of an asynchronous upload.
     "peek",  # The side was asked for whether stale or not.
 ]
+HOST_WRITES = ("write", "update", "overwrite")
 
 
 class MemoryState(NamedTuple):
