@@ -5,13 +5,14 @@ from types import EllipsisType, NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import may_share_memory, ndarray
 
 Array: TypeAlias = Any  # A host array, a device array, or the plain array behind one.
 
 _BASIC_INDEX = (int, slice, EllipsisType, NoneType, np.integer)
 
 
-def unmasked(values: Any, what: str) -> np.ndarray:
+def unmasked(values: Any, what: str) -> ndarray:
     """``np.asarray(values)``, but masked values are refused: numpy would pass on what lies under the mask."""
     if "numpy.ma" in sys.modules and _hides_values(values):
         raise ValueError(
@@ -22,7 +23,7 @@ def unmasked(values: Any, what: str) -> np.ndarray:
 
 def _hides_values(values: Any) -> bool:
     if isinstance(values, list | tuple):
-        nested = (list, tuple, np.ndarray)
+        nested = (list, tuple, ndarray)
         if any(issubclass(kind, nested) for kind in set(map(type, values))):
             return any(map(_hides_values, values))
     return bool(np.ma.is_masked(values))
@@ -45,11 +46,11 @@ def root_of(raw: Array) -> Array:
 
 def allocation_key(root: Array) -> int:
     """The same number for all roots over one allocation, while it lives. CuPy's as_strided makes new roots."""
-    return id(root if isinstance(root, np.ndarray) else root.data.mem)
+    return id(root if isinstance(root, ndarray) else root.data.mem)
 
 
 def address(raw: Array) -> int:
-    return int(raw.ctypes.data if isinstance(raw, np.ndarray) else raw.data.ptr)
+    return int(raw.ctypes.data if isinstance(raw, ndarray) else raw.data.ptr)
 
 
 def byte_range(raw: Array) -> tuple[int, int]:
@@ -70,8 +71,8 @@ def overlap(first: Array, second: Array) -> bool:
     """Whether two contiguous arrays have bytes in common."""
     if type(first) is not type(second):
         return False
-    if isinstance(first, np.ndarray):
-        return np.may_share_memory(first, second)
+    if isinstance(first, ndarray):
+        return may_share_memory(first, second)
     return -first.nbytes < address(first) - address(second) < second.nbytes and first.size * second.size > 0
 
 

@@ -66,7 +66,7 @@ def launch(device: Device, name: str, function: Callable[..., Any], args: Any, k
 
     args, kwargs, stream = map_arrays(unwrap, args), map_arrays(unwrap, kwargs), current_stream(device)
     work = functools.partial(stream.launch, device.run, name, function, args, kwargs)
-    result = reporting.report_kernel(work, name, raws, kwargs, stream) if listeners else work()
+    result = reporting.report_array_code(work, name, raws, kwargs, stream) if listeners else work()
     return map_arrays(lambda raw: wrapped[id(raw)] if id(raw) in wrapped else device.wrap(raw), result)
 
 

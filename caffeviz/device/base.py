@@ -70,6 +70,7 @@ class Device(abc.ABC):
 
     name: str
     description: str
+    works_apart: bool  # Its work goes on after the call has returned, so the host's clock cannot time it.
     reason = ""  # Why use_device chose this one.
     xp: Any  # The array module for users' arrays,
     kernels: Any  # and that for raw ones.
@@ -170,15 +171,11 @@ def device_of(array: Array) -> Device | None:
 
 
 def array_module(array: Array) -> Any:
-    """numpy for a host array; for a device array, a module with CuPy's functions."""
+    """numpy for a host array; for a device array, a module with CuPy's functions. For a raw array, its own."""
     device = device_of(array)
-    return device.xp if device else np
-
-
-def kernels_of(raw: Array) -> Any:
-    """numpy or CuPy itself, for a raw array."""
-    device = device_of(raw)
-    return device.kernels if device else np
+    if device is None:
+        return np
+    return device.xp if type(array) is device.array_type else device.kernels
 
 
 def peek(array: Array) -> np.ndarray:

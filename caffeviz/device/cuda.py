@@ -153,6 +153,7 @@ class CudaStopwatch:
 
 class CudaDevice(Device):
     name = "cuda"
+    works_apart = True
     kernels = cupy
     blas = CudaBlas()
     pinned_type = cupy.cuda.PinnedMemoryPointer

@@ -42,6 +42,7 @@ class IdleStream:
 class SimulatedDevice(Device):
     name = "simulated"
     description = "simulated device"
+    works_apart = False
     kernels = np
     blas = HOST_BLAS
     pinned_type = PageLocked

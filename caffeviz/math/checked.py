@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+from numpy import ndarray
 
 from caffeviz.arrays import Array, address, flat_bytes, overlap, raw_of, unmasked
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
 from caffeviz.device.stream import current_stream
-from caffeviz.math.declarations import BYTES, Use, declarations
-from caffeviz.trace import reporting
+from caffeviz.math.declarations import BYTES, Use, declarations, declared_arguments
 from caffeviz.trace.events import Side
 from caffeviz.trace.hooks import listeners
-from caffeviz.trace.registry import Used
+from caffeviz.trace.operands import Role, Used, role
+from caffeviz.trace.reporting import report_call
+
+
+class _Plan(NamedTuple):
+    """What follows from a call's numbers, before any buffer has been looked at."""
+
+    numbers: dict[str, Any]
+    buffers: list[tuple[int, tuple[int, ...], Role]]  # The position, shape and role of each.
+    work: Callable[..., Any]
+    flops: int
 
 
 class Function:
@@ -27,104 +37,124 @@ class Function:
     def __init__(self, body: Callable[..., Any], name: str, side: Side | None) -> None:
         self.body, self.name, self.side = body, name, side
         self.declared = declarations[body]
+        self.types = self.declared.types
         self.signature = inspect.signature(body)
-        hints = typing.get_type_hints(body, include_extras=True)
-        roles = [(at, arg, hints[arg].__metadata__[0]) for at, arg in enumerate(self.signature.parameters)]
-        self.scalars = [entry for entry in roles if not isinstance(entry[2], Use)]
-        self.buffers = [entry for entry in roles if isinstance(entry[2], Use)]  # Inputs come first.
-        self.arity = len(roles)
-        self.result: type | None = None if hints["return"] is type(None) else hints["return"]
+        arguments = declared_arguments(body)
+        self.arity = len(arguments)
+        self.scalars = [each for each in arguments if not isinstance(each[3], Use)]
+        self.buffers = [each for each in arguments if isinstance(each[3], Use)]  # Inputs come first.
+        result = typing.get_type_hints(body)["return"]
+        self.result: type | None = None if result is type(None) else result
+        self.plan = functools.lru_cache(256)(self._plan)  # A loop repeats its numbers.
 
-    def call(self, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        args = list(self._bound(given, named) if named or len(given) != self.arity else given)
+    def _plan(self, *values: Any) -> _Plan:
         numbers = {}
-        for at, arg, check in self.scalars:
-            numbers[arg] = args[at] = check(self.name, arg, args[at])
-        shapes = self.declared.shapes(*numbers.values()) if self.declared.shapes else None
+        for (_, arg, _, check), value in zip(self.scalars, values, strict=True):
+            numbers[arg] = check(self.name, arg, value)
+        shapes = self.declared.shapes(*values) if self.declared.shapes else {}
         blends = bool(numbers.get("beta"))  # Then the output is read as well.
-        device: Device | None = None
+        buffers = []
+        for at, arg, _, (reads, writes) in self.buffers:
+            shape = shapes[arg] if shapes else (numbers["n"],)
+            name = arg.upper() if len(shape) == 2 else arg  # As in BLAS, a matrix is called by a capital.
+            buffers.append((at, shape, role(name, self.side or "cpu", reads or blends, writes)))
+        is_empty = buffers and 0 in buffers[-1][1]  # Then there is nothing to do, and a sum is 0.
+        work = (lambda *_: self.result and self.result()) if is_empty else self.body
+        return _Plan(numbers, buffers, work, self.declared.flops(*values))
+
+    def call(self, args: list[Any]) -> Any:
+        values = []
+        for at, arg, kind, check in self.scalars:
+            if type(value := args[at]) is not kind:
+                value = args[at] = check(self.name, arg, value)
+            values.append(value)
+        numbers, buffers, work, flops = self.plan(*values)
+
+        device, dtype, type_name = None, None, ""
         used: list[Used] = []
-        for at, arg, (reads, writes) in self.buffers:
-            raw, holder = args[at], None
-            if self.side == "gpu" or type(raw) is not np.ndarray:
-                raw, holder = self._placed(arg, raw, device)
-                device = holder or device
-            if shapes:  # As in BLAS, a matrix is called by a capital.
-                shape = shapes[arg]
-                arg = arg.upper() if len(shape) == 2 else arg
+        for at, shape, use in buffers:
+            raw = args[at]
+            if type(raw) is not ndarray or use.side == "gpu":
+                raw, use, device = self._placed(raw, use, device)
+            flags, is_numpy = raw.flags, type(raw) is ndarray
+            if not flags.c_contiguous or (is_numpy and not flags.aligned):
+                raise self._scattered(use.arg, raw)
+            if self.types is BYTES and not raw.dtype.hasobject:
+                raw = flat_bytes(raw)
+            if not used:
+                dtype = raw.dtype
+                type_name = self.types.get(dtype, "")
+            if not type_name or raw.dtype != dtype:
+                raise self._mistyped(use.arg, raw, used)
+            if raw.shape != shape:
+                raw = self._cut(use.arg, raw, shape)
+            if use.writes:
+                if is_numpy and not flags.writeable:
+                    raise ValueError(
+                        f"{self.name}: {use.arg} is read-only, but this call writes it; use a mutable_ accessor"
+                    )
+                for other_use, other in used:
+                    if overlap(raw, other):
+                        self._require_in_place(use.arg, raw, other_use.arg, other)
+            used.append((use, raw))
+            args[at] = device.wrap(raw) if device and not self.side and use.side == "gpu" else raw
+
+        stream, blocking = None, True
+        if device:
+            stream = current_stream(device)
+            if self.side:
+                work, blocking = functools.partial(stream.launch, work), self.result is not None
             else:
-                shape = (numbers["n"],)
-            raw = self._fitted(arg, raw, shape, writes, used)
-            used.append((arg, raw, "gpu" if holder else "cpu", reads or blends, writes))
-            args[at] = holder.wrap(raw) if holder and not self.side else raw
+                blocking = any(use.side == "cpu" for use, _ in used)
+        if listeners:
+            return report_call(work, args, used, stream, blocking, self.name, type_name, numbers, flops)
+        return work(*args)
 
-        # With no elements there is nothing to do, and a sum is 0.
-        work = self.body if not used or used[-1][1].size else lambda *_: self.result and self.result()
-        stream = current_stream(device) if device else None
-        if stream and self.side:
-            work = functools.partial(stream.launch, work)
-        if not listeners:
-            return work(*args)
-        dtype = self.declared.types[used[0][1].dtype] if used else ""
-        flops = self.declared.flops(*numbers.values())
-        blocking = not device or self.result is not None or any(use[2] == "cpu" for use in used)
-        fields = (self.name, "gpu" if device else "cpu", dtype, numbers, flops)
-        return reporting.report_call(work, args, used, stream, blocking, *fields)
-
-    def _bound(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+    def bound(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         try:
             return self.signature.bind(*given, **named).args
         except TypeError as error:
             raise TypeError(f"{self.name}({', '.join(self.signature.parameters)}): {error}") from None
 
-    def _placed(self, arg: str, array: Any, others: Device | None) -> tuple[Array, Device | None]:
-        """The raw array, and its device if it has one, provided that this call can use it there."""
-        device, what = device_of(array), f"{self.name}: {arg}"
-        if device is None and not isinstance(array, np.ndarray):
-            hint = "; pass its cpu_data(), gpu_data() or a mutable accessor" if hasattr(array, "peek") else ""
-            raise TypeError(f"{what} must be an array, not {type(array).__name__}{hint}")
-        if self.side == "gpu" and not device:
-            fix = "gpu_data() or gpu_diff() (mutable_ for an output), or to_device(array)"
-            raise TypeError(f"{what} is in host memory, but this call runs on the device; use {fix}")
-        if not device:
-            return unmasked(array, what), None
-        if self.side == "cpu":
+    def _placed(self, array: Any, use: Role, others: Device | None) -> tuple[Array, Role, Device | None]:
+        """The raw array, its role where it lies, and the call's device so far, if it can be used there."""
+        device = device_of(array)
+        if device and self.side != "cpu":
+            if others and others is not device:
+                require_same(others, device, f"{self.name}: {use.arg.lower()}")
+            return raw_of(array), use if self.side else role(use.arg, "gpu", use.reads, use.writes), device
+        what = f"{self.name}: {use.arg.lower()}"
+        if device:
             fix = "cpu_data() or cpu_diff() (mutable_ for an output), or to_host(array)"
             raise TypeError(f"{what} is in device memory, but this call runs on the host; use {fix}")
-        require_same(others or device, device, what)
-        return raw_of(array), device
+        if not isinstance(array, ndarray):
+            hint = "; pass its cpu_data(), gpu_data() or a mutable accessor" if hasattr(array, "peek") else ""
+            raise TypeError(f"{what} must be an array, not {type(array).__name__}{hint}")
+        if self.side == "gpu":
+            fix = "gpu_data() or gpu_diff() (mutable_ for an output), or to_device(array)"
+            raise TypeError(f"{what} is in host memory, but this call runs on the device; use {fix}")
+        return unmasked(array, what), use, others
 
-    def _fitted(
-        self, arg: str, raw: Array, shape: tuple[int, ...], writes: bool, before: list[Used]
-    ) -> Array:
+    def _scattered(self, arg: str, raw: Array) -> ValueError:
+        return ValueError(
+            f"{self.name}: {arg} is not contiguous and aligned (shape {raw.shape}, strides {raw.strides}); "
+            "BLAS reads plain row-major memory, so copy it first, or use a transpose flag"
+        )
+
+    def _mistyped(self, arg: str, raw: Array, before: list[Used]) -> TypeError:
+        if before:
+            return TypeError(
+                f"{self.name}: {arg} is {raw.dtype}, but {before[0][0].arg} is {before[0][1].dtype}"
+            )
+        return TypeError(f"{self.name}: {arg} is {raw.dtype}, but must be {' or '.join(self.types.values())}")
+
+    def _cut(self, arg: str, raw: Array, shape: tuple[int, ...]) -> Array:
         """The start of a buffer, in the shape that the call needs. Never a copy."""
-        flags, dtype, types, is_numpy = raw.flags, raw.dtype, self.declared.types, type(raw) is np.ndarray
-        if not flags.c_contiguous or (is_numpy and not flags.aligned):
-            raise ValueError(
-                f"{self.name}: {arg} is not contiguous and aligned (shape {raw.shape}, strides {raw.strides}); "
-                "BLAS reads plain row-major memory, so copy it first, or use a transpose flag"
-            )
-        if writes and is_numpy and not flags.writeable:
-            raise ValueError(
-                f"{self.name}: {arg} is read-only, but this call writes it; use a mutable_ accessor"
-            )
-        if types is BYTES and not dtype.hasobject:
-            raw = flat_bytes(raw)
-        elif before and dtype != before[0][1].dtype:
-            raise TypeError(f"{self.name}: {arg} is {dtype}, but {before[0][0]} is {before[0][1].dtype}")
-        elif not before and dtype not in types:
-            raise TypeError(f"{self.name}: {arg} is {dtype}, but must be {' or '.join(types.values())}")
-        if raw.shape != shape:
-            count = shape[0] if len(shape) == 1 else shape[0] * shape[1]
-            if raw.size < count:
-                unit = "bytes" if types is BYTES else "elements"
-                raise ValueError(f"{self.name}: {arg} has {raw.size} {unit}, but this call needs {count}")
-            raw = (raw if raw.size == count else raw.ravel()[:count]).reshape(shape)
-        if writes:
-            for other in before:
-                if overlap(raw, other[1]):
-                    self._require_in_place(arg, raw, other[0], other[1])
-        return raw
+        count = math.prod(shape)
+        if raw.size < count:
+            unit = "bytes" if self.types is BYTES else "elements"
+            raise ValueError(f"{self.name}: {arg} has {raw.size} {unit}, but this call needs {count}")
+        return (raw if raw.size == count else raw.ravel()[:count]).reshape(shape)
 
     def _require_in_place(self, arg: str, raw: Array, other_arg: str, other: Array) -> None:
         if not (self.declared.in_place and (raw is other or address(raw) == address(other))):
@@ -138,7 +168,9 @@ def expose(body: Callable[..., Any], name: str, side: Side | None) -> Callable[.
     function = Function(body, name, side)
 
     def public(*args: Any, **kwargs: Any) -> Any:
-        return function.call(args, kwargs)
+        return function.call(
+            [*(function.bound(args, kwargs) if kwargs or len(args) != function.arity else args)]
+        )
 
     public.__name__ = public.__qualname__ = name
     public.__module__, public.__doc__ = "caffeviz.math", body.__doc__

@@ -4,8 +4,9 @@ The annotations give each argument's role. A body gets plain numbers, and buffer
 raw: numpy's on the host and on the simulated device, CuPy's on a card.
 """
 
+import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -32,6 +33,16 @@ Flag: TypeAlias = Annotated[bool, scalars.flag]
 Input: TypeAlias = Annotated[Any, Use(reads=True, writes=False)]
 Output: TypeAlias = Annotated[Any, Use(reads=False, writes=True)]
 InOut: TypeAlias = Annotated[Any, Use(reads=True, writes=True)]
+
+
+def declared_arguments(body: Callable[..., Any]) -> list[tuple[Any, ...]]:
+    """Of each argument annotated with one of those: its position, name, type, and its check or its Use."""
+    hints = get_type_hints(body, include_extras=True)
+    return [
+        (at, arg, *get_args(hints[arg]))
+        for at, arg in enumerate(inspect.signature(body).parameters)
+        if get_origin(hints.get(arg)) is Annotated
+    ]
 
 
 class Declaration(NamedTuple):

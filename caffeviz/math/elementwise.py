@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.device.base import kernels_of
+from caffeviz.device.base import array_module
 from caffeviz.math.checked import expose
 from caffeviz.math.declarations import FLOATS, InOut, Input, Output, Real, Size, declare, per_element
 
@@ -18,7 +18,7 @@ def unary(ufunc: str, formula: str) -> Callable[..., None]:
     @declare(per_element(1))
     @_silently
     def function(n: Size, a: Input, y: Output) -> None:
-        getattr(kernels_of(y), ufunc)(a, out=y)
+        getattr(array_module(y), ufunc)(a, out=y)
 
     function.__doc__ = f"``y = {formula}``, element by element."
     return function
@@ -28,7 +28,7 @@ def binary(ufunc: str, symbol: str) -> Callable[..., None]:
     @declare(per_element(1))
     @_silently
     def function(n: Size, a: Input, b: Input, y: Output) -> None:
-        getattr(kernels_of(y), ufunc)(a, b, out=y)
+        getattr(array_module(y), ufunc)(a, b, out=y)
 
     function.__doc__ = f"``y = a {symbol} b``, element by element."
     return function
@@ -45,7 +45,7 @@ def add_scalar(n: Size, alpha: Real, y: InOut) -> None:
 @_silently
 def scale(n: Size, alpha: Real, x: Input, y: Output) -> None:
     """``y = alpha * x``."""
-    kernels_of(y).multiply(x, alpha, out=y)
+    array_module(y).multiply(x, alpha, out=y)
 
 
 @declare(per_element(1))
@@ -54,21 +54,21 @@ def powx(n: Size, a: Input, b: Real, y: Output) -> None:
     """``y = a ** b``, for one number ``b``."""
     # numpy turns a power of 0.5 into sqrt, which differs from C's pow at minus infinity.
     endless = a == -np.inf if b == 0.5 else None
-    kernels_of(y).power(a, b, out=y)
+    array_module(y).power(a, b, out=y)
     if endless is not None:
-        kernels_of(y).copyto(y, np.inf, where=endless)
+        array_module(y).copyto(y, np.inf, where=endless)
 
 
 @declare(per_element(1))
 def sign(n: Size, x: Input, y: Output) -> None:
     """``y`` is 1 where ``x`` is positive, -1 where it is negative, and 0 for zero and NaN."""
-    kernels_of(y).subtract((x > 0).view(np.int8), (x < 0).view(np.int8), out=y)
+    array_module(y).subtract((x > 0).view(np.int8), (x < 0).view(np.int8), out=y)
 
 
 @declare(per_element(1))
 def hamming_distance(n: Size, x: Input, y: Input) -> int:
     """How many bits differ once the values are cut to unsigned integers of their own width."""
-    xp, bits = kernels_of(x), 8 * x.itemsize
+    xp, bits = array_module(x), 8 * x.itemsize
     for arg, values in (("x", x), ("y", y)):
         low, high = float(values.min()), float(values.max())
         if not -1 < low <= high < 2**bits:

@@ -20,8 +20,6 @@ def byte_count(function: str, arg: str, value: Any) -> int:
 
 
 def size(function: str, arg: str, value: Any) -> int:
-    if type(value) is int and 0 <= value <= INT_MAX:
-        return value
     if (value := byte_count(function, arg, value)) > INT_MAX:
         raise ValueError(f"{function}: {arg} must be between 0 and {INT_MAX}, not {value}")
     return value
@@ -35,8 +33,6 @@ def stride(function: str, arg: str, value: Any) -> int:
 
 def real(function: str, arg: str, value: Any) -> float:
     """A device array of one value counts, and is downloaded."""
-    if type(value) is float:
-        return value
     if isinstance(value, _REAL):
         return float(value)
     if getattr(value, "shape", None) == () and value.dtype.kind in "biuf":
@@ -45,8 +41,6 @@ def real(function: str, arg: str, value: Any) -> float:
 
 
 def flag(function: str, arg: str, value: Any) -> bool:
-    if type(value) is bool:
-        return value
     if isinstance(value, _WHOLE) and value in (0, 1):
         return bool(value)
     raise TypeError(f"{function}: {arg} must be True or False, not {value!r:.40}")

@@ -149,14 +149,14 @@ class Timed(Event):
     timing: float | DeviceTime | Stopwatch
 
     def measurement(self) -> float | DeviceTime:
-        if not isinstance(self.timing, float | DeviceTime):
+        if not isinstance(self.timing, (float, DeviceTime)):
             self.timing = self.timing.result()
         return self.timing
 
     @property
     def seconds(self) -> float:
         """How long the work took."""
-        timing = self.measurement()
+        timing = self.timing if type(self.timing) is float else self.measurement()
         return timing.seconds if isinstance(timing, DeviceTime) else timing
 
     @property

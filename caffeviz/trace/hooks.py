@@ -5,12 +5,11 @@ from __future__ import annotations
 import atexit
 import collections
 import contextlib
-import functools
 import os
 import sys
 import threading
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -131,24 +130,29 @@ def users_frame(via: str = "") -> tuple[FrameType, str]:
     return frame, via
 
 
-@functools.lru_cache(4096)  # A loop repeats its sites; sharing them keeps a long trace small.
-def shared_site(file: str, line: int | None, via: str, scope: tuple[str, str]) -> Site:
-    return (file, line or 0, via, *scope)
+# By the running instruction, since Python finds a frame's line by reading its code's table from the start.
+# Each entry keeps its code alive, as that is known by its id. Sharing sites also keeps a long trace small.
+_sites: dict[tuple[int, int, str, tuple[str, str]], tuple[Site, CodeType]] = {}
 
 
-def locate(via: str = "") -> tuple[FrameType, Site]:
-    """The user's frame, and the site of an event that happens now."""
+def locate(frame: FrameType, via: str) -> tuple[FrameType, Site]:
+    """The user's frame at or above this one, and the site of an event that happens now."""
     scope = this_thread.scope
     if opener := scope.opener:  # A layer causes many events far below the user's line, which stays the same.
-        frame: FrameType | None = sys._getframe(3)  # Those below are begin() and its caller.
-        while frame and frame is not opener and author_of[frame.f_code.co_filename] != "user":
-            frame = frame.f_back
-        if frame is opener and author_of[opener.f_code.co_filename] != "user":
-            scope.found = scope.found or _located(via, scope)
+        below: FrameType | None = frame
+        while below is not opener and below and author_of[below.f_code.co_filename] != "user":
+            below = below.f_back
+        if below is opener and scope.found:
             return scope.found
-    return _located(via, scope)
-
-
-def _located(via: str, scope: Scope) -> tuple[FrameType, Site]:
-    frame, via = users_frame(via)
-    return frame, shared_site(frame.f_code.co_filename, frame.f_lineno, via, scope.names)
+    while (author := author_of[(code := frame.f_code).co_filename]) != "user" and (caller := frame.f_back):
+        if author == "library":
+            via = code.co_qualname
+        frame = caller
+    key = id(code), frame.f_lasti, via, scope.names
+    if (known := _sites.get(key)) is None:
+        if len(_sites) >= 4096:
+            _sites.clear()
+        known = _sites[key] = (code.co_filename, frame.f_lineno or 0, via, *scope.names), code
+    if opener and below is opener and frame is not opener:
+        scope.found = frame, known[0]
+    return frame, known[0]

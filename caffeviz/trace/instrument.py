@@ -75,7 +75,7 @@ class _Accessor:
         if not (recorders or heard()):
             identity.accesses += 1
             return self.run(memory, *args, **kwargs)
-        frame, site = begin()
+        frame, site = begin(1)
         scope, old, label = this_thread.scope, memory._head, identity.label
         if side == "gpu" and scope.stretch:
             end_host_stretch(scope)
@@ -102,8 +102,8 @@ class _Accessor:
         if side == "gpu":
             return result
         if site[4] in ("forward", "backward"):
-            stretch = scope.stretch = scope.stretch or HostStretch(site)
-            stretch.asked[identity] = action != "read" or stretch.asked.get(identity, False)
+            scope.stretch = scope.stretch or HostStretch(site)
+            scope.stretch.ask(identity, action != "read")
         if direct and action == "write" and "gpu" in identity.places and recorders:
             return hostcode.watch(result, identity, frame)
         return result
@@ -170,7 +170,7 @@ def traced_assignment(part: str) -> Callable[[F], F]:
         def assign(blob: Blob, values: Any) -> None:
             if not (listeners and heard()):
                 return method(blob, values)
-            _, site = begin(method.__qualname__)
+            _, site = begin(via=method.__qualname__)
             hostcode.note_use(values, "read")
             method(blob, values)
             identity = (blob._data if part == "data" else blob._diff)._identity
@@ -198,7 +198,7 @@ def traced_change(method: F) -> F:
             return
         if before is None or blob.name != old[0]:
             return identity.relabel(blob)
-        _, site = begin(method.__qualname__)
+        _, site = begin(via=method.__qualname__)
         other = next((each for each in (*args, *kwargs.values()) if isinstance(each, type(blob))), None)
         for recorder in this_thread.recorders:
             recorder.meet_blob(identity, before)

@@ -117,8 +117,9 @@ class Recorder:
             self._watcher.meet(identity)
 
     def meet_device(self, device: Any) -> None:
-        self.trace.device = device.name
-        self.trace.card = device.description if device.name == "cuda" else ""
+        if self.trace.device != device.name:
+            self.trace.device = device.name
+            self.trace.card = device.description if device.name == "cuda" else ""
 
     def release(self, identity: MemoryIdentity, has_events: bool) -> None:
         """A memory has gone."""

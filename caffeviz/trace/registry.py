@@ -13,7 +13,7 @@ import weakref
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from caffeviz.arrays import Array, allocation_key, byte_range, raw_of, root_of
-from caffeviz.trace.events import Label, Operand, Side
+from caffeviz.trace.events import Label, Side
 from caffeviz.trace.releases import release_callback
 from caffeviz.trace.states import BlobState, MemoryState, Presence
 
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from caffeviz.device.stream import PendingCopy
     from caffeviz.syncedmem import SyncedMemory
 
-Used: TypeAlias = tuple[str, Array, Side, bool, bool]  # Argument, raw array, side, reads, writes.
+# An allocation's number, the first byte of it that an array spans and the one after the last, and its nbytes.
+Span: TypeAlias = tuple[int, int, int, int]
 
 new_id = itertools.count(1).__next__
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
@@ -79,7 +80,8 @@ class MemoryIdentity:
         raw = self.buffer(side)
         if side in self.places:
             self.places[side][0].let_go(self.places[side][1], self)
-        allocation, start, _ = _find(raw)
+        allocation = allocation_of(raw)
+        start = allocation.span(raw)[1]
         self.presence[side], self.places[side] = presence, (allocation, start)
         allocation.hold(start, self)
         if side == "cpu":
@@ -105,6 +107,7 @@ class Allocation:
         self.id, self.nbytes = new_id(), root.nbytes
         # The callback is built in for the reason that releases.py gives.
         self._root = weakref.ref(root, functools.partial(_allocations.pop, key))
+        self._whole: Span = (self.id, 0, self.nbytes, self.nbytes)
         self.contested = False  # Whether two memories have ever started at one byte.
         self._starts: list[int] = []
         self._holders: dict[int, weakref.ref[MemoryIdentity]] = {}
@@ -124,6 +127,12 @@ class Allocation:
     def let_go(self, start: int, identity: MemoryIdentity) -> None:
         if start in self._holders and self._holders[start]() is identity:
             del self._holders[start], self._starts[bisect.bisect_left(self._starts, start)]
+
+    def span(self, raw: Array) -> Span:
+        if raw.nbytes == self.nbytes and raw.flags.c_contiguous:
+            return self._whole
+        low, high = byte_range(raw)
+        return self.id, max(0, low - self.address), max(0, high - self.address), raw.nbytes
 
     def sole_holder(self) -> MemoryIdentity | None:
         """The memory that has all of it and shares none, as is usual."""
@@ -146,41 +155,16 @@ class Allocation:
 _allocations: dict[int, Allocation] = {}
 
 
-def _find(raw: Array) -> tuple[Allocation, int, int]:
-    """The allocation that an array lies in, and the bytes of it that the array spans."""
+def allocation_of(raw: Array) -> Allocation:
+    if allocation := _allocations.get(id(raw.base)):  # A numpy view's base is usually its root.
+        return allocation
     root = root_of(raw)
     key = allocation_key(root)
-    allocation = _allocations.get(key)
-    if allocation is None:
-        allocation = _allocations[key] = Allocation(root, key)
-    if raw.nbytes == allocation.nbytes and raw.flags.c_contiguous:
-        return allocation, 0, raw.nbytes
-    low, high = byte_range(raw)
-    return allocation, max(0, low - allocation.address), max(0, high - allocation.address)
-
-
-# A loop repeats its operands; sharing them keeps a long trace small.
-shared_operand: Any = functools.lru_cache(4096)(Operand)
+    return _allocations.get(key) or _allocations.setdefault(key, Allocation(root, key))
 
 
 def memory_of(raw: Array) -> MemoryIdentity | None:
     """The living memory that an array lies in, if any."""
-    allocation = _allocations.get(allocation_key(root_of(raw)))
-    if allocation is None or not (identity := allocation.sole_holder() or allocation.holder(_find(raw)[1])):
-        return None
-    return None if identity.memory() is None else identity
-
-
-def identify(
-    arg: str, raw: Array, side: Side, reads: bool, writes: bool
-) -> tuple[Operand, MemoryIdentity | None]:
-    """A use of an array as an event states it, and the memory that the array lies in, if any."""
-    allocation, start, end = _find(raw)
-    identity = allocation.holder(start)
-    memory = identity.memory() if identity else None
-    if identity is None or memory is None:
-        return shared_operand(arg, side, raw.nbytes, reads, writes, allocation.id, start, end), None
-    label, key, head = identity.label, identity.id, memory._head
-    return shared_operand(
-        arg, side, raw.nbytes, reads, writes, allocation.id, start, end, label, key, head
-    ), identity
+    allocation = allocation_of(raw)
+    identity = allocation.sole_holder() or allocation.holder(allocation.span(raw)[1])
+    return identity if identity and identity.memory() else None

@@ -15,7 +15,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from caffeviz.trace.events import SIDES, Free, Site
-from caffeviz.trace.hooks import author_of, emit, listeners, shared_site, this_thread, users_frame
+from caffeviz.trace.hooks import author_of, emit, listeners, this_thread, users_frame
 
 if TYPE_CHECKING:
     from caffeviz.trace.registry import MemoryIdentity
@@ -42,5 +42,5 @@ def report_releases(site: Site | None = None) -> None:
         for recorder in this_thread.recorders:
             recorder.release(identity, bool(owned))
         for side in owned:
-            place = site or shared_site(file, line, "", this_thread.scope.names)
+            place = site or (file, line or 0, "", *this_thread.scope.names)
             emit(Free(perf_counter(), place, identity.label, identity.id, side, identity.size))

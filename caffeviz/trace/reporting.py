@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from caffeviz.arrays import Array
 from caffeviz.trace import events as ev
@@ -19,15 +20,25 @@ from caffeviz.trace.effects import effects_of
 from caffeviz.trace.events import NO_LABEL, Direction, Operand, Side, Site, Stopwatch, is_direct
 from caffeviz.trace.hooks import emit, heard, listeners, locate, this_thread
 from caffeviz.trace.hostcode import following
-from caffeviz.trace.registry import MemoryIdentity, Used, identify, memory_of
+from caffeviz.trace.operands import Used, identify, role
+from caffeviz.trace.registry import MemoryIdentity, memory_of
 from caffeviz.trace.releases import report_releases
 
 if TYPE_CHECKING:
-    from caffeviz.device.base import Device
     from caffeviz.device.stream import PendingCopy, Stream
 
 # The size of their result depends on the values, so the host waits for it.
 _BLOCKING_KERNELS = {"argwhere", "compress", "extract", "flatnonzero", "nonzero", "unique"}
+_EFFECT_ROLES = (
+    role("in", "gpu", True, False),
+    role("out", "gpu", False, True),
+    role("out", "gpu", True, True),
+)
+_ENDS: dict[str, Side] = {"h": "cpu", "d": "gpu"}
+_COPY_ROLES = {
+    way: (role("source", _ENDS[way[0]], True, False), role("target", _ENDS[way[-1]], False, True))
+    for way in get_args(Direction)
+}
 
 
 class _Syncing(threading.local):
@@ -45,11 +56,14 @@ class _Syncing(threading.local):
 syncing = _Syncing()
 
 
-def begin(via: str = "") -> tuple[FrameType, Site]:
-    """Start on an operation: catch up on what has happened since the last, and find the user's line."""
+def begin(skip: int = 0, via: str = "") -> tuple[FrameType, Site]:
+    """Start on an operation: catch up on what has happened since the last, and find the user's line.
+
+    The caller's frame is plumbing, and so are ``skip`` more above it. Looking at a frame is slow.
+    """
     if this_thread.released:
         report_releases()
-    found = locate(via)
+    found = locate(sys._getframe(skip + 2), via)
     if following.in_sight:
         hostcode.step(found[0], found[1][2])
     return found
@@ -60,54 +74,26 @@ def prepare(identity: MemoryIdentity, side: Side | None) -> None:
         recorder.prepare(identity, side)
 
 
-class _Report:
-    """One piece of work on its way to becoming an event."""
-
-    __slots__ = ("frame", "identities", "operands", "site", "start", "stream", "timing")
-
-    def __init__(self, stream: Stream | None) -> None:
-        self.frame, self.site = begin()
-        self.stream = stream  # None on the host.
-        self.operands: list[Operand] = []
-        self.identities: list[MemoryIdentity] = []
-
-    def use(self, used: list[Used]) -> None:
-        recorders, has_opaque_calls = this_thread.recorders, following.opaque_calls
-        for arg, raw, side, reads, writes in used:
-            operand, identity = identify(arg, raw, side, reads, writes)
-            self.operands.append(operand)
-            if identity:
-                self.identities.append(identity)
-                for recorder in recorders:
-                    recorder.prepare(identity, side)
-                if has_opaque_calls:
-                    hostcode.confirm_calls(identity)
-
-    def run(self, work: Callable[..., Any], *args: Any) -> Any:
-        self.timing: float | Stopwatch
-        if self.stream is None:
-            self.start = perf_counter()
-            result = work(*args)
-            self.timing = perf_counter() - self.start
-            return result
-        device: Device = self.stream.device
+def _timed(
+    work: Callable[..., Any], args: Any, stream: Stream | None
+) -> tuple[Any, float, float | Stopwatch]:
+    """The work's result, when it started and how long it took. With no stream it runs on the host."""
+    if stream:
         for recorder in this_thread.recorders:
-            recorder.meet_device(device)
-        self.start, watch = perf_counter(), device.stopwatch()
-        result = work(*args)
-        watch.stop()
-        self.timing = watch
-        return result
+            recorder.meet_device(stream.device)
+        if stream.device.works_apart:
+            start, watch = perf_counter(), stream.device.stopwatch()
+            result = work(*args)
+            watch.stop()
+            return result, start, watch
+    start = perf_counter()
+    return work(*args), start, perf_counter() - start
 
-    def emit(self, event_type: Any, blocking: bool, *fields: Any) -> None:
-        last = self.identities[-1] if self.identities else None
-        label, memory = (last.label, last.id) if last else (NO_LABEL, 0)
-        stream, operands = self.stream.id if self.stream else 0, tuple(self.operands)
-        emit(
-            event_type(self.start, self.site, label, memory, self.timing, stream, blocking, operands, *fields)
-        )
-        if stretch := this_thread.scope.stretch:
-            stretch.account_for(self.start, self.identities)
+
+def _emit_work(event: ev.Work) -> None:
+    emit(event)
+    if stretch := this_thread.scope.stretch:
+        stretch.account_for(event)
 
 
 def report_call(
@@ -116,15 +102,24 @@ def report_call(
     used: list[Used],
     stream: Stream | None,
     blocking: bool,
-    *fields: Any,
+    name: str,
+    dtype: str,
+    numbers: dict[str, Any],
+    flops: int,
 ) -> Any:
-    """``fields`` are those that a Call has beyond any Work's."""
-    if not heard():
+    recorders = this_thread.recorders
+    if not (recorders or heard()):
         return work(*args)
-    report = _Report(stream)
-    report.use(used)
-    result = report.run(work, *args)
-    report.emit(ev.Call, blocking, *fields)
+    _, site = begin(2)
+    operands, label, memory = identify(used, recorders)
+    result, start, timing = _timed(work, args, stream)
+    side: Side = "gpu" if stream else "cpu"
+    queue = stream.id if stream else 0
+    _emit_work(
+        ev.Call(
+            start, site, label, memory, timing, queue, blocking, operands, name, side, dtype, numbers, flops
+        )
+    )
     return result
 
 
@@ -142,61 +137,100 @@ def report_copy(
     if not heard():
         work()
         return
-    report, own = _Report(stream), None
-    sides: list[Side] = ["cpu" if end == "h" else "gpu" for end in direction.split("2")]
-    used: list[Used] = [("source", source, sides[0], True, False), ("target", target, sides[1], False, True)]
+    (frame, site), recorders, own = begin(2), this_thread.recorders, None
+    used = list(zip(_COPY_ROLES[direction], (source, target), strict=True))
     if not cause and (own := syncing.memory):
         cause, own.copied = own.accessor, direction
         own.claim("cpu")
         own.claim("gpu")
-        report.operands, report.identities = [identify(*use)[0] for use in used], [own]
-    else:
-        report.use(used)
-    _follow_values(report, direction, own)
-    pending = report.run(work)
+    operands, label, memory = identify(used, [] if own else recorders)  # Its accessor has shown them its own.
+    _follow_values(frame, site, operands, direction, own)
+    pending, start, timing = _timed(work, (), stream)
     if own and pending:
         own.push = pending
         syncing.pushed = list(map(weakref.ref, dict.fromkeys([*syncing.in_flight(), own])))
-    report.emit(ev.Copy, blocking, direction, target.nbytes, cause, bool(own), pinned)
-    if pending and pinned and direction == "h2d" and not report.operands[0].memory:
-        for recorder in this_thread.recorders:
+    queue = stream.id if stream else 0
+    _emit_work(
+        ev.Copy(
+            start,
+            site,
+            label,
+            memory,
+            timing,
+            queue,
+            blocking,
+            operands,
+            direction,
+            target.nbytes,
+            cause,
+            bool(own),
+            pinned,
+        )
+    )
+    if pending and pinned and direction == "h2d" and not operands[0].memory:
+        for recorder in recorders:
             recorder.guard_source(source)
 
 
-def _follow_values(copy: _Report, direction: Direction, own: MemoryIdentity | None) -> None:
-    source, target = copy.operands
+def _follow_values(
+    frame: FrameType,
+    site: Site,
+    operands: tuple[Operand, ...],
+    direction: Direction,
+    own: MemoryIdentity | None,
+) -> None:
+    source, target = operands
     if own and direction == "h2d" and own.id in following.opaque_calls:
-        hostcode.doubt_opaque_calls(own, Position.of(copy.frame))
-    if is_direct(copy.site[2]) and this_thread.recorders:
+        hostcode.doubt_opaque_calls(own, Position.of(frame))
+    if is_direct(site[2]) and this_thread.recorders:
         if direction == "d2h":
-            hostcode.note_download(copy.frame, target, own)
+            hostcode.note_download(frame, target, own)
         elif direction == "h2d" and not own:
-            hostcode.note_upload(copy.frame, source)
+            hostcode.note_upload(frame, source)
 
 
 def report_kernel(
+    work: Callable[..., None], args: list[Any], name: str, used: list[Used], stream: Stream
+) -> None:
+    if not heard():
+        return work(*args)
+    _, site = begin(1)
+    operands, label, memory = identify(used, this_thread.recorders)
+    _, start, timing = _timed(work, args, stream)
+    dtype, flops = used[0][1].dtype.type.__name__, max([raw.size for _, raw in used])
+    _emit_work(
+        ev.Kernel(start, site, label, memory, timing, stream.id, False, operands, name, "gpu", dtype, flops)
+    )
+
+
+def report_array_code(
     work: Callable[[], Any], name: str, given: list[Array], kwargs: dict[str, Any], stream: Stream
 ) -> Any:
-    """``given`` holds the raw arrays among the work's arguments, and ``kwargs`` those that have names."""
+    """Report an operation as a kernel, if its result shows that it was one.
+
+    ``given`` holds the raw arrays among the work's arguments, and ``kwargs`` those that have names.
+    """
     if not heard():
         return work()
-    report = _Report(stream)
+    _, site = begin(1)
     for raw in given:  # A memory must be met before the work changes it.
         if identity := memory_of(raw):
             prepare(identity, None)
-    result = report.run(work)
+    result, start, timing = _timed(work, (), stream)
     effects = effects_of(name, given, kwargs, result)
     if effects is None or not any(effects):
         return result
-    used: list[Used] = [("in", raw, "gpu", True, False) for raw in effects.read]
-    used += [("out", raw, "gpu", False, True) for raw in effects.written]
-    used += [("out", raw, "gpu", True, True) for raw in effects.changed]
-    report.use(used)
+    used = [(its_role, raw) for its_role, raws in zip(_EFFECT_ROLES, effects, strict=True) for raw in raws]
+    operands, label, memory = identify(used, this_thread.recorders)
     blocking = name in _BLOCKING_KERNELS or (name == "index" and any(raw.dtype == bool for raw in given[1:]))
-    flops = max([use[1].size for use in used])
+    dtype, flops = used[0][1].dtype.type.__name__, max([raw.size for _, raw in used])
     if name in ("dot", "matmul") and len(effects.read) == 2 and effects.read[0].ndim:
         flops = 2 * effects.read[0].shape[-1] * used[-1][1].size
-    report.emit(ev.Kernel, blocking, name, "gpu", used[0][1].dtype.type.__name__, flops)
+    _emit_work(
+        ev.Kernel(
+            start, site, label, memory, timing, stream.id, blocking, operands, name, "gpu", dtype, flops
+        )
+    )
     return result
 
 

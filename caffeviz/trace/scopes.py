@@ -5,9 +5,12 @@ from __future__ import annotations
 import sys
 from time import perf_counter
 
-from caffeviz.trace.events import Kernel, Site
+from caffeviz.trace.events import Kernel, Site, Work
 from caffeviz.trace.hooks import Scope, emit, heard, this_thread
-from caffeviz.trace.registry import MemoryIdentity, shared_operand
+from caffeviz.trace.operands import Facts, operands_from, role
+from caffeviz.trace.registry import MemoryIdentity
+
+_READ, _WRITTEN = role("", "cpu", True, False), role("", "cpu", False, True)
 
 
 class HostStretch:
@@ -19,26 +22,51 @@ class HostStretch:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.start = perf_counter()  # Moved on by the time that other events account for.
-        self.asked: dict[MemoryIdentity, bool] = {}  # Whether to write.
+        self.asked: dict[
+            int, tuple[MemoryIdentity, bool]
+        ] = {}  # By its number: a memory, and whether to write.
 
-    def account_for(self, start: float, identities: list[MemoryIdentity]) -> None:
-        self.start += perf_counter() - start
-        for identity in identities:
-            self.asked.pop(identity, None)
+    def ask(self, identity: MemoryIdentity, writes: bool) -> None:
+        if writes or identity.id not in self.asked:
+            self.asked[identity.id] = identity, writes
+
+    def account_for(self, work: Work) -> None:
+        self.start += perf_counter() - work.time
+        for operand in work.operands:
+            self.asked.pop(operand.memory, None)
 
     def end(self) -> None:
-        operands = []
-        for identity, writes in self.asked.items():
-            (allocation, start), label, memory = identity.places["cpu"], identity.label, identity.memory()
-            if memory is not None:
-                nbytes = label.nbytes
-                where = (allocation.id, start, start + nbytes, label, identity.id, memory.head)
-                operands.append(shared_operand("", "cpu", nbytes, not writes, writes, *where))
-        if operands and heard():
-            operands.sort(key=lambda operand: operand.writes)
-            last, seconds = operands[-1], max(0.0, perf_counter() - self.start)
-            work = (self.start, self.site, last.label, last.memory, seconds, 0, True, tuple(operands))
-            emit(Kernel(*work, "array code", "cpu", last.label.dtype, 0))
+        read: list[Facts] = []
+        written: list[Facts] = []
+        for identity, writes in self.asked.values():
+            if memory := identity.memory():
+                (allocation, start), nbytes = identity.places["cpu"], identity.label.nbytes
+                facts = (
+                    (allocation.id, start, start + nbytes, nbytes),
+                    identity.label,
+                    identity.id,
+                    memory._head,
+                )
+                (written if writes else read).append((_WRITTEN if writes else _READ, *facts))
+        if (read or written) and heard():
+            seconds = max(0.0, perf_counter() - self.start)
+            operands, label, last = operands_from(*read, *written)
+            emit(
+                Kernel(
+                    self.start,
+                    self.site,
+                    label,
+                    last,
+                    seconds,
+                    0,
+                    True,
+                    operands,
+                    "array code",
+                    "cpu",
+                    label.dtype,
+                    0,
+                )
+            )
 
 
 def end_host_stretch(scope: Scope) -> None:

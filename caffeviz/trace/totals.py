@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -44,10 +44,10 @@ class Totals:
         totals = Totals(*(counter.copy() for counter in vars(self).values()))
         events = list(events)
         totals.events.update([event.kind for event in events])
-        calls: dict[str, list[Call]] = {}
+        calls: dict[str, list[Call]] = defaultdict(list)
         for event in events:
             if type(event) is Call:
-                calls.setdefault(event.name, []).append(event)
+                calls[event.name].append(event)
             elif type(event) is Copy:
                 totals.copies[event.direction] += 1
                 totals.copied[event.direction] += event.nbytes
