@@ -37,10 +37,11 @@ class Windows:
         )
 
     def add_up(self, values: Array, padded: Array) -> None:
-        """The reverse of copying ``view(padded)``: add ``values``, of that shape, to where they came from.
+        """The reverse of copying ``view(padded)``: give each place the sum of the ``values`` that came from it.
 
         Windows may overlap, but their values at offsets less than a stride apart never do.
         """
+        padded[...] = 0
         targets, add = self.view(padded), array_module(padded).add
         blocks = []
         for k, s, d, count in zip(self.kernel, self.stride, self.dilation, self.output, strict=True):

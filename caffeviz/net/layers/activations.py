@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffeviz.device import array_module
+from caffeviz.math.declarations import Input, Output
 from caffeviz.net.fillers import RandomBits
+from caffeviz.net.kernels import kernel
 from caffeviz.net.layer import Blobs, KeepsInput, Layer, register_layer
 from caffeviz.net.layers.normalization import channel_sums
 from caffeviz.net.side import Array
@@ -34,21 +36,26 @@ class ReLU(Layer):
         self.slope = self.param.relu_param.negative_slope
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
-        side = self.side
-        x, y = side.data(bottom[0]), side.mutable_data(top[0])
+        self._relu(self.side.data(bottom[0]), self.side.mutable_data(top[0]))
+
+    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
+        if propagate_down[0]:
+            side = self.side
+            self._relu_gradient(side.data(bottom[0]), side.diff(top[0]), side.mutable_diff(bottom[0]))
+
+    @kernel
+    def _relu(self, x: Input, y: Output) -> None:
         if self.slope:
             _leaky(x, self.slope, y)
         else:
             x.clip(0, np.inf, out=y)  # Several times quicker than maximum(x, 0).
 
-    def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
-        if propagate_down[0]:
-            side = self.side
-            x, dy, dx = side.data(bottom[0]), side.diff(top[0]), side.mutable_diff(bottom[0])
-            if self.slope:
-                _leaky_gradient(x, self.slope, dy, dx)
-            else:
-                array_module(x).multiply(dy, x > 0, out=dx)
+    @kernel
+    def _relu_gradient(self, x: Input, dy: Input, dx: Output) -> None:
+        if self.slope:
+            _leaky_gradient(x, self.slope, dy, dx)
+        else:
+            array_module(x).multiply(dy, x > 0, out=dx)
 
 
 @register_layer("PReLU")

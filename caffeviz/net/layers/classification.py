@@ -7,6 +7,8 @@ import numpy as np
 from caffeviz.blob import Blob
 from caffeviz.device import array_module
 from caffeviz.io import blobproto_to_array, read_proto_from_binary_file
+from caffeviz.math.declarations import Input, Output
+from caffeviz.net.kernels import kernel
 from caffeviz.net.layer import Blobs, Layer, register_layer
 from caffeviz.net.layers.indexing import count_indices
 from caffeviz.net.layers.losses import Loss, ignored_label
@@ -26,7 +28,8 @@ def by_class(blob: Blob, axis: int) -> tuple[int, int, int]:
     return blob.count(0, axis), blob.shape[axis], blob.count(axis + 1)
 
 
-def softmax(scores: Array, out: Array) -> None:
+@kernel
+def softmax(scores: Input, out: Output) -> None:
     xp = array_module(scores)
     xp.subtract(scores, scores.max(axis=1, keepdims=True), out=out)  # So that exp cannot overflow.
     xp.exp(out, out=out)
@@ -74,10 +77,10 @@ class Labelled(Layer):
         complaint = f"the label {{}} is not a class: the scores have {self.shape[1]} classes, numbered from 0"
         return count_indices(labels, self.shape[1], complaint, self.ignored)
 
-    def truth(self, labels: Blob) -> tuple[Array, Array, Array]:
+    def truth(self, labels: Array) -> tuple[Array, Array, Array]:
         """Shaped (outer, 1, inner): each label, whether it counts, and its score's flat offset."""
         outer, classes, inner = self.shape
-        values = self.side.data(labels).reshape(outer, 1, inner).astype(np.int64)
+        values = labels.reshape(outer, 1, inner).astype(np.int64)
         xp = array_module(values)
         counts = values != (-1 if self.ignored is None else self.ignored)
         values *= counts
@@ -104,7 +107,7 @@ class SoftmaxWithLoss(Labelled, Loss):
         self.normalize("VALID", outer, outer * inner, self.count_labels(bottom[1]))
         prob = side.mutable_data(self.prob).reshape(self.shape)
         softmax(side.data(bottom[0]).reshape(self.shape), prob)
-        self.report(top, self.total(prob, bottom))
+        self.find_loss(prob, bottom, top)
         if len(top) > 1:
             share_data(top[1], self.prob)
 
@@ -117,12 +120,21 @@ class SoftmaxWithLoss(Labelled, Loss):
             self.gradient(prob, bottom, dx)
             side.scal(dx.size, self.weight(top), dx)
 
-    def total(self, prob: Array, bottom: Blobs) -> Array:
-        xp, (_, counts, offsets) = array_module(prob), self.truth(bottom[1])
-        return xp.where(counts, -xp.log(xp.maximum(prob.take(offsets), FLT_MIN)), 0).sum()
+    def find_loss(self, prob: Array, bottom: Blobs, top: Blobs) -> None:
+        self._log_loss(prob, self.side.data(bottom[1]), self.side.mutable_data(top[0]))
 
     def gradient(self, prob: Array, bottom: Blobs, dx: Array) -> None:
-        _, counts, offsets = self.truth(bottom[1])
+        self._log_loss_gradient(prob, self.side.data(bottom[1]), dx)
+
+    @kernel
+    def _log_loss(self, prob: Input, labels: Input, loss: Output) -> None:
+        xp, (_, counts, offsets) = array_module(prob), self.truth(labels)
+        total = xp.where(counts, -xp.log(xp.maximum(prob.take(offsets), FLT_MIN)), 0).sum()
+        loss[...] = total / self.normalizer
+
+    @kernel
+    def _log_loss_gradient(self, prob: Input, labels: Input, dx: Output) -> None:
+        _, counts, offsets = self.truth(labels)
         array_module(dx).multiply(prob, counts, out=dx)
         dx.reshape(-1)[offsets] -= counts
 
@@ -145,9 +157,9 @@ class InfogainLoss(SoftmaxWithLoss):
             self.matrix.reshape(values.shape)
             self.matrix.data = values
 
-    def total(self, prob: Array, bottom: Blobs) -> Array:
+    def find_loss(self, prob: Array, bottom: Blobs, top: Blobs) -> None:
         xp = array_module(prob)
-        return -(self._weights(bottom) * xp.log(prob.clip(LOG_THRESHOLD, np.inf))).sum()
+        self.report(top, -(self._weights(bottom) * xp.log(prob.clip(LOG_THRESHOLD, np.inf))).sum())
 
     def gradient(self, prob: Array, bottom: Blobs, dx: Array) -> None:
         weights = self._weights(bottom)
@@ -161,7 +173,7 @@ class InfogainLoss(SoftmaxWithLoss):
             raise ValueError(
                 f"{classes} classes need a matrix of {classes} x {classes}, not {self.matrix.shape}"
             )
-        labels, counts, _ = self.truth(bottom[1])
+        labels, counts, _ = self.truth(self.side.data(bottom[1]))
         rows = self.side.data(self.matrix).reshape(classes, classes).take(labels[:, 0], axis=0)
         return rows.transpose(0, 2, 1) * counts
 
@@ -192,7 +204,7 @@ class MultinomialLogisticLoss(OneLabelAnItem):
             dx[offsets] = -self.weight(top) / prob
 
     def _true(self, bottom: Blobs) -> tuple[Array, Array]:
-        offsets = self.truth(bottom[1])[2]
+        offsets = self.truth(self.side.data(bottom[1]))[2]
         return self.side.data(bottom[0]).take(offsets).clip(LOG_THRESHOLD, np.inf), offsets
 
 
@@ -209,7 +221,7 @@ class HingeLoss(OneLabelAnItem):
         self.count_labels(bottom[1])
         self.margins.reshape(bottom[0].count())
         x, margins = side.data(bottom[0]).reshape(-1), side.mutable_data(self.margins)
-        offsets = self.truth(bottom[1])[2]
+        offsets = self.truth(self.side.data(bottom[1]))[2]
         array_module(x).add(x, 1, out=margins)
         margins[offsets] = 1 - x.take(offsets)
         margins.clip(0, np.inf, out=margins)
@@ -220,7 +232,7 @@ class HingeLoss(OneLabelAnItem):
         if propagate_down[0]:
             margins, dx = self.side.data(self.margins), self.side.mutable_diff(bottom[0]).reshape(-1)
             dx[...] = 2 * margins if self.squared else margins > 0
-            dx[self.truth(bottom[1])[2]] *= -1
+            dx[self.truth(self.side.data(bottom[1]))[2]] *= -1
             self.side.scal(dx.size, self.weight(top), dx)
 
 
@@ -241,7 +253,10 @@ class Accuracy(Labelled):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         side, total = self.side, self.count_labels(bottom[1])
-        scores, (labels, counts, offsets) = side.data(bottom[0]).reshape(self.shape), self.truth(bottom[1])
+        scores, (labels, counts, offsets) = (
+            side.data(bottom[0]).reshape(self.shape),
+            self.truth(self.side.data(bottom[1])),
+        )
         xp = array_module(scores)
         # Counting the classes that it beats, rather than those that beat it, makes a NaN score wrong.
         beaten = (scores < scores.take(offsets)).sum(axis=1, keepdims=True)

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from caffeviz.device import array_module
+from caffeviz.math.declarations import Input, Output
+from caffeviz.net.kernels import kernel, rearrange
 from caffeviz.net.layer import MANY, Blobs, Layer, register_layer
 from caffeviz.net.side import Array
 from caffeviz.net.windows import Sizes, Windows, per_axis
@@ -39,25 +41,27 @@ class Sliding(Layer):
         self.windows = Windows(size, self.kernel, self.stride, self.pad, self.dilation, output)
         self.num, self.channels = math.prod(shape[: self.axis]), shape[self.axis]
 
-    def windows_of(self, images: Array) -> Array:
-        """A view of some images, padded if need be, of shape ``(images, channels, *kernel, *output)``."""
+    def pad_images(self, images: Array) -> Array:
+        """Some images as ``im2col`` takes them: padded, or interleaved, if need be."""
         windows = self.windows
         if self._wraps():
             shape, margin = (*images.shape[:2], *windows.padded[:-1], windows.size[-1]), self.pad[-1]
             flat = self.buffer("padded_buffer", math.prod(shape) + 2 * margin)
             flat[...] = 0
             flat[margin:-margin].reshape(shape)[(*windows.interior[:-1], slice(None))] = images
-            return windows.view(flat[: -2 * margin].reshape(shape))
-        is_padded = windows.padded != windows.size
-        if self.interleaved or is_padded:
-            padded = self._padded(len(images), zeroed=is_padded)
-            padded[windows.interior] = images
-            images = padded
-        return windows.view(images)
+            return flat[: -2 * margin].reshape(shape)
+        if windows.padded == windows.size and not self.interleaved:
+            return images
+        padded = self._padded_buffer(len(images))
+        if windows.padded != windows.size:
+            padded[...] = 0
+        rearrange(images, padded[windows.interior])
+        return padded
 
-    def im2col(self, view: Array, columns: Array) -> None:
-        """Copy ``windows_of`` some images, or a band of their rows."""
-        columns[...] = view
+    @kernel
+    def im2col(self, padded: Input, columns: Output, band: Any = ...) -> None:
+        """Copy the windows, or a band of their rows, into an array ``(images, channels, *kernel, *output)``."""
+        columns[...] = self.windows.view(padded)[band]
         for j in range(self.kernel[-1]) if self._wraps() else ():
             if shift := j * self.dilation[-1] - self.pad[-1]:
                 wrapped = slice(-shift) if shift < 0 else slice(-shift, None)
@@ -73,7 +77,10 @@ class Sliding(Layer):
 
     def col2im(self, columns: Array, images: Array) -> None:
         """The reverse of im2col: each pixel gets the sum over all the windows that it lies in."""
-        padded = self._padded(len(images), zeroed=True)
+        self._col2im(columns, self._padded_buffer(len(images)), images)
+
+    @kernel
+    def _col2im(self, columns: Input, padded: Output, images: Output) -> None:
         self.windows.add_up(columns, padded)
         images[...] = padded[self.windows.interior]
 
@@ -86,10 +93,8 @@ class Sliding(Layer):
     def as_images(self, array: Array) -> Array:
         return array.reshape(self.num, self.channels, *self.windows.size)
 
-    def _padded(self, images: int, zeroed: bool) -> Array:
+    def _padded_buffer(self, images: int) -> Array:
         buffer = self.buffer("padded_buffer", images * self.channels * math.prod(self.windows.padded))
-        if zeroed:
-            buffer[...] = 0
         return self.by_image(buffer, (self.channels,), self.windows.padded)
 
 
@@ -106,7 +111,7 @@ class Im2col(Sliding):
         images = self.as_images(self.side.data(bottom[0]))
         columns = self._as_columns(self.side.mutable_data(top[0]))
         for block in self.blocks(self.num, top[0].count(self.axis)):
-            self.im2col(self.windows_of(images[block]), columns[block])
+            self.im2col(self.pad_images(images[block]), columns[block])
 
     def backward(self, top: Blobs, propagate_down: Sequence[bool], bottom: Blobs) -> None:
         if propagate_down[0]:
@@ -208,14 +213,13 @@ class Convolution(Sliding):
 
     def _filter_in_bands(self, weights: Array, image: Array, maps: Array, bias: Array | None) -> None:
         """A large image's ``col`` would outgrow the cache, so make and use it for a few output rows at a time."""
-        view = self.windows_of(image)
+        padded = self.pad_images(image)
         for first in range(0, self.windows.output[0], self.band):
             rows = (..., slice(first, first + self.band), *(slice(None) for _ in self.kernel[1:]))
-            col, result = (
-                self.buffer("col_buffer", *view[rows].shape),
-                self.buffer("top_buffer", *maps[rows].shape),
-            )
-            self.im2col(view[rows], col)
+            shape = maps[rows].shape
+            col = self.buffer("col_buffer", 1, self.channels, *self.kernel, *shape[2:])
+            result = self.buffer("top_buffer", *shape)
+            self.im2col(padded, col, rows)
             self.filter(weights, col, result, bias)
             maps[rows] = result
 
@@ -256,7 +260,7 @@ class Convolution(Sliding):
         if bias is not None:
             side.gemm(False, False, self.filters, n, 1, 1.0, bias, self.context.ones(side), 1.0, result)
         if len(maps) > 1:
-            maps[...] = self.by_image(result, (self.filters,), self.windows.output)
+            rearrange(self.by_image(result, (self.filters,), self.windows.output), maps)
 
     def spread(self, weights: Array, matrix: Array, images: Array) -> None:
         """images = col2im(weights transposed . maps)."""
@@ -288,7 +292,7 @@ class Convolution(Sliding):
             return images
         col = self.buffer("col_buffer", self.group * self.k * len(images) * self.pixels)
         self.im2col(
-            self.windows_of(images), self.by_image(col, (self.channels, *self.kernel), self.windows.output)
+            self.pad_images(images), self.by_image(col, (self.channels, *self.kernel), self.windows.output)
         )
         return col
 
@@ -297,7 +301,7 @@ class Convolution(Sliding):
         if len(maps) == 1:
             return maps
         matrix = self.buffer("top_buffer", maps.size)
-        self.by_image(matrix, (self.filters,), self.windows.output)[...] = maps
+        rearrange(maps, self.by_image(matrix, (self.filters,), self.windows.output))
         return matrix
 
     def chunks(self) -> Iterator[slice]:

@@ -1,12 +1,14 @@
 """Pooling: over sliding windows, or over the bins of a pyramid."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from caffeviz.device import array_module
+from caffeviz.math.declarations import Input, Output
 from caffeviz.net.fillers import RandomBits
+from caffeviz.net.kernels import kernel
 from caffeviz.net.layer import Blobs, Layer, register_layer
 from caffeviz.net.layers.routing import parts
 from caffeviz.net.side import Array
@@ -44,37 +46,36 @@ class Pooling(Layer):
         options, shape = self.param.pooling_param, bottom[0].shape
         if len(shape) != 4 or 0 in shape[2:]:
             raise ValueError(f"the bottom must have 4 axes (num, channels, height, width), not shape {shape}")
-        kernel = shape[2:] if options.global_pooling else per_axis(options, "kernel_size", 2)
+        extent = shape[2:] if options.global_pooling else per_axis(options, "kernel_size", 2)
         rounded = math.ceil if options.round_mode == options.CEIL else math.floor
         output = []
-        for n, k, s, p in zip(shape[2:], kernel, self.stride, self.pad, strict=True):
+        for n, k, s, p in zip(shape[2:], extent, self.stride, self.pad, strict=True):
             if p >= k:
-                raise ValueError(f"pad {self.pad} must be smaller than the kernel {kernel}")
+                raise ValueError(f"pad {self.pad} must be smaller than the kernel {extent}")
             count = rounded((n + 2 * p - k) / s) + 1
             starts_in_padding = any(self.pad) and (count - 1) * s >= n + p
             output.append(count - 1 if starts_in_padding else count)
-        self.windows = Windows(shape[2:], kernel, self.stride, self.pad, (1, 1), tuple(output))
+        self.windows = Windows(shape[2:], extent, self.stride, self.pad, (1, 1), tuple(output))
         for blob in (*top, self.max_idx):
             blob.reshape((*shape[:2], *output))
-        self.planes, self.area = shape[0] * shape[1], math.prod(kernel)
-        self.slides = (self.is_max or self.is_average) and sum(kernel) <= 10
+        self.planes, self.area = shape[0] * shape[1], math.prod(extent)
+        self.slides = (self.is_max or self.is_average) and sum(extent) <= 10
         self.per_plane = max(self.area * math.prod(output), math.prod(self.windows.padded))
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         side, windows = self.side, self.windows
         inputs, outputs = self._planes(side.data(bottom[0])), self._planes(side.mutable_data(top[0]))
-        xp = array_module(inputs)
         remember = not self.is_average and (self.needs_backward or len(top) > 1)
         max_idx = self._planes(side.mutable_data(self.max_idx)) if remember else None
+        draws = not (self.is_max or self.is_average) and self.phase != TEST
         for chunk in self._chunks():
             planes, result = self._padded(inputs[chunk]), outputs[chunk]
             if self.slides and not remember:
-                pooled = self._slide(xp.maximum if self.is_max else xp.add, planes.reshape(-1))
-                result[...] = self._starts(pooled.reshape(planes.shape))
-            else:
-                col = self._pool_columns(planes, result)
-                if max_idx is not None:
-                    self._locate_maxima(col, result, max_idx[chunk])
+                self._slide_pool(planes, self.buffer("col_buffer", 2, planes.size), result)
+                continue
+            col = self.buffer("col_buffer", self.area, *result.shape)
+            chance = RandomBits().like(result, 0) / 2**32 if draws else None
+            self._pool(planes, chance, col, None if max_idx is None else max_idx[chunk], result)
         if self.is_average:
             outputs /= self._pool_sizes(outputs)
         if max_idx is not None and len(top) > 1:
@@ -93,26 +94,31 @@ class Pooling(Layer):
         padded[self.windows.interior] = planes
         return padded
 
-    def _pool_columns(self, planes: Array, result: Array) -> Array:
-        """Copy each window into a column, reduce that to one value, and return the columns."""
+    @kernel
+    def _pool(self, planes: Input, chance: Input, col: Output, max_idx: Output, result: Output) -> None:
+        """Copy each window into a column, and reduce that to one value."""
         view = self.windows.view(planes).transpose(1, 2, 0, 3, 4)
-        col = self.buffer("col_buffer", self.area, *result.shape)
         col.reshape(view.shape)[...] = view
         if self.is_max:
             col.max(axis=0, out=result)
         elif self.is_average:
             col.sum(axis=0, out=result)
         else:
-            self._draw(col, result)
-        return col
+            self._draw(col, chance, result)
+        if max_idx is not None:
+            self._locate_maxima(col, result, max_idx)
 
-    def _slide(self, combine: Callable[..., Array], values: Array) -> Array:
+    @kernel
+    def _slide_pool(self, planes: Input, scratch: Output, result: Output) -> None:
+        result[...] = self._starts(self._slide(planes.reshape(-1), scratch).reshape(planes.shape))
+
+    def _slide(self, values: Array, results: Array) -> Array:
         """For each place in some flattened planes, pool the window that starts there: down, and then across.
 
         Most of those windows are not wanted, but a few passes over one long array beat copying the others.
         """
         count, width = values.size, self.windows.padded[1]
-        results = self.buffer("col_buffer", 2, count)
+        combine = array_module(values).maximum if self.is_max else array_module(values).add
         for length, step, result in zip(self.windows.kernel, (width, 1), results, strict=True):
             count -= (length - 1) * step
             for i in range(1, length):
@@ -125,16 +131,15 @@ class Pooling(Layer):
         """A view of the places in padded planes at which the windows start."""
         return self.windows.view(planes)[:, 0, 0]
 
-    def _draw(self, col: Array, result: Array) -> None:
+    def _draw(self, col: Array, chance: Array | None, result: Array) -> None:
         """Pick each value with a chance in proportion to its size; in testing, take the mean of such picks.
 
         Afterwards the pick is the first value of its column to equal the result.
         """
         xp, sums = array_module(col), col.cumsum(axis=0)
-        if self.phase == TEST:
+        if chance is None:
             result[...] = xp.where(sums[-1] > 0, (col * col).sum(axis=0) / sums[-1], 0)
         else:
-            chance = RandomBits().like(result, 0) / 2**32
             picks = (sums >= chance * sums[-1]).argmax(axis=0)[None]
             result[...] = xp.take_along_axis(col, picks, axis=0)[0]
             col[...] = xp.where(xp.arange(len(col)).reshape(-1, 1, 1, 1) == picks, col, np.nan)
@@ -157,7 +162,7 @@ class Pooling(Layer):
         side, windows = self.side, self.windows
         top_diff, bottom_diff = self._planes(side.diff(top[0])), self._planes(side.mutable_diff(bottom[0]))
         max_idx = None if self.is_average else self._planes(side.data(self.max_idx))
-        xp, is_padded = array_module(top_diff), windows.padded != windows.size
+        is_padded = windows.padded != windows.size
         sizes = self._pool_sizes(top_diff) if self.is_average else None
         for chunk in self._chunks():
             gradient = top_diff[chunk]
@@ -166,15 +171,24 @@ class Pooling(Layer):
                 bottom_diff[chunk] = self._slide_back(gradient / sizes)[windows.interior]
                 continue
             planes = self.buffer("padded_buffer", *shape) if is_padded else bottom_diff[chunk]
-            planes[...] = 0
             if max_idx is None:
-                shares = (gradient / sizes)[:, None, None]
-                windows.add_up(xp.broadcast_to(shares, windows.view(planes).shape), planes)
+                self._share_out(gradient / sizes, planes)
             else:
-                starts = xp.arange(0, planes.size, math.prod(windows.padded)).reshape(-1, 1, 1)
-                xp.add.at(planes.reshape(-1), (max_idx[chunk] + starts).reshape(-1), gradient.reshape(-1))
+                self._add_to_maxima(gradient, max_idx[chunk], planes)
             if is_padded:
                 bottom_diff[chunk] = planes[windows.interior]
+
+    @kernel
+    def _share_out(self, shares: Input, planes: Output) -> None:
+        shape = self.windows.view(planes).shape
+        self.windows.add_up(array_module(shares).broadcast_to(shares[:, None, None], shape), planes)
+
+    @kernel
+    def _add_to_maxima(self, gradient: Input, max_idx: Input, planes: Output) -> None:
+        xp = array_module(planes)
+        starts = xp.arange(0, planes.size, math.prod(self.windows.padded)).reshape(-1, 1, 1)
+        planes[...] = 0
+        xp.add.at(planes.reshape(-1), (max_idx + starts).reshape(-1), gradient.reshape(-1))
 
     def _slide_back(self, shares: Array) -> Array:
         """Padded planes with the sum of the shares of the windows around each place.
@@ -186,7 +200,7 @@ class Pooling(Layer):
         flat = self.buffer("padded_buffer", count + last)
         flat[...] = 0
         self._starts(flat[last:].reshape(shape))[...] = shares
-        return self._slide(array_module(flat).add, flat)[:count].reshape(shape)
+        return self._slide(flat, self.buffer("col_buffer", 2, flat.size))[:count].reshape(shape)
 
     def _pool_sizes(self, like: Array) -> Array:
         """What each window's sum is divided by: its area, counting padding but not what overhangs that."""
