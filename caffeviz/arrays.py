@@ -50,7 +50,7 @@ def allocation_key(root: Array) -> int:
 
 
 def address(raw: Array) -> int:
-    return int(raw.ctypes.data if isinstance(raw, ndarray) else raw.data.ptr)
+    return int(raw.__array_interface__["data"][0] if isinstance(raw, ndarray) else raw.data.ptr)
 
 
 def byte_range(raw: Array) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, 
 from caffeviz.text import counted, duration
 from caffeviz.trace import Trace, record
 from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event, Work
-from caffeviz.trace.hooks import PACKAGE
+from caffeviz.trace.sites import PACKAGE
 
 T = TypeVar("T")
 

@@ -81,11 +81,11 @@ class Function:
                 raise self._scattered(use.arg, raw)
             if self.types is BYTES and not raw.dtype.hasobject:
                 raw = flat_bytes(raw)
-            if not used:
+            if raw.dtype is not dtype:
                 dtype = raw.dtype
                 type_name = self.types.get(dtype, "")
-            if not type_name or raw.dtype != dtype:
-                raise self._mistyped(use.arg, raw, used)
+                if not type_name or (used and dtype != used[0][1].dtype):
+                    raise self._mistyped(use.arg, raw, used)
             if raw.shape != shape:
                 raw = self._cut(use.arg, raw, shape)
             if use.writes:
@@ -168,9 +168,9 @@ def expose(body: Callable[..., Any], name: str, side: Side | None) -> Callable[.
     function = Function(body, name, side)
 
     def public(*args: Any, **kwargs: Any) -> Any:
-        return function.call(
-            [*(function.bound(args, kwargs) if kwargs or len(args) != function.arity else args)]
-        )
+        if kwargs or len(args) != function.arity:
+            args = function.bound(args, kwargs)
+        return function.call([*args])
 
     public.__name__ = public.__qualname__ = name
     public.__module__, public.__doc__ = "caffeviz.math", body.__doc__

@@ -1,18 +1,13 @@
-"""Who is listening, how an event reaches them, and which line of the user's it belongs to."""
+"""Who is listening, and how an event reaches them."""
 
 from __future__ import annotations
 
 import atexit
 import collections
-import contextlib
-import os
-import sys
 import threading
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import FrameType
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from caffeviz.trace.events import Event, Side, Site
 
@@ -21,12 +16,6 @@ if TYPE_CHECKING:
     from caffeviz.trace.scopes import HostStretch
     from caffeviz.trace.states import RemarkKind
 
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_PLUMBING = (
-    *(PACKAGE + folder + os.sep for folder in ("device", "math", "trace")),
-    os.path.dirname(np.__file__) + os.sep,
-)
-_STANDARD_LIBRARY = (os.path.dirname(contextlib.__file__) + os.sep, "<frozen ")
 
 # Every hook and recorder of every thread. While this is empty nobody builds an event.
 listeners: list[object] = []
@@ -102,57 +91,3 @@ def emit(event: Event) -> None:
 def remark(memory: int, side: Side, kind: RemarkKind) -> None:
     for recorder in this_thread.recorders:
         recorder.remark(memory, side, kind)
-
-
-class _Authors(dict[str, str]):
-    """Whose code a file is: the "user"'s, the "library"'s, or "plumbing" that an event's site never names."""
-
-    def __missing__(self, file: str) -> str:
-        is_standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
-        cupy = tuple(folder + os.sep for folder in getattr(sys.modules.get("cupy"), "__path__", ()))
-        if is_standard or file.startswith(_PLUMBING + cupy):
-            self[file] = "plumbing"
-        else:
-            self[file] = "library" if file.startswith(PACKAGE) else "user"
-        return self[file]
-
-
-author_of = _Authors()
-
-
-def users_frame(via: str = "") -> tuple[FrameType, str]:
-    """The innermost frame of the user's code, and the function of ours that it called, if that has a name."""
-    frame = sys._getframe(1)
-    while (author := author_of[(code := frame.f_code).co_filename]) != "user" and (caller := frame.f_back):
-        if author == "library":
-            via = code.co_qualname
-        frame = caller
-    return frame, via
-
-
-# By the running instruction, since Python finds a frame's line by reading its code's table from the start.
-# Each entry keeps its code alive, as that is known by its id. Sharing sites also keeps a long trace small.
-_sites: dict[tuple[int, int, str, tuple[str, str]], tuple[Site, CodeType]] = {}
-
-
-def locate(frame: FrameType, via: str) -> tuple[FrameType, Site]:
-    """The user's frame at or above this one, and the site of an event that happens now."""
-    scope = this_thread.scope
-    if opener := scope.opener:  # A layer causes many events far below the user's line, which stays the same.
-        below: FrameType | None = frame
-        while below is not opener and below and author_of[below.f_code.co_filename] != "user":
-            below = below.f_back
-        if below is opener and scope.found:
-            return scope.found
-    while (author := author_of[(code := frame.f_code).co_filename]) != "user" and (caller := frame.f_back):
-        if author == "library":
-            via = code.co_qualname
-        frame = caller
-    key = id(code), frame.f_lasti, via, scope.names
-    if (known := _sites.get(key)) is None:
-        if len(_sites) >= 4096:
-            _sites.clear()
-        known = _sites[key] = (code.co_filename, frame.f_lineno or 0, via, *scope.names), code
-    if opener and below is opener and frame is not opener:
-        scope.found = frame, known[0]
-    return frame, known[0]

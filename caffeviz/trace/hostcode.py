@@ -19,8 +19,9 @@ from caffeviz.arrays import basic_view
 from caffeviz.trace.bytecode import Position
 from caffeviz.trace.effects import Effects, arrays_in, effects_of, map_arrays, shares_allocation
 from caffeviz.trace.events import Operand, is_direct
-from caffeviz.trace.hooks import remark, this_thread, users_frame
+from caffeviz.trace.hooks import remark, this_thread
 from caffeviz.trace.registry import MemoryIdentity, memory_of
+from caffeviz.trace.sites import users_frame
 from caffeviz.trace.states import RemarkKind
 
 # Code that names one of these may get a plain view of a WatchedArray, and write through it untold.

@@ -16,12 +16,13 @@ from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.bytecode import Position
 from caffeviz.trace.events import Action, Side, is_direct
-from caffeviz.trace.hooks import author_of, emit, heard, listeners, remark, this_thread, users_frame
+from caffeviz.trace.hooks import emit, heard, listeners, remark, this_thread
 from caffeviz.trace.names import automatic_name
 from caffeviz.trace.registry import BlobIdentity, MemoryIdentity
 from caffeviz.trace.releases import report_releases
 from caffeviz.trace.reporting import begin, prepare, syncing
 from caffeviz.trace.scopes import HostStretch, end_host_stretch
+from caffeviz.trace.sites import author_of, users_frame
 
 if TYPE_CHECKING:
     from caffeviz.blob import Blob
@@ -80,7 +81,8 @@ class _Accessor:
         if side == "gpu" and scope.stretch:
             end_host_stretch(scope)
         for recorder in recorders:
-            recorder.prepare(identity, None if action == "adopt" else side, True)
+            if recorder.prepared.get(identity.id) is not label:
+                recorder.prepare(identity, None if action == "adopt" else side, True)
         identity.accesses += 1
         in_flight = identity.push is not None and identity.in_flight
         name = identity.accessor = self.names[label.part]
@@ -89,7 +91,8 @@ class _Accessor:
         result: Any = self.run(memory, *args, **kwargs)
 
         syncing.memory = None
-        identity.claim(side)
+        if identity.contested:
+            identity.claim(side)
         new, key, direct = memory._head, identity.id, is_direct(site[2])
         if new is not old:
             emit(ev.Transition(start, site, label, key, old, new))

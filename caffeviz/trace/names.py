@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from caffeviz.trace.bytecode import Position
-from caffeviz.trace.hooks import users_frame
+from caffeviz.trace.sites import users_frame
 
 _CONSTRUCTORS = ("Blob.__init__", "Blob.from_array", "SyncedMemory.__init__")
 _counters: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))

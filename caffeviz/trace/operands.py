@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from caffeviz.arrays import Array
 from caffeviz.trace.events import NO_LABEL, Label, Operand, Side
 from caffeviz.trace.hostcode import confirm_calls, following
-from caffeviz.trace.registry import Span, allocation_of
+from caffeviz.trace.registry import Span, find
 
 if TYPE_CHECKING:
     from caffeviz.syncedmem import SyncedHead
@@ -39,13 +39,13 @@ def identify(used: list[Used], recorders: list[Recorder]) -> Identified:
     facts: list[Facts] = []
     has_opaque_calls = recorders and following.opaque_calls
     for its_role, raw in used:
-        allocation = allocation_of(raw)
-        span = allocation.span(raw)
-        identity = allocation.holder(span[1])
+        span, identity = find(raw)
         if identity and (memory := identity.memory()):
-            facts.append((its_role, span, identity.label, identity.id, memory._head))
+            label, key = identity.label, identity.id
+            facts.append((its_role, span, label, key, memory._head))
             for recorder in recorders:
-                recorder.prepare(identity, its_role.side)
+                if recorder.prepared.get(key) is not label:
+                    recorder.prepare(identity, its_role.side)
             if has_opaque_calls:
                 confirm_calls(identity)
         else:

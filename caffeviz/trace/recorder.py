@@ -10,7 +10,7 @@ from typing import Any
 
 from caffeviz.trace import hooks
 from caffeviz.trace.contents import ContentWatcher
-from caffeviz.trace.events import Event, Side
+from caffeviz.trace.events import Event, Free, Label, Side
 from caffeviz.trace.hostcode import following
 from caffeviz.trace.registry import BlobIdentity, MemoryIdentity
 from caffeviz.trace.releases import report_releases
@@ -44,6 +44,7 @@ class Recorder:
         self._events = self.trace.events
         self._max_events = max_events
         self._watcher = None if light else ContentWatcher(self.trace, snapshot_budget, self.remark)
+        self.prepared: dict[int, Label] = {}  # By memory: a label under which prepare() has no more to do.
         self._entered_at: set[Place] = set()  # The lines that were running, in all frames, when it began.
         self._made_at: set[Place] = set()  # The lines that made its blobs.
         self._remarked: set[Remark] = set()  # Since the last event.
@@ -72,8 +73,8 @@ class Recorder:
         if self._watcher:
             self._watcher.finish()
         self.trace.count_dropped()
-        sites = {event.site for event in self._events if event.kind != "free"}
-        releases = {event.site[:2] for event in self._events if event.kind == "free"}
+        sites = {event.site for event in self._events if type(event) is not Free}
+        releases = {event.site[:2] for event in self._events if type(event) is Free}
         places = {site[:2] for site in sites}
         self.trace.sources.update(source_lines(self._entered_at, places, self._made_at | releases))
 
@@ -95,6 +96,8 @@ class Recorder:
             self.meet_blob(identity.user, identity.user.state())
         if self._watcher:
             self._watcher.before(identity, side, by_accessor)
+        elif not trace.cut:
+            self.prepared[identity.id] = identity.label
 
     def meet_blob(
         self, identity: BlobIdentity, state: tuple[BlobState, MemoryIdentity, MemoryIdentity] | None

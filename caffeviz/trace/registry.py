@@ -59,6 +59,7 @@ class MemoryIdentity:
         self.user: BlobIdentity | None = None  # which is this one.
         self.presence: dict[Side, Presence] = {"cpu": "absent", "gpu": "absent"}
         self.pinned = False
+        self.contested = False  # Whether another memory has ever started at the same byte.
         self.places: dict[Side, tuple[Allocation, int]] = {}  # Where each side starts.
         self.push: PendingCopy | None = None
         self.accessor = ""  # The last that was called,
@@ -80,8 +81,7 @@ class MemoryIdentity:
         raw = self.buffer(side)
         if side in self.places:
             self.places[side][0].let_go(self.places[side][1], self)
-        allocation = allocation_of(raw)
-        start = allocation.span(raw)[1]
+        allocation, start = _allocation_of(raw), find(raw)[0][1]
         self.presence[side], self.places[side] = presence, (allocation, start)
         allocation.hold(start, self)
         if side == "cpu":
@@ -90,8 +90,7 @@ class MemoryIdentity:
     def claim(self, side: Side) -> None:
         """Have work on a side's bytes reported as this memory's, though another has adopted them too."""
         allocation, start = self.places[side]
-        if allocation.contested:
-            allocation.hold(start, self)
+        allocation.hold(start, self)
 
     def state(self) -> MemoryState:
         memory = self.memory()
@@ -107,10 +106,9 @@ class Allocation:
         self.id, self.nbytes = new_id(), root.nbytes
         # The callback is built in for the reason that releases.py gives.
         self._root = weakref.ref(root, functools.partial(_allocations.pop, key))
-        self._whole: Span = (self.id, 0, self.nbytes, self.nbytes)
-        self.contested = False  # Whether two memories have ever started at one byte.
+        self.whole: Span = (self.id, 0, self.nbytes, self.nbytes)
         self._starts: list[int] = []
-        self._holders: dict[int, weakref.ref[MemoryIdentity]] = {}
+        self.holders: dict[int, weakref.ref[MemoryIdentity]] = {}  # By the byte that they start at.
 
     @functools.cached_property
     def address(self) -> int:
@@ -118,36 +116,26 @@ class Allocation:
 
     def hold(self, start: int, identity: MemoryIdentity) -> None:
         """Of memories that start at one byte, the one that says so last gets the events."""
-        if start in self._holders:
-            self.contested = True
-        else:
+        if start not in self.holders:
             bisect.insort(self._starts, start)
-        self._holders[start] = weakref.ref(identity)
+        elif other := self.holders[start]():
+            other.contested = identity.contested = True
+        self.holders[start] = weakref.ref(identity)
 
     def let_go(self, start: int, identity: MemoryIdentity) -> None:
-        if start in self._holders and self._holders[start]() is identity:
-            del self._holders[start], self._starts[bisect.bisect_left(self._starts, start)]
-
-    def span(self, raw: Array) -> Span:
-        if raw.nbytes == self.nbytes and raw.flags.c_contiguous:
-            return self._whole
-        low, high = byte_range(raw)
-        return self.id, max(0, low - self.address), max(0, high - self.address), raw.nbytes
+        if start in self.holders and self.holders[start]() is identity:
+            del self.holders[start], self._starts[bisect.bisect_left(self._starts, start)]
 
     def sole_holder(self) -> MemoryIdentity | None:
         """The memory that has all of it and shares none, as is usual."""
-        identity = self._holders[0]() if self._starts == [0] else None
+        identity = self.holders[0]() if self._starts == [0] else None
         return identity if identity and identity.size == self.nbytes else None
 
-    def holder(self, offset: int) -> MemoryIdentity | None:
-        """The memory that has this byte: the nearest that starts at or before it, or else the first."""
-        if reference := self._holders.get(offset):
-            return reference()
-        if not self._starts:
-            return None
+    def holder_around(self, offset: int) -> MemoryIdentity | None:
+        """The memory that has this byte: the nearest that starts before it, or else the first."""
         at = bisect.bisect(self._starts, offset)
         for start in (self._starts[at - 1], self._starts[0]) if at else ():
-            if (identity := self._holders[start]()) and offset < start + identity.size:
+            if (identity := self.holders[start]()) and offset < start + identity.size:
                 return identity
         return None
 
@@ -155,16 +143,26 @@ class Allocation:
 _allocations: dict[int, Allocation] = {}
 
 
-def allocation_of(raw: Array) -> Allocation:
-    if allocation := _allocations.get(id(raw.base)):  # A numpy view's base is usually its root.
-        return allocation
+def _allocation_of(raw: Array) -> Allocation:
     root = root_of(raw)
     key = allocation_key(root)
     return _allocations.get(key) or _allocations.setdefault(key, Allocation(root, key))
 
 
+def find(raw: Array) -> tuple[Span, MemoryIdentity | None]:
+    """Where an array lies, and whose bytes those are, if they are a memory's."""
+    allocation = _allocations.get(id(raw.base)) or _allocation_of(raw)  # A view's base is usually its root.
+    span, start = allocation.whole, 0
+    if raw.nbytes != allocation.nbytes or not raw.flags.c_contiguous:
+        low, high = byte_range(raw)
+        start = max(0, low - allocation.address)
+        span = allocation.id, start, max(0, high - allocation.address), raw.nbytes
+    holder = allocation.holders.get(start)
+    return span, holder() if holder else allocation.holder_around(start)
+
+
 def memory_of(raw: Array) -> MemoryIdentity | None:
     """The living memory that an array lies in, if any."""
-    allocation = allocation_of(raw)
-    identity = allocation.sole_holder() or allocation.holder(allocation.span(raw)[1])
+    allocation = _allocations.get(allocation_key(root_of(raw)))
+    identity = allocation and (allocation.sole_holder() or find(raw)[1])
     return identity if identity and identity.memory() else None

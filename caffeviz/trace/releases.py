@@ -15,7 +15,8 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from caffeviz.trace.events import SIDES, Free, Site
-from caffeviz.trace.hooks import author_of, emit, listeners, this_thread, users_frame
+from caffeviz.trace.hooks import emit, listeners, this_thread
+from caffeviz.trace.sites import author_of, users_frame
 
 if TYPE_CHECKING:
     from caffeviz.trace.registry import MemoryIdentity

@@ -17,12 +17,13 @@ from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.bytecode import Position
 from caffeviz.trace.effects import effects_of
-from caffeviz.trace.events import NO_LABEL, Direction, Operand, Side, Site, Stopwatch, is_direct
-from caffeviz.trace.hooks import emit, heard, listeners, locate, this_thread
+from caffeviz.trace.events import NO_LABEL, SIDES, Direction, Operand, Side, Site, Stopwatch, is_direct
+from caffeviz.trace.hooks import emit, heard, listeners, this_thread
 from caffeviz.trace.hostcode import following
 from caffeviz.trace.operands import Used, identify, role
 from caffeviz.trace.registry import MemoryIdentity, memory_of
 from caffeviz.trace.releases import report_releases
+from caffeviz.trace.sites import is_ours_up_to, locate
 
 if TYPE_CHECKING:
     from caffeviz.device.stream import PendingCopy, Stream
@@ -63,7 +64,12 @@ def begin(skip: int = 0, via: str = "") -> tuple[FrameType, Site]:
     """
     if this_thread.released:
         report_releases()
-    found = locate(sys._getframe(skip + 2), via)
+    frame, scope = sys._getframe(skip + 2), this_thread.scope
+    if scope.opener and is_ours_up_to(frame, scope.opener):
+        # A layer causes many events far below the user's line, which stays the same.
+        found = scope.found = scope.found or locate(frame, via, scope.names)
+    else:
+        found = locate(frame, via, scope.names)
     if following.in_sight:
         hostcode.step(found[0], found[1][2])
     return found
@@ -141,8 +147,8 @@ def report_copy(
     used = list(zip(_COPY_ROLES[direction], (source, target), strict=True))
     if not cause and (own := syncing.memory):
         cause, own.copied = own.accessor, direction
-        own.claim("cpu")
-        own.claim("gpu")
+        for side in SIDES if own.contested else ():
+            own.claim(side)
     operands, label, memory = identify(used, [] if own else recorders)  # Its accessor has shown them its own.
     _follow_values(frame, site, operands, direction, own)
     pending, start, timing = _timed(work, (), stream)

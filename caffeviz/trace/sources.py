@@ -10,7 +10,7 @@ import functools
 import linecache
 from typing import NamedTuple
 
-from caffeviz.trace.hooks import author_of
+from caffeviz.trace.sites import author_of
 
 Place = tuple[str, int]  # File and line.
 
