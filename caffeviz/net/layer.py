@@ -71,6 +71,10 @@ class Layer:
     def side(self) -> Side:
         return current_side()
 
+    @property
+    def runs_users_code(self) -> bool:
+        return not type(self).__module__.startswith("caffeviz.")
+
     def add_param(self, name: str, shape: Sequence[int], filler: FillerParameter | None = None) -> Blob:
         """Append a learnable blob to ``self.blobs``. It is filled once the whole net is known to be sound."""
         blob = self.new_blob(name, shape)

@@ -8,7 +8,7 @@ import numpy as np
 from caffeviz.blob import Blob
 from caffeviz.net.layer import Layer
 from caffeviz.proto import LayerParameter, ParamSpec
-from caffeviz.trace import scope
+from caffeviz.trace.scopes import scope, sealed_scope
 
 
 def blame(error: Exception, param: LayerParameter) -> None:
@@ -36,6 +36,7 @@ class Node:
         self.propagate_down = [False] * len(bottom)
         self.pass_name = "forward"  # What a trace calls the forward pass: "test" in a solver's test nets.
         self._blobs = bottom + top
+        self._scope = scope if layer.runs_users_code else sealed_scope
         param = layer.param
         for field, blobs in ("loss_weight", top), ("propagate_down", bottom):
             if len(getattr(param, field)) not in (0, len(blobs)):
@@ -69,7 +70,7 @@ class Node:
         if self._shapes != [blob.shape for blob in self._blobs]:
             self.reshape()
         try:
-            with scope(layer.name, self.pass_name):
+            with self._scope(layer.name, self.pass_name):
                 layer.forward(self.bottom, self.top)
                 if self._shapes != [blob.shape for blob in self._blobs]:  # The data decided a top's shape.
                     self._accept_shapes()
@@ -91,7 +92,7 @@ class Node:
         try:
             if self.bottom and self._shapes != [blob.shape for blob in self._blobs]:
                 raise ValueError("a blob was reshaped since the last forward pass; run forward first")
-            with scope(layer.name, "backward"):
+            with self._scope(layer.name, "backward"):
                 layer.backward(self.top, self.propagate_down, self.bottom)
         except Exception as error:
             blame(error, layer.param)

@@ -26,7 +26,7 @@ from caffeviz.net.updates import RULES, Step
 from caffeviz.net.weights import load_weights, match_blobs
 from caffeviz.proto import SolverParameter, SolverState
 from caffeviz.syncedmem import SyncedHead
-from caffeviz.trace import scope
+from caffeviz.trace.scopes import scope, sealed_scope
 
 
 class SGDSolver:
@@ -169,7 +169,7 @@ class SGDSolver:
                 f"lr_policy {self.param.lr_policy!r} gives no learning rate at iteration {self.iter}; "
                 "check it, and gamma, power and max_iter"
             )
-        with scope("solver", "update"):
+        with sealed_scope("solver", "update"):
             self._update(rate)
         self.iter += 1
 
@@ -182,7 +182,7 @@ class SGDSolver:
         param, net, iteration, rate = self.param, self.net, self.iter, self.learning_rate
         display = self._due(param.display) and is_logging()
         net.debug_info = display and param.debug_info
-        with scope("solver", "clear"):
+        with sealed_scope("solver", "clear"):
             net.clear_param_diffs()
         loss = sum(net.forward_backward() for _ in range(param.iter_size)) / param.iter_size
         if display:

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from caffeviz.trace.scopes import HostStretch
     from caffeviz.trace.states import RemarkKind
 
-
 # Every hook and recorder of every thread. While this is empty nobody builds an event.
 listeners: list[object] = []
 hooks: list[HookHandle] = []
@@ -26,11 +25,12 @@ atexit.register(listeners.clear)
 class Scope:
     """The layer and pass that events are marked with."""
 
-    __slots__ = ("found", "names", "opener", "stretch")
+    __slots__ = ("found", "names", "sealed", "stretch")
 
-    def __init__(self, names: tuple[str, str], opener: FrameType | None) -> None:
-        self.names, self.opener = names, opener
-        self.found: tuple[FrameType, Site] | None = None  # What locate() found above the opener's frame.
+    def __init__(self, names: tuple[str, str], sealed: bool) -> None:
+        self.names = names
+        self.sealed = sealed  # No code of the user's runs in it, unless a hook does.
+        self.found: tuple[FrameType, Site] | None = None  # Then this is the user's line, once found.
         self.stretch: HostStretch | None = None
 
 
@@ -38,7 +38,7 @@ class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.recorders: list[Recorder] = []
         self.hooks_muted = False
-        self.scope = Scope(("", ""), None)
+        self.scope = Scope(("", ""), False)
         self.released: collections.deque[Any] = collections.deque()  # See releases.py.
 
 

@@ -18,12 +18,12 @@ from caffeviz.trace import hostcode
 from caffeviz.trace.bytecode import Position
 from caffeviz.trace.effects import effects_of
 from caffeviz.trace.events import NO_LABEL, SIDES, Direction, Operand, Side, Site, Stopwatch, is_direct
-from caffeviz.trace.hooks import emit, heard, listeners, this_thread
+from caffeviz.trace.hooks import emit, heard, hooks, listeners, this_thread
 from caffeviz.trace.hostcode import following
 from caffeviz.trace.operands import Used, identify, role
 from caffeviz.trace.registry import MemoryIdentity, memory_of
 from caffeviz.trace.releases import report_releases
-from caffeviz.trace.sites import is_ours_up_to, locate
+from caffeviz.trace.sites import locate
 
 if TYPE_CHECKING:
     from caffeviz.device.stream import PendingCopy, Stream
@@ -64,12 +64,13 @@ def begin(skip: int = 0, via: str = "") -> tuple[FrameType, Site]:
     """
     if this_thread.released:
         report_releases()
-    frame, scope = sys._getframe(skip + 2), this_thread.scope
-    if scope.opener and is_ours_up_to(frame, scope.opener):
-        # A layer causes many events far below the user's line, which stays the same.
-        found = scope.found = scope.found or locate(frame, via, scope.names)
+    scope = this_thread.scope
+    if (
+        scope.sealed and not hooks
+    ):  # A layer causes many events far below the user's line, which stays the same.
+        found = scope.found = scope.found or locate(sys._getframe(skip + 2), via, scope.names)
     else:
-        found = locate(frame, via, scope.names)
+        found = locate(sys._getframe(skip + 2), via, scope.names)
     if following.in_sight:
         hostcode.step(found[0], found[1][2])
     return found
@@ -144,7 +145,8 @@ def report_copy(
         work()
         return
     (frame, site), recorders, own = begin(2), this_thread.recorders, None
-    used = list(zip(_COPY_ROLES[direction], (source, target), strict=True))
+    as_source, as_target = _COPY_ROLES[direction]
+    used = [(as_source, source), (as_target, target)]
     if not cause and (own := syncing.memory):
         cause, own.copied = own.accessor, direction
         for side in SIDES if own.contested else ():
@@ -155,24 +157,8 @@ def report_copy(
     if own and pending:
         own.push = pending
         syncing.pushed = list(map(weakref.ref, dict.fromkeys([*syncing.in_flight(), own])))
-    queue = stream.id if stream else 0
-    _emit_work(
-        ev.Copy(
-            start,
-            site,
-            label,
-            memory,
-            timing,
-            queue,
-            blocking,
-            operands,
-            direction,
-            target.nbytes,
-            cause,
-            bool(own),
-            pinned,
-        )
-    )
+    common = start, site, label, memory, timing, stream.id if stream else 0, blocking, operands
+    _emit_work(ev.Copy(*common, direction, target.nbytes, cause, bool(own), pinned))
     if pending and pinned and direction == "h2d" and not operands[0].memory:
         for recorder in recorders:
             recorder.guard_source(source)
@@ -258,9 +244,8 @@ def waiting(target: Literal["stream", "event", "device"], stream: int = 0, mark:
         return
     _, site = begin()
     pushed = syncing.in_flight()
-    if target == "device" and (
-        recorders := this_thread.recorders
-    ):  # Leave out what old programs left behind.
+    recorders = this_thread.recorders
+    if target == "device" and recorders:  # Leave out what old programs left behind.
         pushed = [each for each in pushed if each.id in recorders[0].trace.memories]
     for identity in pushed:
         prepare(identity, None)

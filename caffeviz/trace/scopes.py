@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from time import perf_counter
 
 from caffeviz.trace.events import Kernel, Site, Work
@@ -22,9 +21,7 @@ class HostStretch:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.start = perf_counter()  # Moved on by the time that other events account for.
-        self.asked: dict[
-            int, tuple[MemoryIdentity, bool]
-        ] = {}  # By its number: a memory, and whether to write.
+        self.asked: dict[int, tuple[MemoryIdentity, bool]] = {}  # By memory, with whether to write.
 
     def ask(self, identity: MemoryIdentity, writes: bool) -> None:
         if writes or identity.id not in self.asked:
@@ -36,37 +33,19 @@ class HostStretch:
             self.asked.pop(operand.memory, None)
 
     def end(self) -> None:
+        seconds = max(0.0, perf_counter() - self.start)
         read: list[Facts] = []
         written: list[Facts] = []
         for identity, writes in self.asked.values():
             if memory := identity.memory():
-                (allocation, start), nbytes = identity.places["cpu"], identity.label.nbytes
-                facts = (
-                    (allocation.id, start, start + nbytes, nbytes),
-                    identity.label,
-                    identity.id,
-                    memory._head,
-                )
-                (written if writes else read).append((_WRITTEN if writes else _READ, *facts))
+                (allocation, start), label = identity.places["cpu"], identity.label
+                span = allocation.id, start, start + (nbytes := label.nbytes), nbytes
+                facts, use = (written, _WRITTEN) if writes else (read, _READ)
+                facts.append((use, span, label, identity.id, memory._head))
         if (read or written) and heard():
-            seconds = max(0.0, perf_counter() - self.start)
             operands, label, last = operands_from(*read, *written)
-            emit(
-                Kernel(
-                    self.start,
-                    self.site,
-                    label,
-                    last,
-                    seconds,
-                    0,
-                    True,
-                    operands,
-                    "array code",
-                    "cpu",
-                    label.dtype,
-                    0,
-                )
-            )
+            work = (self.start, self.site, label, last, seconds, 0, True, operands)
+            emit(Kernel(*work, "array code", "cpu", label.dtype, 0))
 
 
 def end_host_stretch(scope: Scope) -> None:
@@ -79,14 +58,22 @@ class scope:
     """Mark this thread's events with a layer and a pass: ``with scope("conv1", "forward"): ...``."""
 
     __slots__ = ("_names", "_outer")
+    _sealed = False
 
     def __init__(self, layer: str, pass_name: str = "") -> None:
         self._names = (str(layer), str(pass_name))
 
     def __enter__(self) -> None:
         self._outer = this_thread.scope
-        this_thread.scope = Scope(self._names, sys._getframe(1))
+        this_thread.scope = Scope(self._names, self._sealed)
 
     def __exit__(self, *_: object) -> None:
         inner, this_thread.scope = this_thread.scope, self._outer
         end_host_stretch(inner)
+
+
+class sealed_scope(scope):
+    """A scope in which only caffeviz's own code runs, which spares each event the search for the user's line."""
+
+    __slots__ = ()
+    _sealed = True

@@ -56,12 +56,3 @@ def users_frame() -> tuple[FrameType, str]:
     """The innermost frame of the user's code, and the function of ours that it called, if that has a name."""
     frame, site = locate(sys._getframe(1), "", ("", ""))
     return frame, site[2]
-
-
-def is_ours_up_to(frame: FrameType | None, outer: FrameType) -> bool:
-    """Whether ``outer`` has led to this frame, and none from the one to the other is the user's."""
-    while frame and author_of[frame.f_code.co_filename] != "user":
-        if frame is outer:
-            return True
-        frame = frame.f_back
-    return False

@@ -60,6 +60,7 @@ class Python(ShapedByData):
 
     bottom_count = top_count = (0, MANY)
     in_place = True
+    runs_users_code = True
 
     def __init__(self, param: LayerParameter, context: Context | None = None) -> None:
         if not _allowed:
