@@ -7,7 +7,8 @@ import inspect
 import math
 import typing
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from numpy import ndarray
 
@@ -22,7 +23,8 @@ from caffeviz.trace.operands import Role, Used, role
 from caffeviz.trace.reporting import report_call
 
 
-class _Plan(NamedTuple):
+@dataclass(slots=True)
+class _Plan:
     """What follows from a call's numbers, before any buffer has been looked at."""
 
     numbers: dict[str, Any]
@@ -68,15 +70,16 @@ class Function:
             if type(value := args[at]) is not kind:
                 value = args[at] = check(self.name, arg, value)
             values.append(value)
-        numbers, buffers, work, flops = self.plan(*values)
+        plan = self.plan(*values)
 
         device, dtype, type_name = None, None, ""
         used: list[Used] = []
-        for at, shape, use in buffers:
-            raw = args[at]
+        for at, shape, use in plan.buffers:
+            raw, is_numpy = args[at], True
             if type(raw) is not ndarray or use.side == "gpu":
                 raw, use, device = self._placed(raw, use, device)
-            flags, is_numpy = raw.flags, type(raw) is ndarray
+                is_numpy = type(raw) is ndarray
+            flags = raw.flags
             if not flags.c_contiguous or (is_numpy and not flags.aligned):
                 raise self._scattered(use.arg, raw)
             if self.types is BYTES and not raw.dtype.hasobject:
@@ -99,7 +102,7 @@ class Function:
             used.append((use, raw))
             args[at] = device.wrap(raw) if device and not self.side and use.side == "gpu" else raw
 
-        stream, blocking = None, True
+        work, stream, blocking = plan.work, None, True
         if device:
             stream = current_stream(device)
             if self.side:
@@ -107,7 +110,9 @@ class Function:
             else:
                 blocking = any(use.side == "cpu" for use, _ in used)
         if listeners:
-            return report_call(work, args, used, stream, blocking, self.name, type_name, numbers, flops)
+            return report_call(
+                work, args, used, stream, blocking, self.name, type_name, plan.numbers, plan.flops
+            )
         return work(*args)
 
     def bound(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:

@@ -140,12 +140,13 @@ class Recorder:
         if len(self._events) >= self._max_events:
             self._watcher = None
             self.trace.drop(event)
-            return
-        if self._watcher and self._watcher.sources:
-            self._watcher.check_sources(event)
-        self._events.append(event)
-        if self._watcher:
-            self._watcher.after(event)
+        elif watcher := self._watcher:
+            if watcher.sources:
+                watcher.check_sources(event)
+            self._events.append(event)
+            watcher.after(event)
+        else:
+            self._events.append(event)
 
     def remark(self, memory: int, side: Side, kind: RemarkKind) -> None:
         trace = self.trace

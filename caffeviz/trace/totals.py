@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from caffeviz.text import counted, format_bytes, table
@@ -39,10 +39,9 @@ class Totals:
         """Bytes that crossed between host and device."""
         return self.copied["h2d"] + self.copied["d2h"]
 
-    def including(self, events: Iterable[Event]) -> Totals:
+    def including(self, events: Sequence[Event]) -> Totals:
         """These totals with the events added."""
         totals = Totals(*(counter.copy() for counter in vars(self).values()))
-        events = list(events)
         totals.events.update([event.kind for event in events])
         calls: dict[str, list[Call]] = defaultdict(list)
         for event in events:
