@@ -271,8 +271,13 @@ class Call(Work):
     name: str
     side: Side
     dtype: str
-    args: dict[str, bool | int | float]  # Every argument but the buffers.
+    numbers: dict[str, bool | int | float]  # Calls with equal ones share it, so it is never changed.
     flops: int
+
+    @property
+    def args(self) -> dict[str, bool | int | float]:
+        """Every argument but the buffers."""
+        return self.numbers.copy()
 
     def __str__(self) -> str:
         args = [f"{name}={value}" for name, value in self.args.items()]

@@ -206,3 +206,35 @@ def test_blocked_sums_take_each_element_once(side, n, incx, incy):
     found = side.strided_dot(n, side.array(x), incx, side.array(y), incy)
     assert found == (x[::incx][:n] * y[::incy][:n]).sum()
     assert side.asum(n, side.array(x)) == abs(x[:n]).sum()
+
+
+def test_equal_numbers_are_not_taken_for_those_of_an_earlier_call():
+    class Count:
+        n = 1
+
+        def __index__(self):
+            return self.n
+
+        def __lt__(self, other):
+            return self.n < other
+
+    count, y = Count(), np.zeros(3)
+    math.caffe_set(count, 1.0, y)
+    count.n = 2
+    math.caffe_add_scalar(count, 1.0, y)
+    math.caffe_set(count, 1.0, y[1:])
+    assert y.tolist() == [2, 1, 1]
+    for alpha in (0.0, -0.0):
+        math.caffe_cpu_scale(1, alpha, np.ones(1), y)
+        assert np.signbit(y[0]) == np.signbit(alpha)
+    with pytest.raises(TypeError, match="n must be an integer, not float"):
+        math.caffe_set(1.0, 1.0, y)
+
+
+def test_changing_a_calls_args_changes_no_record():
+    y = np.zeros(3)
+    with record() as trace:
+        math.caffe_set(3, 1.0, y)
+        trace.calls[0].args.clear()
+        math.caffe_set(3, 1.0, y)
+    assert [call.args for call in trace.calls] == [{"n": 3, "alpha": 1.0}] * 2
