@@ -149,13 +149,17 @@ def unknown_binary_fields(message: Any) -> list[SkippedField]:
 def _possible_ceil_modes(net: Any) -> Iterator[SkippedField]:
     """A caffemodel has numbers for names, and forks gave ceil_mode the number that Caffe gave round_mode.
 
-    Its false is stored as CEIL is, and CEIL, being the default, is seldom written out.
+    Its false is stored as CEIL is, and its true as FLOOR.
     """
-    doubt = "its round_mode: CEIL may be a fork's ceil_mode: false, which is stored alike; see its prototxt"
     if isinstance(net, proto.NetParameter) and any(layer.blobs for layer in net.layer):
         for layer in net.layer:
             pooling = layer.pooling_param
-            if pooling.HasField("round_mode") and pooling.round_mode == pooling.CEIL:
+            if pooling.HasField("round_mode"):
+                mode, ceil = ("CEIL", "false") if pooling.round_mode == pooling.CEIL else ("FLOOR", "true")
+                doubt = (
+                    f"its round_mode: {mode} may be a fork's ceil_mode: {ceil}, which is stored alike; "
+                    "see its prototxt"
+                )
                 yield SkippedField("ceil_mode", "PoolingParameter", layer=layer.name, doubt=doubt)
 
 

@@ -1,5 +1,6 @@
 """A net's layers and shapes, worked out from its prototxt alone."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -59,7 +60,23 @@ def outline(
     ``skipped`` is what the reader left out of the file. A shape that may hang on any of it is unknown.
     """
     layers = insert_splits(filter_net(param, phase, stages, level)).layer
-    doubted = _doubted(layers, skipped)
+    skipped = list(skipped)
+    doubted = _doubted(layers, [field for field in skipped if not field.doubt])
+    found = _outline(layers, doubted)
+    if either_way := {field.layer for field in skipped if field.doubt}:
+        flipped = [_rounding_otherwise(layer) if layer.name in either_way else layer for layer in layers]
+        return _agreed(found, _outline(flipped, doubted))
+    return found
+
+
+def _rounding_otherwise(layer: LayerParameter) -> LayerParameter:
+    other = copy.deepcopy(layer)
+    pooling = other.pooling_param
+    pooling.round_mode = pooling.FLOOR if pooling.round_mode == pooling.CEIL else pooling.CEIL
+    return other
+
+
+def _outline(layers: Sequence[LayerParameter], doubted: set[str]) -> list[LayerOutline]:
     with paused():
         if not any(issubclass(layer_class(layer.type) or Layer, ShapedByData) for layer in layers):
             return _infer(layers, doubted, ())

@@ -97,10 +97,13 @@ def test_a_training_log_is_known_by_its_lines(tmp_path, name):
     assert load(tmp_path / "net.txt").name == "a"
 
 
-@pytest.mark.parametrize("mode", [0, None])
-def test_a_caffemodel_cannot_tell_a_forks_ceil_mode_from_round_mode(tmp_path, mode):
+@pytest.mark.parametrize(
+    ("mode", "kernel", "size", "doubt"),
+    [(None, 3, "4 × 4", None), (0, 3, "? × ?", "false"), (1, 3, "? × ?", "true"), (1, 2, "4 × 4", "true")],
+)
+def test_a_caffemodel_cannot_tell_a_forks_ceil_mode_from_round_mode(tmp_path, mode, kernel, size, doubt):
     pytest.importorskip("anywidget")
-    pooling = {"kernel_size": 3, "stride": 2, "round_mode": mode}
+    pooling = {"kernel_size": kernel, "stride": 2, "round_mode": mode}
     layers = [
         {"name": "in", "type": "Input", "top": ["x"], "input_param": {"shape": [{"dim": [1, 2, 8, 8]}]}},
         {"name": "scale", "type": "Scale", "bottom": ["x"], "top": ["x"]},
@@ -108,7 +111,8 @@ def test_a_caffemodel_cannot_tell_a_forks_ceil_mode_from_round_mode(tmp_path, mo
     ]
     Net(proto.NetParameter(layer=layers)).save(path := tmp_path / "dense.caffemodel")
     for text in repr(show(path)), repr(show(load(path))):
-        assert ("1 × 2 × 4 × 4" in text, "ceil_mode: false" in text) == (mode is None, mode == 0)
+        assert f"1 × 2 × {size}" in text
+        assert f"ceil_mode: {doubt}" in text if doubt else "ceil_mode" not in text
 
 
 def hdf5_data_layer(path):
