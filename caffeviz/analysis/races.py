@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from caffeviz.analysis.hits import Hit, in_order, name_of
-from caffeviz.trace.events import Call, Copy, Kernel, Mark, Operand, Synchronize, Wait, Work
+from caffeviz.trace.events import COPYING_CALLS, Call, Copy, Kernel, Mark, Operand, Synchronize, Wait, Work
 from caffeviz.trace.states import HOST_WRITES, Remark
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ _HOST = -1  # As a stream. Its work is done when its call returns.
 # These keep the search linear. Work on streams that have been idle for longer counts as done.
 _MOST_STREAMS = 32
 _MOST_COMPARED = 64  # Of one stream's unordered uses of an array, the latest.
-_COPY_CALLS = ("caffe_copy", "caffe_gpu_memcpy")  # Their Copy says it all.
 _HOST_WRITES = (*HOST_WRITES, "stale_write")
 
 Progress = dict[int, int]  # By stream, the last of its events that is known to be done.
@@ -91,7 +90,7 @@ class _Reader:
         for index, item in in_order(self.trace):
             if isinstance(item, Mark | Wait | Synchronize):
                 self.order.follow(item)
-            elif isinstance(item, Work) and not (type(item) is Call and item.name in _COPY_CALLS):
+            elif isinstance(item, Work) and not (type(item) is Call and item.name in COPYING_CALLS):
                 yield from self._work(index, item)
             elif type(item) is Remark and (operand := self._written(item)):
                 yield from self._race(max(0, index - 1), _HOST, operand._replace(writes=True), True)

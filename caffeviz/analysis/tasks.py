@@ -5,13 +5,12 @@ from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from caffeviz.analysis.spans import Lane, Origin, Span, SpanKind, Wait, WaitKind
-from caffeviz.trace.events import Call, Copy, Event, HostWork, Kernel, Site, Synchronize
+from caffeviz.trace.events import COPYING_CALLS, Call, Copy, Event, HostWork, Kernel, Site, Synchronize
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
 _LANES: dict[str, Lane] = {"h2d": "h2d", "d2h": "d2h", "d2d": "compute", "h2h": "host"}
-_COPYING_CALLS = ("caffe_copy", "caffe_gpu_memcpy")  # Their work is in the Copy that comes before them.
 _CELL = re.compile(r"<(ipython-input|cell).*|(ipython-input-)?\d+\.py")
 
 
@@ -32,7 +31,7 @@ def task_of(event: Event) -> Task | None:
         return _copy_task(event)
     if isinstance(event, HostWork):
         return Task("host", event.name)
-    if not isinstance(event, Call | Kernel) or event.name in _COPYING_CALLS:
+    if not isinstance(event, Call | Kernel) or event.name in COPYING_CALLS:
         return None
     nbytes = sum([operand.nbytes * (operand.reads + operand.writes) for operand in event.operands])
     if event.side == "cpu":

@@ -396,9 +396,12 @@ class Synchronize(Timed):
         return f"{owner}synchronize(), pushes completed: {len(self.landed)}"
 
 
+# These are reported as a Copy, which is their work, and then as a Call with the same operands.
+COPYING_CALLS = ("caffe_copy", "caffe_gpu_memcpy")
+
+
 def is_part_of_call(event: Event) -> bool:
-    """caffe_copy is reported as a Copy and then as a Call, with the same operands."""
-    return type(event) is Copy and event.cause.startswith("caffe_")
+    return type(event) is Copy and event.cause in COPYING_CALLS
 
 
 EVENT_TYPES: dict[str, type[Event]] = {

@@ -29,7 +29,16 @@ class WorkReader:
         way, nbytes = (copy.direction, copy.nbytes) if copy else ("", 0)
         if call.side == "gpu":
             self._land(call)
-        key = (call.name, call.side, call.dtype, call.stream, call.operands, way, nbytes, *call.numbers.values())
+        key = (
+            call.name,
+            call.side,
+            call.dtype,
+            call.stream,
+            call.operands,
+            way,
+            nbytes,
+            *call.numbers.values(),
+        )
         if key not in self._known:
             names, touches = self._touch(call.operands)
             stream, calls = self._name(call.stream), caffe_calls.math_calls(call, way)
