@@ -34,20 +34,25 @@ class BlobIdentity:
         self.id = new_id()
         self.blob = weakref.ref(blob)
         self.made_at = made_at  # The user's file and line, unless the library made it.
-        self.labels: dict[str, Label] = {}
+        dtype = f"{_KINDS[blob.dtype.kind]}{8 * blob.dtype.itemsize}"  # dtype.name is slow.
+        self.labels = {
+            part: Label(blob.name, part, blob.array_shape, dtype, self.id) for part in ("data", "diff")
+        }
         self.relabel(blob)
 
     def relabel(self, blob: Blob) -> None:
         """Note the blob's name and shape, and let both of its memories be reported under them."""
-        dtype = f"{_KINDS[blob.dtype.kind]}{8 * blob.dtype.itemsize}"  # dtype.name is slow.
-        for part, memory in (("data", blob.data_memory), ("diff", blob.diff_memory)):
-            self.labels[part] = Label(blob.name, part, blob.array_shape, dtype, self.id)
-            memory._identity.label, memory._identity.user = self.labels[part], self
+        name, shape = blob.name, blob.array_shape
+        for part, memory in (("data", blob._data), ("diff", blob._diff)):
+            label = self.labels[part]
+            if label.name != name or label.shape != shape:
+                label = self.labels[part] = Label(name, part, shape, label.dtype, self.id)
+            memory._identity.label, memory._identity.user = label, self
 
     def state(self) -> tuple[BlobState, MemoryIdentity, MemoryIdentity] | None:
         if (blob := self.blob()) is None:
             return None
-        data, diff = blob.data_memory._identity, blob.diff_memory._identity
+        data, diff = blob._data._identity, blob._diff._identity
         return BlobState(blob.name, blob.shape, self.labels["data"].dtype, data.id, diff.id), data, diff
 
 

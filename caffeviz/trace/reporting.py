@@ -85,19 +85,19 @@ def _timed(
     work: Callable[..., Any], args: Any, stream: Stream | None
 ) -> tuple[Any, float, float | Stopwatch]:
     """The work's result, when it started and how long it took. With no stream it runs on the host."""
-    if stream:
-        for recorder in this_thread.recorders:
-            recorder.meet_device(stream.device)
-        if stream.device.works_apart:
-            start, watch = perf_counter(), stream.device.stopwatch()
-            result = work(*args)
-            watch.stop()
-            return result, start, watch
     start = perf_counter()
+    if stream and stream.device.works_apart:
+        watch = stream.device.stopwatch()
+        result = work(*args)
+        watch.stop()
+        return result, start, watch
     return work(*args), start, perf_counter() - start
 
 
-def _emit_work(event: ev.Work) -> None:
+def _emit_work(event: ev.Work, stream: Stream | None) -> None:
+    if stream and not event.memory:  # A memory would have told the recordings of its device.
+        for recorder in this_thread.recorders:
+            recorder.meet_device(stream.device)
     emit(event)
     if stretch := this_thread.scope.stretch:
         stretch.account_for(event)
@@ -122,11 +122,10 @@ def report_call(
     result, start, timing = _timed(work, args, stream)
     side: Side = "gpu" if stream else "cpu"
     queue = stream.id if stream else 0
-    _emit_work(
-        ev.Call(
-            start, site, label, memory, timing, queue, blocking, operands, name, side, dtype, numbers, flops
-        )
+    call = ev.Call(
+        start, site, label, memory, timing, queue, blocking, operands, name, side, dtype, numbers, flops
     )
+    _emit_work(call, stream)
     return result
 
 
@@ -158,7 +157,7 @@ def report_copy(
         own.push = pending
         syncing.pushed = list(map(weakref.ref, dict.fromkeys([*syncing.in_flight(), own])))
     common = start, site, label, memory, timing, stream.id if stream else 0, blocking, operands
-    _emit_work(ev.Copy(*common, direction, target.nbytes, cause, bool(own), pinned))
+    _emit_work(ev.Copy(*common, direction, target.nbytes, cause, bool(own), pinned), stream)
     if pending and pinned and direction == "h2d" and not operands[0].memory:
         for recorder in recorders:
             recorder.guard_source(source)
@@ -190,9 +189,8 @@ def report_kernel(
     operands, label, memory = identify(used, this_thread.recorders)
     _, start, timing = _timed(work, args, stream)
     dtype, flops = used[0][1].dtype.type.__name__, max([raw.size for _, raw in used])
-    _emit_work(
-        ev.Kernel(start, site, label, memory, timing, stream.id, False, operands, name, "gpu", dtype, flops)
-    )
+    common = start, site, label, memory, timing, stream.id, False, operands
+    _emit_work(ev.Kernel(*common, name, "gpu", dtype, flops), stream)
 
 
 def report_array_code(
@@ -218,11 +216,8 @@ def report_array_code(
     dtype, flops = used[0][1].dtype.type.__name__, max([raw.size for _, raw in used])
     if name in ("dot", "matmul") and len(effects.read) == 2 and effects.read[0].ndim:
         flops = 2 * effects.read[0].shape[-1] * used[-1][1].size
-    _emit_work(
-        ev.Kernel(
-            start, site, label, memory, timing, stream.id, blocking, operands, name, "gpu", dtype, flops
-        )
-    )
+    common = start, site, label, memory, timing, stream.id, blocking, operands
+    _emit_work(ev.Kernel(*common, name, "gpu", dtype, flops), stream)
     return result
 
 
