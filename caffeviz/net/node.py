@@ -36,7 +36,6 @@ class Node:
         self.propagate_down = [False] * len(bottom)
         self.pass_name = "forward"  # What a trace calls the forward pass: "test" in a solver's test nets.
         self._blobs = bottom + top
-        self._scope = scope if layer.runs_users_code else sealed_scope
         param = layer.param
         for field, blobs in ("loss_weight", top), ("propagate_down", bottom):
             if len(getattr(param, field)) not in (0, len(blobs)):
@@ -64,13 +63,19 @@ class Node:
             blob.mutable_cpu_diff()[...] = weight
         self._shapes = [blob.shape for blob in self._blobs]
 
+    def _scope(self, method: Callable[..., None], pass_name: str) -> scope:
+        is_ours = not self.layer.runs_users_code and str(getattr(method, "__module__", "")).startswith(
+            "caffeviz."
+        )
+        return (sealed_scope if is_ours else scope)(self.layer.name, pass_name)
+
     def forward(self) -> float:
         """Run the layer, and return what it adds to the net's loss."""
         layer, loss = self.layer, 0.0
         if self._shapes != [blob.shape for blob in self._blobs]:
             self.reshape()
         try:
-            with self._scope(layer.name, self.pass_name):
+            with self._scope(layer.forward, self.pass_name):
                 layer.forward(self.bottom, self.top)
                 if self._shapes != [blob.shape for blob in self._blobs]:  # The data decided a top's shape.
                     self._accept_shapes()
@@ -92,7 +97,7 @@ class Node:
         try:
             if self.bottom and self._shapes != [blob.shape for blob in self._blobs]:
                 raise ValueError("a blob was reshaped since the last forward pass; run forward first")
-            with self._scope(layer.name, "backward"):
+            with self._scope(layer.backward, "backward"):
                 layer.backward(self.top, self.propagate_down, self.bottom)
         except Exception as error:
             blame(error, layer.param)

@@ -130,3 +130,11 @@ def test_what_a_hook_does_within_a_layer_has_the_hooks_line():
     with record() as trace, add_hook(hook):
         net.forward()
     assert [access.line for access in trace.accesses if access.blob == "other"] == lines != []
+
+
+def test_a_method_put_in_a_built_in_layers_place_has_its_own_lines():
+    net, lines = build(inputs(x=(2, 2)), layer("ReLU")), []
+    net.layers[-1].forward = lambda bottom, top: lines.append((top[0].gpu_data(), this_line())[1])
+    with record() as trace:
+        net.forward()
+    assert [access.line for access in trace.accesses if access.layer == "relu"] == lines != []
