@@ -43,8 +43,10 @@ class Function:
         self.signature = inspect.signature(body)
         arguments = declared_arguments(body)
         self.arity = len(arguments)
-        self.scalars = [each for each in arguments if not isinstance(each[3], Use)]
-        self.buffers = [each for each in arguments if isinstance(each[3], Use)]  # Inputs come first.
+        self.scalars = [(at, arg, kind, how) for at, arg, kind, how in arguments if not isinstance(how, Use)]
+        self.buffers = [
+            (at, arg, how) for at, arg, _, how in arguments if isinstance(how, Use)
+        ]  # Inputs first.
         result = typing.get_type_hints(body)["return"]
         self.result: type | None = None if result is type(None) else result
         self.plan = functools.lru_cache(256)(self._plan)  # A loop repeats its numbers.
@@ -56,7 +58,7 @@ class Function:
         shapes = self.declared.shapes(*values) if self.declared.shapes else {}
         blends = bool(numbers.get("beta"))  # Then the output is read as well.
         buffers = []
-        for at, arg, _, (reads, writes) in self.buffers:
+        for at, arg, (reads, writes) in self.buffers:
             shape = shapes[arg] if shapes else (numbers["n"],)
             name = arg.upper() if len(shape) == 2 else arg  # As in BLAS, a matrix is called by a capital.
             buffers.append((at, shape, role(name, self.side or "cpu", reads or blends, writes)))
@@ -65,8 +67,9 @@ class Function:
         return _Plan(numbers, buffers, work, self.declared.flops(*values))
 
     def call(self, args: list[Any]) -> Any:
+        """Check the arguments, put what the body needs in their places, and run it."""
         values = []
-        for at, arg, kind, check in self.scalars:
+        for at, arg, kind, check in self.scalars:  # Only plain numbers can stand for a plan.
             if type(value := args[at]) is not kind:
                 value = args[at] = check(self.name, arg, value)
             values.append(value)

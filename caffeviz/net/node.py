@@ -64,9 +64,9 @@ class Node:
         self._shapes = [blob.shape for blob in self._blobs]
 
     def _scope(self, method: Callable[..., None], pass_name: str) -> scope:
-        is_ours = not self.layer.runs_users_code and str(getattr(method, "__module__", "")).startswith(
-            "caffeviz."
-        )
+        """The scope in which to run one of the layer's methods, which the user may have replaced."""
+        module = getattr(method, "__module__", None) or ""
+        is_ours = module.startswith("caffeviz.") and not self.layer.runs_users_code
         return (sealed_scope if is_ours else scope)(self.layer.name, pass_name)
 
     def forward(self) -> float:
