@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.hits import Hit, in_order, spelled
 from caffeviz.syncedmem import SYNCED, SyncedHead
 from caffeviz.trace.events import (
+    COPYING_CALLS,
     OTHER_SIDE,
     PLACE,
     SIDES,
     Access,
     Call,
     Copy,
+    Event,
     Kernel,
     Label,
     Operand,
@@ -27,6 +30,8 @@ from caffeviz.trace.states import HOST_WRITES, Remark
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
+_MOST_PARTS = 64  # The latest writes that a read is compared with, which keeps the search linear.
+
 
 @dataclass
 class _SinceSync:
@@ -34,6 +39,7 @@ class _SinceSync:
 
     mutable: list[int] = field(default_factory=list)  # The accesses.
     may_be_written: bool = False
+    read: bool = False  # Host code was seen to read it.
     unseen: bool = False  # Since the last access, code has run that was not observed,
     used: bool = False  # and yet the array was seen to be read or inspected.
 
@@ -58,13 +64,37 @@ class _History:
     last_copy: int = 0
     unread: int | None = None  # A mutable access or push that copied, with no use of the copy since.
     outdated: Side | None = None  # The side that lacks a write that is known to have happened.
+    parts: deque[Operand] | None = None  # Where such writes went, as far as known. None if everywhere.
     stray: dict[Side, int | None] = field(default_factory=dict)  # Writes without the head, by event if any.
+
+    def outdate(self, side: Side, whole: bool, written: Operand | None = None) -> None:
+        if self.outdated != side:
+            self.outdated, self.parts = side, deque(maxlen=_MOST_PARTS)
+        if whole:
+            self.parts = None
+        elif self.parts is not None and written and written.dense and not self.adopted:
+            self.parts.append(written)
+
+    def lacks(self, read: Operand) -> bool:
+        """Whether some of the values that were read have certainly been changed on the other side."""
+        if self.outdated != read.side:
+            return False
+        if self.parts is None or _is_whole(read):
+            return True
+        return read.dense and any(
+            max(read.start, part.start) < min(read.end, part.end) for part in self.parts
+        )
+
+
+def _is_whole(operand: Operand) -> bool:
+    return operand.dense and operand.nbytes >= operand.label.nbytes
 
 
 class _Reader:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.events = trace, trace.events
         self.hits: list[Hit] = []
+        self.written_late: set[int | None] = set()  # The accesses whose arrays got a stale write.
         reshapes = [(at, event) for at, event in enumerate(self.events) if type(event) is Reshape]
         self.last_reshape = {key: at for at, event in reshapes for key in (event.memory, event.diff_memory)}
         self.histories = {
@@ -105,7 +135,8 @@ class _Reader:
             history.since_sync.conclude_access()
             history.since_sync.mutable.append(index)
             if access.action == "adopt" or not access.is_direct:
-                history.since_sync.may_be_written, history.outdated, history.unread = True, other, None
+                history.since_sync.may_be_written, history.unread = True, None
+                history.outdate(other, whole=True)
         if access.action == "adopt":
             history.adopted.add(side)
 
@@ -120,6 +151,7 @@ class _Reader:
     def _remark(self, index: int, remark: Remark, history: _History) -> None:
         kind, side, since = remark.kind, remark.side, history.since_sync
         since.used |= kind in ("inspect", "read")
+        since.read |= kind == "read"
         since.unseen |= kind == "unseen"
         since.may_be_written |= kind == "escape"
         if kind in ("read", "unseen", "escape"):
@@ -147,16 +179,24 @@ class _Reader:
                 if work.is_direct and operand.memory not in written:
                     self._stale_read(index, operand, history)
             if operand.writes:
-                whole = operand.dense and operand.nbytes >= operand.label.nbytes
-                self._write(index, history, operand.side, operand.head, whole)
+                self._write(index, history, operand.side, operand.head, _is_whole(operand), operand)
 
-    def _write(self, index: int | None, history: _History, side: Side, head: SyncedHead, whole: bool) -> None:
+    def _write(
+        self,
+        index: int | None,
+        history: _History,
+        side: Side,
+        head: SyncedHead,
+        whole: bool,
+        written: Operand | None = None,
+    ) -> None:
         if head is SYNCED or not head.is_current(side):
             if index is None or self.events[index].is_direct:
                 history.stray[side] = index
             return
         unread, history.unread = history.unread, None
-        history.since_sync.may_be_written, history.outdated = True, OTHER_SIDE[side]
+        history.since_sync.may_be_written = True
+        history.outdate(OTHER_SIDE[side], whole, written)
         if whole and unread is not None:
             self._overwritten_copy(unread, index, history, side)
 
@@ -191,16 +231,28 @@ class _Reader:
             writer = access.via.removeprefix("Blob.")
         else:
             writer = write.name if type(write) is Call else "array code"
-        here, other = PLACE[side], OTHER_SIDE[side]
-        problem = f"{access.label} was copied to the {here}, then {writer} overwrote all of it unread"
-        fix = "Push only values that the device reads, and write the result to another blob"
-        if access.mutable:
-            fix = (
-                f"Mutable access always syncs first: write it on the {PLACE[other]}, where its head was, "
-                f"through {spelled(access, f'mutable_{other}_data')}, or use a fresh blob"
-            )
+        problem = f"{access.label} was copied to the {PLACE[side]}, then {writer} overwrote all of it unread"
+        fix = self._without_copy(access, write, history.before_sync)
         self.hits.append(
             Hit("overwritten_copy", at, access.label, history.size, problem, fix, (history.last_copy,))
+        )
+
+    def _without_copy(self, access: Access, write: Event | None, before: _SinceSync) -> str:
+        """How to write what ``access`` was for, with nothing copied first."""
+        if not access.mutable:
+            return "Push only values that the device reads, and write the result to another blob"
+        other = OTHER_SIDE[access.side]
+        reader = self.events[before.mutable[0]] if before.mutable and not before.may_be_written else None
+        if type(reader) is Access and before.read:
+            return f"Line {reader.line} made it stale; if that only reads, use {spelled(reader, f'{other}_data')}"
+        way = spelled(access, f"mutable_{other}_data")
+        if type(write) is Call and write.name not in COPYING_CALLS:
+            way += f" and that call's {other.upper()} version"
+        elif other == "gpu":
+            way += " (host values need to_device)"
+        return (
+            f"Mutable access always syncs first: write it on the {PLACE[other]}, where its head was, "
+            f"through {way}, or use a fresh blob"
         )
 
     def _origin(self, history: _History, taken: int | None, accessor: str) -> tuple[str, str]:
@@ -215,6 +267,7 @@ class _Reader:
         writer, taken, count = history.stray.pop(side, None), history.handed_out.get(side), len(self.events)
         if not count:
             return
+        self.written_late.add(taken)
         origin, call = self._origin(history, taken, f"mutable_{side}_data")
         if writer is not None:
             when = f"on line {self.events[writer].line}"
@@ -230,7 +283,7 @@ class _Reader:
 
     def _stale_read(self, index: int, operand: Operand, history: _History) -> None:
         side = operand.side
-        if history.outdated != side or not operand.head or operand.head.is_current(side):
+        if not history.lacks(operand) or not operand.head or operand.head.is_current(side):
             return
         if side in history.adopted or side in history.stray:  # Its owner may have put other values there.
             return
@@ -246,4 +299,4 @@ class _Reader:
 def accessor_hits(trace: Trace) -> list[Hit]:
     reader = _Reader(trace)
     reader.read()
-    return reader.hits
+    return [hit for hit in reader.hits if hit.kind != "unneeded_mutable" or hit.at not in reader.written_late]

@@ -51,6 +51,10 @@ class _Order:
     def wait_for(self, stream: int) -> None:
         self.merge(self.host, self.streams.pop(stream, {}))
 
+    def wait_for_all(self) -> None:
+        for stream in list(self.streams):
+            self.wait_for(stream)
+
     def follow(self, event: Mark | Wait | Synchronize) -> None:
         if isinstance(event, Mark):
             self.merge(self.marks.setdefault(event.mark, {}), self.streams[event.stream])
@@ -59,9 +63,10 @@ class _Order:
             self.merge(self.streams[event.stream], self.marks.get(event.mark, {}))
         elif event.target == "event":
             self.merge(self.host, self.marks.get(event.mark, {}))
+        elif event.target == "device":
+            self.wait_for_all()
         else:
-            for stream in list(self.streams) if event.target == "device" else [event.stream]:
-                self.wait_for(stream)
+            self.wait_for(event.stream)
 
 
 class _Use(NamedTuple):
@@ -92,8 +97,12 @@ class _Reader:
                 self.order.follow(item)
             elif isinstance(item, Work) and not (type(item) is Call and item.name in COPYING_CALLS):
                 yield from self._work(index, item)
+            elif type(item) is Remark and (item.kind, item.memory) == ("unseen", 0):
+                self.order.wait_for_all()
             elif type(item) is Remark and (operand := self._written(item)):
-                yield from self._race(max(0, index - 1), _HOST, operand._replace(writes=True), True)
+                # A checksum does not tell which line wrote, so the upload stands for it.
+                at = item.about if item.kind == "refilled" else max(0, index - 1)
+                yield from self._race(at, _HOST, operand._replace(writes=True), True)
 
     def _written(self, remark: Remark) -> Operand | None:
         """The host array that a remark tells of a write to."""

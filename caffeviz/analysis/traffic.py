@@ -9,7 +9,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.hits import Hit, in_order, name_of
-from caffeviz.trace.events import Access, Call, Copy, HostWork, Kernel, Site, Work, is_part_of_call
+from caffeviz.trace.events import (
+    Access,
+    Call,
+    Copy,
+    HostWork,
+    Kernel,
+    Site,
+    Synchronize,
+    Work,
+    is_part_of_call,
+)
 from caffeviz.trace.states import HOST_WRITES, Remark
 
 if TYPE_CHECKING:
@@ -100,12 +110,26 @@ def ping_pong_hits(trace: Trace) -> Iterator[Hit]:
             yield Hit("ping_pong", index, label, copies[index].nbytes, problem, fix, changes, problem)
 
 
+def _holding_copies(trace: Trace) -> Iterator[tuple[int, Copy]]:
+    """The asynchronous copies with pageable memory. A push counts if the host has other work to go on to."""
+    pushes: dict[int, tuple[int, Copy]] = {}  # By memory.
+    for index, event in enumerate(trace.events):
+        if type(event) is Copy and event.crosses and not event.blocking:
+            if event.pinned or not event.is_direct:
+                continue
+            if not event.sync:
+                yield index, event
+            elif event.nbytes > _SMALL_PUSH:
+                pushes[event.memory] = index, event
+        elif pushes and isinstance(event, Work | HostWork | Synchronize):
+            operands = event.operands if isinstance(event, Work) else ()
+            if type(event) is not Synchronize and not any(each.memory in pushes for each in operands):
+                yield from pushes.values()
+            pushes = {}
+
+
 def pageable_hits(trace: Trace) -> Iterator[Hit]:
-    for index, copy in enumerate(trace.events):
-        if type(copy) is not Copy or copy.blocking or copy.pinned or not (copy.crosses and copy.is_direct):
-            continue
-        if copy.sync and copy.nbytes <= _SMALL_PUSH:
-            continue
+    for index, copy in _holding_copies(trace):
         host = copy.operands[copy.direction == "d2h"]
         problem = f"{name_of(host)} is in pageable host memory, so {copy.cause}() cannot return at once"
         fix = "Copy from or to page-locked memory, which caffeviz.pinned(array) makes; make it once and reuse it"

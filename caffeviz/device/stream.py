@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from caffeviz.device.base import Device
 from caffeviz.device.choice import current_device, require_same
-from caffeviz.trace import reporting
+from caffeviz.trace import copies
 from caffeviz.trace.registry import new_id
 
 T = TypeVar("T")
@@ -44,8 +44,8 @@ class PendingCopy:
 _pending: dict[int, PendingCopy] = {}  # Of all streams, oldest first.
 
 
-def _land(copies: Iterable[PendingCopy]) -> None:
-    for copy in sorted(copies, key=lambda copy: copy.number):
+def _land(pending: Iterable[PendingCopy]) -> None:
+    for copy in sorted(pending, key=lambda copy: copy.number):
         copy.land()
 
 
@@ -70,7 +70,7 @@ class Stream:
     def record(self) -> StreamEvent:
         """A CUDA event, which is reached when the work queued so far is done."""
         event = StreamEvent(self, self._native.record(), self._unlanded())
-        reporting.report_mark(self.id, event.id)
+        copies.report_mark(self.id, event.id)
         return event
 
     def wait_event(self, event: StreamEvent) -> None:
@@ -80,11 +80,11 @@ class Stream:
         require_same(self.device, event.stream.device, "wait_event")
         self._native.wait_event(event.native)
         self._behind = self._unlanded() | event.behind
-        reporting.report_wait(self.id, event.id)
+        copies.report_wait(self.id, event.id)
 
     def synchronize(self) -> None:
         """Make the host wait until this stream has done its work."""
-        with reporting.waiting("stream", self.id):
+        with copies.waiting("stream", self.id):
             self._native.synchronize()
             _land(self._behind)
 
@@ -146,7 +146,7 @@ class StreamEvent:
 
     def synchronize(self) -> None:
         """Make the host wait until the stream has reached this point."""
-        with reporting.waiting("event", self.stream.id, self.id):
+        with copies.waiting("event", self.stream.id, self.id):
             self.native.synchronize()
             _land(self.behind)
 
@@ -162,7 +162,7 @@ def require_stream(stream: Stream, device: Device, what: str) -> None:
 
 def synchronize() -> None:
     """Make the host wait until the device has done the work of all streams."""
-    with reporting.waiting("device"):
+    with copies.waiting("device"):
         current_device().synchronize()
         _land(_pending.values())
 
@@ -173,5 +173,5 @@ def host_work(seconds: float, name: str = "host work") -> None:
         raise TypeError(f"host_work needs a number of seconds, not {type(seconds).__name__}")
     if not (seconds >= 0 and math.isfinite(seconds)):
         raise ValueError(f"host_work needs a finite time that is not negative, not {seconds}")
-    reporting.report_host_work(float(seconds), str(name))
+    copies.report_host_work(float(seconds), str(name))
     current_device().keep_host_busy(float(seconds))

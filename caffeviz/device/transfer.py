@@ -11,7 +11,7 @@ from caffeviz.arrays import Array, raw_of, unmasked
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import current_device
 from caffeviz.device.stream import PendingCopy, Stream, current_stream, require_stream
-from caffeviz.trace import reporting
+from caffeviz.trace import copies
 from caffeviz.trace.events import Direction
 from caffeviz.trace.hooks import listeners
 
@@ -45,7 +45,7 @@ def _copy(source: Array, target: Array, cause: str, blocking: bool) -> None:
     move = functools.partial(_move, source, target, direction, device, blocking, pinned)
     if listeners:
         stream = current_stream(device) if device else None
-        reporting.report_copy(move, source, target, direction, cause, stream, blocking, pinned)
+        copies.report_copy(move, source, target, direction, cause, stream, blocking, pinned)
     else:
         move()
 

@@ -11,6 +11,8 @@ import itertools
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from caffeviz.trace.sites import author_of
+
 _VARIABLES = ("FAST", "FAST_BORROW", "FAST_CHECK", "NAME", "GLOBAL", "DEREF")
 _RENAMED = {
     **{f"{verb}_{where}": verb for verb in ("LOAD", "STORE") for where in _VARIABLES},
@@ -30,7 +32,10 @@ _HARMLESS = {
     *("LOAD", "LOAD_ATTR", "LOAD_CONST", "STORE", "BUILD_SLICE", "BUILD_TUPLE"),
     *("COPY", "POP_TOP", "PUSH_NULL", "SWAP"),
 }
-_COMPUTING = {"BINARY_OP", "BINARY_SUBSCR", "BUILD_LIST", "CALL", "LIST_EXTEND", "STORE_ATTR", "STORE_SUBSCR"}
+_COMPUTING = {
+    *("BINARY_OP", "BINARY_SUBSCR", "BUILD_LIST", "CALL", "IN_PLACE_OP", "LIST_EXTEND"),
+    *("STORE_ATTR", "STORE_SUBSCR"),
+}
 _METADATA = (
     "dtype",
     "nbytes",
@@ -72,6 +77,8 @@ class _Code:
                     self.offsets.append(each.offset)
             else:
                 op = "BINARY_SUBSCR" if each.argrepr == "[]" else _RENAMED.get(name, name)
+                if op == "BINARY_OP" and each.argrepr.endswith("="):
+                    op = "IN_PLACE_OP"
                 self.steps.append(Step(op, each.argval, growth, joins))
                 self.offsets.append(each.offset)
             joins, previous = False, name
@@ -94,6 +101,15 @@ class Position(NamedTuple):
                 _codes.clear()
             code = _codes[id(frame.f_code)] = _Code(frame.f_code)
         return Position(id(frame), code, bisect.bisect(code.offsets, frame.f_lasti) - 1)
+
+    @staticmethod
+    def receiving(frame: FrameType) -> Position:
+        """The user's instruction that gets the running one's result: itself, or a call that it is returned to."""
+        while (position := Position.of(frame)).returns_result() and (caller := frame.f_back):
+            if author_of[caller.f_code.co_filename] != "user":
+                break
+            frame = caller
+        return position
 
     def inspects_result(self) -> bool:
         """Whether the result is thrown away, asked for its shape or type, or copied by ``buffer[...] = result``."""
@@ -122,6 +138,21 @@ class Position(NamedTuple):
                 before = [step for step in steps[max(0, at - 20) : at] if step.op != "PUSH_NULL"]
                 calls[at] = _spell(before) if steps[at].arg == 1 and _spell(before) else ""
         return calls
+
+    def places_that_write_result(self) -> set[int]:
+        """Where the code stores into the result, as ``a[i] = 0``, ``a *= 2`` and ``a.fill(0)`` do."""
+        steps, places = self.code.steps, set()
+        for at, above in self._consumers():
+            op, arg, growth, _ = steps[at]
+            is_target = op == "STORE_SUBSCR" and above == -growth - 2
+            if is_target or (op, above) == ("IN_PLACE_OP", 1) or (op, arg) == ("LOAD_ATTR", "fill"):
+                places.add(at)
+        return places
+
+    def returns_result(self) -> bool:
+        return (
+            self.code.steps[self.at + 1].op == "RETURN_VALUE" if self.at + 1 < len(self.code.steps) else False
+        )
 
     def _consumers(self) -> list[tuple[int, int]]:
         """Those of the result, and of the variable that takes it."""

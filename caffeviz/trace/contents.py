@@ -21,6 +21,7 @@ SMALL_BYTES = 4096
 _KEPT_IN_VIEW = 4  # Small host arrays, handed out lately, that are read again before each operation.
 _SNAPSHOT_OVERHEAD = 200  # The objects that hold one, charged to the budget too.
 _MOST_SOURCES = 16
+_MOST_DOWNLOADS = 8
 # A host side is checked for a stale write at the first uses of the device's after a sync. From then on each
 # use pays for checking so many bytes, which keeps a long loop over a large memory linear.
 _FIRST_USES = 8
@@ -55,6 +56,7 @@ class ContentWatcher:
         self._handed_out: dict[int, np.ndarray] = {}  # By memory. Held, so that a last write is seen too.
         self._looked_at = -1  # The number of events when those were last read.
         self.sources: dict[int, _Source] = {}  # By the index of their copy.
+        self._downloaded: dict[int, int] = {}  # By array, the checksums of the latest explicit downloads.
         self._download_targets: set[int] = set()  # Arrays that the device itself may change at any time.
 
     def meet(self, identity: MemoryIdentity) -> None:
@@ -130,6 +132,16 @@ class ContentWatcher:
             self.sources[len(self._trace.events) - 1] = _Source(copy, array, zlib.crc32(array.data))
         if len(self.sources) > _MOST_SOURCES:
             del self.sources[next(iter(self.sources))]
+
+    def follow_values(self, copy: Copy, host: np.ndarray) -> None:
+        """A download that goes up again unchanged has come back, whatever functions it went through."""
+        (source, target), content = copy.operands, host.ravel("K").data
+        if copy.direction == "d2h" and copy.blocking:
+            self._downloaded[target.array] = zlib.crc32(content)
+            if len(self._downloaded) > _MOST_DOWNLOADS:
+                del self._downloaded[next(iter(self._downloaded))]
+        elif source.array in self._downloaded and self._downloaded.pop(source.array) == zlib.crc32(content):
+            self._remark(0, "cpu", "returned")
 
     def check_sources(self, coming: Event) -> None:
         """Has the host refilled one? That matters before it waits, and before it uses the array again."""

@@ -31,7 +31,7 @@ ITEM_SIZES = {"uint8": 1, "int32": 4, "uint32": 4, "float32": 4, "float64": 8}
 
 def is_direct(via: str) -> bool:
     """Whether the user's line asked for something itself, as opposed to a net, a solver or a tool of ours."""
-    return not via or via.startswith("Blob.")
+    return not via or via.startswith(("Blob.", "SyncedMemory."))
 
 
 class Label(NamedTuple):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from caffeviz.trace.states import RemarkKind
 
 # Every hook and recorder of every thread. While this is empty nobody builds an event.
-listeners: list[object] = []
+listeners: list[Recorder | HookHandle] = []
 hooks: list[HookHandle] = []
 atexit.register(listeners.clear)
 

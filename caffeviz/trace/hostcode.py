@@ -84,7 +84,9 @@ def watch(buffer: np.ndarray, identity: MemoryIdentity, frame: FrameType) -> np.
         remark(identity.id, "cpu", "inspect")
     if not _ESCAPES.isdisjoint(frame.f_code.co_names):
         remark(identity.id, "cpu", "escape")
-    if opaque:
+    if (
+        opaque := opaque | position.places_that_write_result()
+    ):  # A write that did not run may run another time.
         following.opaque_calls[identity.id] = position, opaque
     return buffer.view(WatchedArray)
 
@@ -116,7 +118,7 @@ def doubt_opaque_calls(identity: MemoryIdentity, now: Position) -> None:
 
 
 def note_download(frame: FrameType, target: Operand, own: MemoryIdentity | None) -> None:
-    position = Position.of(frame)
+    position = Position.receiving(frame)
     others = [download for download in following.downloads[-8:] if download.position != position]
     following.downloads = [*others, _Download(position, target, own.accesses if own else -1)]
 

@@ -15,12 +15,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.bytecode import Position
+from caffeviz.trace.copies import syncing
 from caffeviz.trace.events import Action, Side, is_direct
 from caffeviz.trace.hooks import emit, heard, listeners, remark, this_thread
 from caffeviz.trace.names import automatic_name
 from caffeviz.trace.registry import BlobIdentity, MemoryIdentity
 from caffeviz.trace.releases import report_releases
-from caffeviz.trace.reporting import begin, prepare, syncing
+from caffeviz.trace.reporting import begin, prepare
 from caffeviz.trace.scopes import HostStretch, end_host_stretch
 from caffeviz.trace.sites import author_of, users_frame
 
@@ -106,7 +107,7 @@ class _Accessor:
             return result
         if site[4] in ("forward", "backward"):
             scope.stretch = scope.stretch or HostStretch(site)
-            scope.stretch.ask(identity, action != "read")
+            scope.stretch.asked[key, action != "read"] = identity
         if direct and action == "write" and "gpu" in identity.places and recorders:
             return hostcode.watch(result, identity, frame)
         return result

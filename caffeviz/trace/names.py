@@ -14,7 +14,7 @@ _counters: defaultdict[str, Iterator[int]] = defaultdict(lambda: itertools.count
 def automatic_name(stem: str) -> str:
     """The variable that the user's line assigns the new object to, or else ``blob1``, ``blob2``, ..."""
     frame, via = users_frame()
-    variable = Position.of(frame).assigned_name() if via in _CONSTRUCTORS else ""
+    variable = Position.receiving(frame).assigned_name() if via in _CONSTRUCTORS else ""
     return variable if variable.strip("_") else f"{stem}{next(_counters[stem])}"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from caffeviz.trace import hooks
 from caffeviz.trace.contents import ContentWatcher
-from caffeviz.trace.events import Event, Free, Label, Side
+from caffeviz.trace.events import Copy, Event, Free, Label, Side
 from caffeviz.trace.hostcode import following
 from caffeviz.trace.registry import BlobIdentity, MemoryIdentity
 from caffeviz.trace.releases import report_releases
@@ -56,6 +56,8 @@ class Recorder:
         self._entered_at.update(
             (frame.f_code.co_filename, line) for frame, line in walk_stack(sys._getframe(1))
         )
+        if self._events:
+            self.miss_wait()
         self.trace.start = self.trace.start or perf_counter()
         self._peers = hooks.this_thread.recorders
         hooks.listeners.append(self)
@@ -85,7 +87,7 @@ class Recorder:
         """Have a blob in the trace as it is now, though no event may concern it."""
         self.meet_blob(blob._identity, blob._identity.state())
 
-    # What instrument.py and reporting.py call
+    # What the rest of this package calls
 
     def prepare(self, identity: MemoryIdentity, side: Side | None, by_accessor: bool = False) -> None:
         """A side of a memory is about to be used; None if its values are not. Note whatever is new."""
@@ -130,6 +132,15 @@ class Recorder:
             self._meet_memory(identity)
         if self._watcher:
             self._watcher.release(identity)
+
+    def miss_wait(self) -> None:
+        """The host has waited for the device, or may have, where this recording does not listen."""
+        self.remark(0, "gpu", "unseen")
+
+    def follow_values(self, copy: Copy, host: Any) -> None:
+        """The next event is this explicit copy of the user's, from or to that host array."""
+        if self._watcher:
+            self._watcher.follow_values(copy, host)
 
     def guard_source(self, source: Any) -> None:
         """The last event is an asynchronous upload from this plain array, which must now stay as it is."""

@@ -15,33 +15,32 @@ _READ, _WRITTEN = role("", "cpu", True, False), role("", "cpu", False, True)
 class HostStretch:
     """A layer's work from its first host access until it turns to the device or ends.
 
-    Memories that it asked for and gave to no math call were for array code, which makes it a Kernel.
+    What it asked for and no math call explains was for array code, which makes it a Kernel.
     """
 
     def __init__(self, site: Site) -> None:
         self.site = site
         self.start = perf_counter()  # Moved on by the time that other events account for.
-        self.asked: dict[int, tuple[MemoryIdentity, bool]] = {}  # By memory, with whether to write.
-
-    def ask(self, identity: MemoryIdentity, writes: bool) -> None:
-        if writes or identity.id not in self.asked:
-            self.asked[identity.id] = identity, writes
+        self.asked: dict[tuple[int, bool], MemoryIdentity] = {}  # By its number, and whether to write.
 
     def account_for(self, work: Work) -> None:
+        """A math call explains the reading of what it uses, and the writing of what it writes."""
         self.start += perf_counter() - work.time
         for operand in work.operands:
-            self.asked.pop(operand.memory, None)
+            self.asked.pop((operand.memory, False), None)
+            if operand.writes:
+                self.asked.pop((operand.memory, True), None)
 
     def end(self) -> None:
         seconds = max(0.0, perf_counter() - self.start)
         read: list[Facts] = []
         written: list[Facts] = []
-        for identity, writes in self.asked.values():
+        for (key, writes), identity in self.asked.items():
             if memory := identity.memory():
                 (allocation, start), label = identity.places["cpu"], identity.label
                 span = allocation.id, start, start + (nbytes := label.nbytes), nbytes
                 facts, use = (written, _WRITTEN) if writes else (read, _READ)
-                facts.append((use, span, label, identity.id, memory._head))
+                facts.append((use, span, label, key, memory._head))
         if (read or written) and heard():
             operands, label, last = operands_from(*read, *written)
             work = (self.start, self.site, label, last, seconds, 0, True, operands)

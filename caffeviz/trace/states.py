@@ -17,7 +17,7 @@ RemarkKind = Literal[
     "write",  # wrote some of it;
     "update",  # wrote it, from its own values;
     "overwrite",  # wrote all of it, from other values;
-    "unseen",  # ran code that may have read it;
+    "unseen",  # ran code that may have read it (of no memory: that may have waited for the device);
     "escape",  # ran code that may have written it.
     # What the recorder found out:
     "returned",  # The next upload or overwrite brings back what was computed from the last download.

@@ -138,3 +138,14 @@ def test_a_method_put_in_a_built_in_layers_place_has_its_own_lines():
     with record() as trace:
         net.forward()
     assert [access.line for access in trace.accesses if access.layer == "relu"] == lines != []
+
+
+def test_a_layers_array_code_on_the_host_names_what_no_call_explains():
+    caffeviz.set_mode_cpu()
+    net = build(inputs(x=(1, 1, 4, 4)), conv("kernel_size: 3"), layer("ReLU", "y", "y"), dense("y", "z"))
+    with record() as trace:
+        net.forward()
+    assert [str(each).partition("host ")[2] for each in trace.kernels] == [
+        "reads x.data and writes col_buffer.data",
+        "reads y.data and writes y.data",
+    ]

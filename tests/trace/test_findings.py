@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import caffeviz
-from caffeviz import Blob, Stream, record, to_device, to_host
+from caffeviz import Blob, Stream, pinned, record, to_device, to_host
 from caffeviz.analysis.findings import KINDS
 from caffeviz.math import (
     caffe_cpu_gemv,
@@ -303,3 +303,46 @@ def test_an_empty_blob_wastes_nothing():
             blob.data[...] += 1
             blob.mutable_gpu_data()[...] += 1
     assert trace.copies and not trace.findings()
+
+
+def test_a_wait_between_two_blocks_of_one_recording_counts(x):
+    recording, stream = record(), Stream()
+    with recording:
+        x.data[0] = 1
+        x.data_memory.async_gpu_push(stream)
+    stream.synchronize()
+    with recording as trace:
+        x.asum_data()
+    assert found(trace) == []
+
+
+def test_a_light_recording_suggests_a_const_read_before_another_side(x):
+    with record(light=True) as trace:
+        for _ in range(3):
+            caffe_gpu_set(x.count(), 1, x.mutable_gpu_data())  # here
+            x.data.sum()
+    assert found(trace) == [("overwritten_copy", "here")]
+    assert trace.findings()[0].fix.endswith("if that only reads, use x.cpu_data()")
+
+
+def test_the_way_to_write_on_the_other_side_is_complete(x):
+    x.mutable_gpu_data()
+    with record() as trace:
+        x.data[...] = np.ones(x.shape)
+        caffe_gpu_set(x.count(), 1, x.mutable_gpu_data())
+    to_host_side, to_device_side = sorted((finding.fix for finding in trace.findings()), reverse=True)
+    assert "x.mutable_gpu_data() (host values need to_device)" in to_device_side
+    assert "x.mutable_cpu_data() and that call's CPU version" in to_host_side
+
+
+def test_a_refill_that_only_a_checksum_shows_is_blamed_on_its_upload():
+    stream, staged = Stream(), pinned(np.ones(4))
+    slot = to_device(staged)
+    with record() as trace:
+        for step in range(3):
+            staged[:] = step
+            to_device(staged, stream=stream, out=slot)  # here
+            with stream:
+                slot *= 2
+        stream.synchronize()
+    assert found(trace) == [("stream_race", "here")]

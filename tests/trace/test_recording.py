@@ -291,3 +291,14 @@ def test_a_recording_can_be_entered_again():
         with recording:
             call()
     assert [finding.kind for finding in trace.findings()] == ["unneeded_mutable"]
+
+
+def test_a_blob_that_is_returned_takes_the_callers_variable():
+    def make():
+        return Blob(2)
+
+    def make_through_another():
+        return make()
+
+    weights, bias = make(), make_through_another()
+    assert (weights.name, bias.name, [make()][0].name) == ("weights", "bias", "blob1")
