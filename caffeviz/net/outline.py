@@ -146,9 +146,8 @@ def _infer(layers: Sequence[LayerParameter], doubted: set[str], record: Sizes) -
                 shapes, params = _set_up(layer, bottoms)
             if param.name in doubted:
                 params = [None] * len(params)
-            if (
-                param.name not in doubted or layer.in_place
-            ):  # No option changes the shape of such a layer's top.
+            # No option changes the shape of the top of a layer that can work in place.
+            if param.name not in doubted or layer.in_place:
                 tops = [*shapes, *tops[len(shapes) :]][: len(tops)]
         except (ValueError, IndexError, OverflowError) as error:
             problem = str(error)

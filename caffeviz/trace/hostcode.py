@@ -48,7 +48,7 @@ class _Following(threading.local):
         self.in_sight: set[int] = set()  # Memories that nothing can have read untold since their access.
         self.position: Position | None = None  # Of the last observed step.
         self.downloads: list[_Download] = []  # The last of each place in the code, for a few places.
-        # By memory: its last mutable access, and the calls given that array in which no use was seen.
+        # By memory: its last mutable access, and the calls and stores that had its array and showed no use.
         self.opaque_calls: dict[int, tuple[Position, set[int]]] = {}
 
     def forget(self) -> None:
@@ -84,9 +84,8 @@ def watch(buffer: np.ndarray, identity: MemoryIdentity, frame: FrameType) -> np.
         remark(identity.id, "cpu", "inspect")
     if not _ESCAPES.isdisjoint(frame.f_code.co_names):
         remark(identity.id, "cpu", "escape")
-    if (
-        opaque := opaque | position.places_that_write_result()
-    ):  # A write that did not run may run another time.
+    opaque |= position.places_that_write_result()  # A write that does not run now may run another time.
+    if opaque:
         following.opaque_calls[identity.id] = position, opaque
     return buffer.view(WatchedArray)
 
