@@ -8,6 +8,7 @@ from __future__ import annotations
 import bisect
 import dis
 import itertools
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -36,13 +37,12 @@ _COMPUTING = {
     *("BINARY_OP", "BINARY_SUBSCR", "BUILD_LIST", "CALL", "IN_PLACE_OP", "LIST_EXTEND"),
     *("STORE_ATTR", "STORE_SUBSCR"),
 }
-_METADATA = (
-    "dtype",
-    "nbytes",
-    "ndim",
-    "shape",
-    "size",
-)  # An array's attributes that tell nothing of its values.
+_EXPRESSION = {
+    *("BINARY_OP", "BUILD_LIST", "BUILD_TUPLE", "CALL", "LIST_EXTEND"),
+    *("LOAD", "LOAD_ATTR", "LOAD_CONST", "PUSH_NULL"),
+}
+# An array's attributes that tell nothing of its values.
+_METADATA = ("dtype", "nbytes", "ndim", "shape", "size")
 _STATEMENT_ENDS = ("STORE", "POP_", "JUMP", "FOR_ITER", "RETURN")
 
 
@@ -176,11 +176,17 @@ class Position(NamedTuple):
             self.code.answers[self.at] = _spell(steps) if known else ""
         return self.code.answers[self.at]
 
-    def directly_precedes(self, later: Position) -> bool:
+    def directly_precedes(self, later: Position, is_numpy: Callable[[str], bool]) -> bool:
         """Whether nothing that could read an array runs between this instruction and the later one."""
         if self[:2] != later[:2] or not 0 <= later.at - self.at <= 50:
             return False
-        return all(step.op in _HARMLESS for step in self.code.steps[self.at + 1 : later.at])
+        between = self.code.steps[self.at + 1 : later.at]
+        while between:
+            if between[-1].op in _HARMLESS:
+                between.pop()
+            elif not _pop_new_array(between, is_numpy):
+                return False
+        return True
 
     def feeds(self, later: Position, by_argument: bool) -> int:
         """How often the later instruction's statement uses this one's result, directly or through variables.
@@ -231,6 +237,20 @@ def _consumer(steps: list[Step], start: int) -> tuple[int, int]:
         else:
             above += growth
     return 0, 0
+
+
+def _pop_new_array(steps: list[Step], is_numpy: Callable[[str], bool]) -> bool:
+    """Take the last expression off the list. Is it like ``2 * np.ones(x.shape)``, which reads no variable's values?"""
+    values, following = 0, None
+    while steps and values < 1:
+        step = steps.pop()
+        asks_for_shape = following and following.op == "LOAD_ATTR" and following.arg in _METADATA
+        if step.op not in _EXPRESSION or (following and following.joins):
+            return False
+        if step.op == "LOAD" and not (asks_for_shape or is_numpy(step.arg)):
+            return False
+        values, following = values + step.growth, step
+    return values == 1
 
 
 def _spell(steps: list[Step]) -> str:

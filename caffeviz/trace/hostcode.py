@@ -10,6 +10,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -62,8 +63,8 @@ following = _Following()
 
 def step(frame: FrameType, via: str) -> None:
     """The user's code has reached another observed step. Call this only if something is in sight."""
-    position = Position.of(frame)
-    if not (is_direct(via) and following.position and following.position.directly_precedes(position)):
+    position, last = Position.of(frame), following.position
+    if not (is_direct(via) and last and last.directly_precedes(position, partial(_is_numpy, frame))):
         lose_sight()
     following.position = position
 
@@ -90,10 +91,14 @@ def watch(buffer: np.ndarray, identity: MemoryIdentity, frame: FrameType) -> np.
     return buffer.view(WatchedArray)
 
 
+def _is_numpy(frame: FrameType, variable: str) -> bool:
+    return frame.f_globals.get(variable) is np
+
+
 def _is_np_array(function: str, frame: FrameType) -> bool:
     """That function reads an array untold, and is known to do no more."""
     module, _, name = function.partition(".")
-    return name == "array" and frame.f_globals.get(module) is np
+    return name == "array" and _is_numpy(frame, module)
 
 
 def confirm_calls(identity: MemoryIdentity) -> None:
