@@ -22,7 +22,7 @@ from caffeviz.trace.names import automatic_name
 from caffeviz.trace.registry import BlobIdentity, MemoryIdentity
 from caffeviz.trace.releases import report_releases
 from caffeviz.trace.reporting import begin, prepare
-from caffeviz.trace.scopes import HostStretch, end_host_stretch
+from caffeviz.trace.scopes import HostStretch
 from caffeviz.trace.sites import author_of, users_frame
 
 if TYPE_CHECKING:
@@ -77,10 +77,8 @@ class _Accessor:
         if not (recorders or heard()):
             identity.accesses += 1
             return self.run(memory, *args, **kwargs)
-        frame, site = begin(1)
-        scope, old, label = this_thread.scope, memory._head, identity.label
-        if side == "gpu" and scope.stretch:
-            end_host_stretch(scope)
+        frame, site = begin(1, side == "gpu")
+        old, label = memory._head, identity.label
         for recorder in recorders:
             if recorder.prepared.get(identity.id) is not label:
                 recorder.prepare(identity, None if action == "adopt" else side, True)
@@ -106,6 +104,7 @@ class _Accessor:
         if side == "gpu":
             return result
         if site[4] in ("forward", "backward"):
+            scope = this_thread.scope
             scope.stretch = scope.stretch or HostStretch(site)
             scope.stretch.asked[key, action != "read"] = identity
         if direct and action == "write" and "gpu" in identity.places and recorders:

@@ -18,6 +18,7 @@ from caffeviz.trace.hostcode import following
 from caffeviz.trace.operands import Used, identify, role
 from caffeviz.trace.registry import MemoryIdentity, memory_of
 from caffeviz.trace.releases import report_releases
+from caffeviz.trace.scopes import end_host_stretch
 from caffeviz.trace.sites import locate
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _EFFECT_ROLES = (
 )
 
 
-def begin(skip: int = 0, via: str = "") -> tuple[FrameType, Site]:
+def begin(skip: int = 0, on_device: bool = False, via: str = "") -> tuple[FrameType, Site]:
     """Start on an operation: catch up on what has happened since the last, and find the user's line.
 
     The caller's frame is plumbing, and so are ``skip`` more above it. Looking at a frame is slow.
@@ -40,6 +41,8 @@ def begin(skip: int = 0, via: str = "") -> tuple[FrameType, Site]:
     if this_thread.released:
         report_releases()
     scope = this_thread.scope
+    if on_device and scope.stretch:
+        end_host_stretch(scope)
     if scope.sealed and not hooks:  # Its many events lie far below the user's line, which stays the same.
         found = scope.found = scope.found or locate(sys._getframe(skip + 2), via, scope.names)
     else:
@@ -88,7 +91,7 @@ def report_call(
     recorders = this_thread.recorders
     if not (recorders or heard()):
         return work(*args)
-    _, site = begin(2)
+    _, site = begin(2, stream is not None)
     operands, label, memory = identify(used, recorders)
     result, start, timing = timed(work, args, stream)
     side: Side = "gpu" if stream else "cpu"
@@ -105,7 +108,7 @@ def report_kernel(
 ) -> None:
     if not heard():
         return work(*args)
-    _, site = begin(1)
+    _, site = begin(1, True)
     operands, label, memory = identify(used, this_thread.recorders)
     _, start, timing = timed(work, args, stream)
     dtype, flops = used[0][1].dtype.type.__name__, max([raw.size for _, raw in used])
@@ -122,7 +125,7 @@ def report_array_code(
     """
     if not heard():
         return work()
-    _, site = begin(1)
+    _, site = begin(1, True)
     for raw in given:  # A memory must be met before the work changes it.
         if identity := memory_of(raw):
             prepare(identity, None)

@@ -61,6 +61,14 @@ def test_a_small_classifier_launches_caffes_kernels():
     im2col = next(each for each in trace.kernels if each.name == "im2col")
     assert str(im2col) == "im2col on the device reads x.data and writes col_buffer.data"
     assert [operand.nbytes for operand in im2col.operands] == [4 * 2 * 36, 4 * 2 * 9 * 16]
+    backward = [
+        each.name for each in trace.events if each.kind in ("call", "kernel") and each.pass_name == "backward"
+    ]
+    assert backward[:3] == [
+        "log_loss_gradient",
+        "array code",
+        "caffe_gpu_scal",
+    ]  # The host reads the loss's weight.
     assert not trace.findings()
 
 
