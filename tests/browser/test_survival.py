@@ -63,7 +63,10 @@ def test_a_view_says_that_its_kernel_is_gone(lab, end):
         plot.get_by_role("button", name="Log scale").click()
         expect(plot).not_to_contain_text("running")
         blob.get_by_role("slider", name="item").fill("50")
-        expect(blob.get_by_role("img").first).to_contain_text("Run this cell again")
+        expect(blob.get_by_role("img").first).to_contain_text("could not be loaded")
+        blob.get_by_role("button", name="Refresh").click()
+        expect(blob.get_by_role("alert")).to_have_count(2)
+        assert blob.text_content().count("The kernel has stopped") == 1
     finally:
         lab.open()
 

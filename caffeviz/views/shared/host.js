@@ -31,8 +31,7 @@ import { projector } from "./projector.js";
 
 const NO_KERNEL = "This needs a running kernel, which a saved page lacks. Open the notebook to see more.";
 const WAITING = "Waiting for the kernel, which may be busy with a cell.";
-export const GONE =
-  "The kernel has stopped or restarted. Run this cell again to bring the view back to life.";
+const GONE = "The kernel has stopped or restarted. Run this cell again to bring the view back to life.";
 
 /**
  * @param {Render} render

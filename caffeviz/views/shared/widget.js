@@ -1,10 +1,12 @@
 // Runs a view as a widget: in an output of its own, or in place of its picture (see notebook.py).
 
 import { h } from "./dom.js";
-import { frame, GONE } from "./host.js";
+import { frame } from "./host.js";
 import { unpack } from "./wire.js";
 
 /** @typedef {import("./host.js").Render} Render */
+
+const UNANSWERED = { error: "This could not be loaded." }; // The frame says why, once for the whole view.
 
 /** What is aborted once the kernel is gone. @param {any} model */
 function lifeOf(model) {
@@ -64,7 +66,7 @@ function connect(render, model, life) {
     const reply = await new Promise((resolve) => {
       waiting.set(id, resolve);
       send({ kind: "request", id, name, args });
-      if (life.signal.aborted) resolve({ error: GONE });
+      if (life.signal.aborted) resolve(UNANSWERED);
     });
     waiting.delete(id);
     if ("error" in reply) throw new Error(reply.error);
@@ -74,7 +76,7 @@ function connect(render, model, life) {
   const view = frame(render, unpack(model.get("_payload")), state, ask);
   state.on("_payload", (packed) => view.update(unpack(packed)));
   const lose = () => {
-    for (const resolve of waiting.values()) resolve({ error: GONE });
+    for (const resolve of waiting.values()) resolve(UNANSWERED);
     view.disconnect();
   };
   life.signal.addEventListener("abort", lose);
