@@ -25,6 +25,17 @@ OUTSIDE_THEIR_CELL = """root => [...root.querySelectorAll('.pl-cell .pl-content 
   return inner.left < outer.left || inner.right > outer.right;
 }).length"""
 
+LINES_AS_DRAWN = """code => {
+  const [lines, range, walker] = [{}, new Range(), document.createTreeWalker(code, NodeFilter.SHOW_TEXT)];
+  for (let node; (node = walker.nextNode()); )
+    for (let i = 0; i < node.length; i++) {
+      range.setStart(node, i), range.setEnd(node, i + 1);
+      const top = Math.round([...range.getClientRects()].at(-1).top);
+      lines[top] = (lines[top] ?? '') + node.data[i];
+    }
+  return Object.values(lines);
+}"""
+
 
 def misfits(place, view):
     """Of the whole view, and of the line that is lit in its scrolling code."""
@@ -57,6 +68,23 @@ def test_a_phone_shows_next_with_its_caption_and_whole_values(saved, code):
     parts = view.get_by_role("button", name="Next", exact=True).first, view.locator(".pl-caption").first
     assert saved.misfits(view, *parts) == []
     assert view.locator(".pl-values").count() and view.evaluate(OUTSIDE_THEIR_CELL) == 0
+
+
+@pytest.mark.parametrize("width", [320, 360, 400, 440, 520])
+def test_a_narrow_player_cuts_no_state_short_and_wraps_no_number(saved, width):
+    numbers = "np.array([1.23456e-05,-0.000123456,123456789.125,-1e+30,1_000_000,0.333333333,.5e-10])"
+    saved.resize(width, 640)
+    view = saved.show(
+        THREE.replace("c.data.sum()", f"c.data.sum()*{numbers}") + "view = show(trace, step=-1)"
+    )
+    expect(view).to_contain_text(numbers)
+    expect(view).to_contain_text("current pageable")
+    cut = "states => states.filter(state => state.scrollWidth > state.clientWidth).length"
+    assert view.locator(".pl-state").evaluate_all(cut) == 0
+    lines = view.locator(".pl-text", has_text=numbers).evaluate(LINES_AS_DRAWN)
+    assert len(lines) > 1
+    for number in numbers[10:-2].split(","):
+        assert any(number in line for line in lines), lines
 
 
 def test_the_address_names_a_step_and_the_page_keys_travel_on_at_the_ends(saved):

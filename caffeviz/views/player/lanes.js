@@ -9,6 +9,7 @@ import { HEADS, PLACES } from "./steps.js";
 import { endsOf, trafficText, write } from "./words.js";
 
 const [CHOSEN_LANES, FLIGHT_MS] = [32, 750];
+const STATE_LETTERS = 13; // As wide as "current ≠ pageable".
 const VERBS = { reads: "read", writes: "written" };
 
 /** @param {number} line of the grid @param {number} lines of values that it has room for */
@@ -152,6 +153,7 @@ export function lanes(cursor) {
   };
   onAppearance(grid, () => {
     letters = (10 * heads[0].offsetWidth) / letter.offsetWidth - 1.5;
+    grid.classList.toggle("pl-narrow", letters < STATE_LETTERS);
     if (grid.isConnected) draw();
   });
   const element = h("div", grid, remarks.length > 0 && h("div.cv-hint", remarks.join(" ")));

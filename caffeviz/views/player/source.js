@@ -7,12 +7,20 @@ import { write } from "./words.js";
 const TOKENS =
   /("[^"]*"|'[^']*')|(#.*)|\b(and|as|assert|class|def|del|elif|else|for|from|if|import|in|is|not|or|pass|raise|return|while|with)\b/g;
 
+const PIECES = /((?<![\w.])-?\.?\d[\w.]*(?:[-+]\d+)?)|([,([](?![)\]])|\)(?=\.))/;
+
+/** Code that may wrap after a comma or bracket and between chained calls, but not in a number. @param {string} code */
+const wrappable = (code) =>
+  code.split(PIECES).map((part, i) => {
+    if (!part || i % 3 === 0) return part;
+    return i % 3 === 1 ? h("span.pl-literal", part) : [part, h("wbr")];
+  });
+
 /** A line of Python with its strings, comments and keywords tinted. @param {string} text */
 function tinted(text) {
   const parts = text.split(TOKENS); // Plain text, then one item for each group.
-  return parts.map(
-    (part, i) => part && (i % 4 ? h(`span.pl-${["string", "comment", "keyword"][(i % 4) - 1]}`, part) : part),
-  );
+  const kinds = ["string", "comment", "keyword"];
+  return parts.map((part, i) => part && (i % 4 ? h(`span.pl-${kinds[(i % 4) - 1]}`, part) : wrappable(part)));
 }
 
 /** @param {number} number @param {string} text */
