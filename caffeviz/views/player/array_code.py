@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from caffeviz.trace.events import Access, Alloc, Copy, Event, Kernel, Transition
+from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 
 def _stores(kernel: Kernel) -> bool:
@@ -20,7 +21,7 @@ def line_goes_on(kernels: Sequence[Kernel], events: Sequence[Event], index: int)
     """Whether another kernel belongs to these, of which ``events[index]`` is the last.
 
     Accessors may come between, as in ``x.gpu_data() * 2 + y.gpu_data()``, until something has been stored.
-    A line that starts over is the next round of a loop.
+    A line that starts over is the next round of a loop. A layer's named kernel stands alone.
     """
     last, accessed = kernels[-1], False
     for at in range(index + 1, len(events)):
@@ -28,7 +29,8 @@ def line_goes_on(kernels: Sequence[Kernel], events: Sequence[Event], index: int)
         if (event.file, event.line, event.site[3:]) != (last.file, last.line, last.site[3:]):
             return False
         if type(event) is Kernel:
-            if (event.side, event.stream) != (last.side, last.stream):
+            is_named = last.name in LAYER_KERNELS or event.name in LAYER_KERNELS
+            if is_named or (event.side, event.stream) != (last.side, last.stream):
                 return False
             starts_over = not last.layer and _start(event) == _start(kernels[0])
             return not (starts_over and (accessed or _stores(last)))

@@ -3,7 +3,8 @@
 import re
 
 from caffeviz.syncedmem import SyncedHead
-from caffeviz.trace.events import Access, Call, Copy, Side
+from caffeviz.trace.events import Access, Call, Copy, Kernel, Side
+from caffeviz.views.layer_kernels import LAYER_KERNELS
 from caffeviz.views.player.steps import State
 
 # The BLAS routines behind a math function, without their prefix and type letter.
@@ -15,7 +16,6 @@ _VECTOR_MATH = {
 _VECTOR_MATH["log"] = "Ln"
 _KERNELS = {*_VECTOR_MATH, "add_scalar", "set", "sign", "sgnbit"} - {"sqr"}
 _CURAND = {"rng_uniform": "curandGenerateUniform", "rng_gaussian": "curandGenerateNormal"}
-KERNEL = "a kernel of its own"
 NONE = "no CUDA call"
 
 
@@ -53,6 +53,12 @@ def math_calls(call: Call, way: str) -> str:
         return "curandGenerate" if call.dtype == "uint32" else _CURAND[name] + ("Double" if double else "")
     routines = ["scal", "axpy"] if name == "axpby" else _BLAS.get(name, [])
     return ", ".join(f"cublas{letter.upper()}{routine}" for routine in routines)
+
+
+def kernel_calls(kernel: Kernel) -> str:
+    if kernel.name in LAYER_KERNELS:
+        return LAYER_KERNELS[kernel.name].caffe
+    return "a kernel of its own" if kernel.side == "gpu" else ""
 
 
 def copy_call(copy: Copy) -> str:

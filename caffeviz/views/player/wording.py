@@ -7,6 +7,7 @@ from functools import lru_cache
 from caffeviz.syncedmem import SyncedHead
 from caffeviz.text import counted, duration, format_bytes
 from caffeviz.trace.events import OTHER_SIDE, PLACE, Access, Call, Copy, Kernel, Operand, Reshape, Side, Work
+from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 WAYS = {"h2d": "host → device", "d2h": "device → host", "h2h": "host → host", "d2d": "device → device"}
 START = "Each blob as the recording first met it."
@@ -102,6 +103,8 @@ def call_sentence(call: Call, names: Sequence[str], stream: str, copy: Copy | No
 def kernels_title(kernels: Sequence[Kernel]) -> str:
     if kernels[0].side == "cpu":
         return "array code"
+    if kernels[0].name in LAYER_KERNELS:
+        return f"{kernels[0].name} kernel"
     names = [name if n == 1 else f"{name} × {n:,}" for name, n in Counter(k.name for k in kernels).items()]
     return f"array code: {', '.join(names[:4])}" + (", …" if names[4:] else "")
 
@@ -112,8 +115,10 @@ def kernels_sentence(
     if kernels[0].side == "cpu":
         return f"The layer's array code runs on the host, which {_uses(operands, names)}."
     slowest = max(kernels, key=lambda kernel: kernel.blocking)
-    work = f"The device {_uses(operands, names)} ({counted(len(kernels), 'kernel')}); no head moves."
-    return work + _timing(slowest, stream)
+    work = f"The device {_uses(operands, names)}"
+    if about := LAYER_KERNELS.get(slowest.name):
+        return f"{about.purpose} {work}.{_timing(slowest, stream)}"
+    return f"{work} ({counted(len(kernels), 'kernel')}); no head moves.{_timing(slowest, stream)}"
 
 
 def copy_title(copy: Copy, names: Sequence[str]) -> str:

@@ -59,7 +59,7 @@ class WorkReader:
         if key not in self._known:
             names, touches = self._touch(operands)
             sentence = wording.kernels_sentence(kernels, operands, names, self._name(kernel.stream))
-            calls = caffe_calls.KERNEL if kernel.side == "gpu" else ""
+            calls = caffe_calls.kernel_calls(kernel)
             operation = Operation("kernel", wording.kernels_title(kernels), sentence, touches, calls)
             self._known[key] = self._effect(operation, operands)
         return self._known[key]

@@ -2,6 +2,7 @@
 
 from caffeviz.analysis.spans import Span, Wait
 from caffeviz.text import format_bytes
+from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 TIME = "\0"
 
@@ -32,11 +33,15 @@ def about_work(span: Span) -> str:
     stream = f", on stream {span.stream}" if span.stream and span.lane != "host" else ""
     if span.kind == "work":
         worker = "host" if span.lane == "host" else "device"
-        amounts = [format_bytes(span.flops).replace("B", "FLOP")] if span.flops else []
+        # A layer's kernel has no true count of FLOPs, only the model's one for each value.
+        about = LAYER_KERNELS.get(span.name) if span.origin.layer else None
+        amounts = [format_bytes(span.flops).replace("B", "FLOP")] if span.flops and not about else []
         if span.nbytes:
             amounts.append(f"{format_bytes(span.nbytes)} of memory traffic")
         cost = f": {' and '.join(amounts)}" if amounts else ""
-        return f"The {worker} spends {TIME} on {span.name}{stream}{cost}."
+        return f"The {worker} spends {TIME} on {span.name}{stream}{cost}." + (
+            f" {about.purpose}" if about else ""
+        )
     what = format_bytes(span.nbytes) if span.nbytes else "values"
     memory = " through pageable memory" if span.kind == "pageable copy" else ""
     return f"{span.name} copies {what} {_COPIES[span.lane]}{memory} in {TIME}{stream}."
