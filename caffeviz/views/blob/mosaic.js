@@ -58,7 +58,7 @@ function paintTiles({ canvas, pen, geometry }, image) {
   const perSheet = Math.min(page.tileCount, Math.ceil(4096 / down)); // A canvas cannot be of any height.
   const sheet = h("canvas", { width: across, height: down * perSheet });
   pen.imageSmoothingEnabled = Math.min(geometry.cellWidth, geometry.cellHeight) * devicePixelRatio < 1;
-  pen.strokeStyle = colour(canvas, "line");
+  pen.strokeStyle = colour(canvas, "line-strong");
   for (let tile = 0; tile < page.tileCount; tile++) {
     const [left, top] = geometry.corner(tile);
     if (tile % perSheet === 0) sheet.getContext("2d").putImageData(image, 0, -tile * down);

@@ -7,7 +7,8 @@ import { colour } from "../shared/colour.js";
  * @typedef {import("./items.js").Items} Items
  * @typedef {{top: number, height: number}} Box
  * @typedef {{left: number, width: number, from: number, to: number}} Axis which times lie where
- * @typedef {{fill: string | CanvasPattern, ink: string, solid: string}} Look `solid` is for thin items
+ * @typedef {{fill: string | CanvasPattern, ink: string, solid: string, thin?: string}} Look
+ *   Thin items are `thin`, or else `solid`.
  */
 
 export const MOST_ARROWS = 60; // More would hide what they join.
@@ -31,12 +32,13 @@ export class Painter {
     this.family = fontFamily;
     this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     const c = this.colours;
+    const faint = `color-mix(in srgb, ${c.host} 35%, ${c["host-soft"]})`; // Or many launches look like host work.
     /** @type {Record<string, Look>} */
     this.looks = {
       layer: { fill: c.line, ink: c.text, solid: c["line-strong"] },
       backward: { fill: c.muted, ink: c.bg, solid: c.muted },
       host: { fill: c.host, ink: c.bg, solid: c.host },
-      launch: { fill: c["host-soft"], ink: c.host, solid: c.host },
+      launch: { fill: c["host-soft"], ink: c.host, solid: c.host, thin: faint },
       device: { fill: c.device, ink: c.bg, solid: c.device },
       copy: { fill: c.good, ink: c.bg, solid: c.good },
       pageable: { fill: c.accent, ink: c.bg, solid: c.accent },
@@ -108,8 +110,8 @@ export class Painter {
       const pixels = cover[kind.style];
       for (let x = Math.floor(a); x <= b; x++) pixels[x] += Math.min(b, x + 1) - Math.max(a, x) + 1e-6;
     }
-    for (const [style, { solid }] of Object.entries(this.looks)) {
-      if (cover[style]) this.cover(cover[style], solid, left, box);
+    for (const [style, { solid, thin = solid }] of Object.entries(this.looks)) {
+      if (cover[style]) this.cover(cover[style], thin, left, box);
     }
   }
 
