@@ -392,6 +392,7 @@ def test_the_playground_drives_a_live_blob(lab):
     for step, call in enumerate(["mutable_cpu_data()[...] += 1", "gpu_data()"], 1):
         click(view, call)
         at_step(view, step)
+    lab.settle()  # New lanes show values once they have been measured.
     assert lane(view, "x.data") == ["current 1 1 1 1", "SYNCED", "current 1 1 1 1"]
     expect(view.locator(".pl-line[aria-current]")).to_contain_text("x.gpu_data()")
     lab.expect_value("view.blob.data_memory.head.name", "SYNCED")
