@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from caffeviz.views.playground import playground
     from caffeviz.views.show import show
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 _LAZY_NAMES = {
     "Gemm": "profiling",
