@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.hits import Hit, in_order, spelled
+from caffeviz.analysis.staleness import Lack, Staleness, is_whole
 from caffeviz.syncedmem import SYNCED, SyncedHead
 from caffeviz.trace.events import (
     COPYING_CALLS,
@@ -29,8 +29,6 @@ from caffeviz.trace.states import HOST_WRITES, Remark
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
-
-_MOST_PARTS = 64  # The latest writes that a read is compared with, which keeps the search linear.
 
 
 @dataclass
@@ -63,37 +61,23 @@ class _History:
     handed_out: dict[Side, int] = field(default_factory=dict)  # and the last that gave a writable array.
     last_copy: int = 0
     unread: int | None = None  # A mutable access or push that copied, with no use of the copy since.
-    outdated: Side | None = None  # The side that lacks a write that is known to have happened.
-    parts: deque[Operand] | None = None  # Where such writes went, as far as known. None if everywhere.
+    lack: Lack | None = None
     stray: dict[Side, int | None] = field(default_factory=dict)  # Writes without the head, by event if any.
 
     def outdate(self, side: Side, whole: bool, written: Operand | None = None) -> None:
-        if self.outdated != side:
-            self.outdated, self.parts = side, deque(maxlen=_MOST_PARTS)
-        if whole:
-            self.parts = None
-        elif self.parts is not None and written and written.dense and not self.adopted:
-            self.parts.append(written)
-
-    def lacks(self, read: Operand) -> bool:
-        """Whether some of the values that were read have certainly been changed on the other side."""
-        if self.outdated != read.side:
-            return False
-        if self.parts is None or _is_whole(read):
-            return True
-        return read.dense and any(
-            max(read.start, part.start) < min(read.end, part.end) for part in self.parts
-        )
-
-
-def _is_whole(operand: Operand) -> bool:
-    return operand.dense and operand.nbytes >= operand.label.nbytes
+        if self.lack is None or self.lack.side != side:
+            self.lack = Lack(side)
+        self.lack.everywhere |= whole
+        if written and written.dense:
+            self.lack.parts.append(written)
 
 
 class _Reader:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.events = trace, trace.events
         self.hits: list[Hit] = []
+        self.recent: set[int] = set()  # The memories that have been heard of since the last gap.
+        self.staleness = Staleness(trace)
         self.written_late: set[int | None] = set()  # The accesses whose arrays got a stale write.
         reshapes = [(at, event) for at, event in enumerate(self.events) if type(event) is Reshape]
         self.last_reshape = {key: at for at, event in reshapes for key in (event.memory, event.diff_memory)}
@@ -105,9 +89,13 @@ class _Reader:
     def read(self) -> None:
         for index, item in in_order(self.trace):
             history = self.histories.get(item.memory)
+            if history:
+                self.recent.add(item.memory)
             if type(item) is Remark:
                 if history:
                     self._remark(index, item, history)
+                elif item.is_gap and item.side == "cpu":
+                    self._lose_track()
             elif type(item) is Access and history:
                 self._access(index, item, history)
             elif type(item) is Copy and item.sync and history:
@@ -119,6 +107,11 @@ class _Reader:
         for history in self.histories.values() if not self.trace.cut else ():
             for side in list(history.stray):
                 self._stale_write(len(self.events), history, side)
+
+    def _lose_track(self) -> None:
+        while self.recent:
+            history = self.histories[self.recent.pop()]
+            history.unread = history.lack = None
 
     def _access(self, index: int, access: Access, history: _History) -> None:
         side, other = access.side, OTHER_SIDE[access.side]
@@ -146,7 +139,7 @@ class _Reader:
             self._stale_write(index, history, target)
         history.since_sync.conclude_access()
         history.before_sync, history.since_sync = history.since_sync, _SinceSync()
-        history.last_copy, history.outdated = index, None
+        history.last_copy, history.lack = index, None
 
     def _remark(self, index: int, remark: Remark, history: _History) -> None:
         kind, side, since = remark.kind, remark.side, history.since_sync
@@ -163,7 +156,7 @@ class _Reader:
         elif kind == "stale_write":
             self._stale_write(index, history, side)
         elif kind == "peek":
-            history.outdated = None
+            history.lack = None
 
     def _work(self, index: int, work: Work) -> None:
         written = {operand.memory for operand in work.operands if operand.writes}
@@ -171,15 +164,16 @@ class _Reader:
             history = self.histories.get(operand.memory)
             if history is None or operand.head is None:
                 continue
+            self.recent.add(operand.memory)
             other = OTHER_SIDE[operand.side]
             if other in history.stray and operand.head is SYNCED and operand.reads:
                 self._stale_write(index, history, other)
             if operand.reads:
                 history.unread, history.since_sync.used = None, True
                 if work.is_direct and operand.memory not in written:
-                    self._stale_read(index, operand, history)
+                    self._stale_read(index, work, operand, history)
             if operand.writes:
-                self._write(index, history, operand.side, operand.head, _is_whole(operand), operand)
+                self._write(index, history, operand.side, operand.head, is_whole(operand), operand)
 
     def _write(
         self,
@@ -281,11 +275,13 @@ class _Reader:
         fix = f"Call {call} again before each write"
         self.hits.append(Hit("stale_write", at, history.label, history.size, problem, fix))
 
-    def _stale_read(self, index: int, operand: Operand, history: _History) -> None:
-        side = operand.side
-        if not history.lacks(operand) or not operand.head or operand.head.is_current(side):
+    def _stale_read(self, index: int, work: Work, operand: Operand, history: _History) -> None:
+        side, lack = operand.side, history.lack
+        if not lack or lack.side != side or not operand.head or operand.head.is_current(side):
             return
         if side in history.adopted or side in history.stray:  # Its owner may have put other values there.
+            return
+        if not self.staleness.got_old_values(index, work, operand, lack, bool(history.adopted)):
             return
         origin, call = self._origin(history, history.accessed.get(side), f"{side}_data")
         problem = (

@@ -97,7 +97,7 @@ class _Reader:
                 self.order.follow(item)
             elif isinstance(item, Work) and not (type(item) is Call and item.name in COPYING_CALLS):
                 yield from self._work(index, item)
-            elif type(item) is Remark and (item.kind, item.memory) == ("unseen", 0):
+            elif type(item) is Remark and item.is_gap:
                 self.order.wait_for_all()
             elif type(item) is Remark and (operand := self._written(item)):
                 # A checksum does not tell which line wrote, so the upload stands for it.

@@ -44,6 +44,8 @@ class _Visit:
             self.for_writing = False
         elif kind == "returned":
             self.announced = True
+        elif kind == "escape":
+            self.replaced = True
         elif kind in HOST_WRITES:
             from_them = kind == "update" or self.announced or (kind == "write" and self.for_writing)
             self.worked_on, self.replaced, self.announced = True, self.replaced or not from_them, False
@@ -113,8 +115,10 @@ def ping_pong_hits(trace: Trace) -> Iterator[Hit]:
 def _holding_copies(trace: Trace) -> Iterator[tuple[int, Copy]]:
     """The asynchronous copies with pageable memory. A push counts if the host has other work to go on to."""
     pushes: dict[int, tuple[int, Copy]] = {}  # By memory.
-    for index, event in enumerate(trace.events):
-        if type(event) is Copy and event.crosses and not event.blocking:
+    for index, event in in_order(trace):
+        if type(event) is Remark and event.is_gap:
+            pushes = {}
+        elif type(event) is Copy and event.crosses and not event.blocking:
             if event.pinned or not event.is_direct:
                 continue
             if not event.sync:

@@ -21,7 +21,7 @@ SMALL_BYTES = 4096
 _KEPT_IN_VIEW = 4  # Small host arrays, handed out lately, that are read again before each operation.
 _SNAPSHOT_OVERHEAD = 200  # The objects that hold one, charged to the budget too.
 _MOST_SOURCES = 16
-_MOST_DOWNLOADS = 8
+_MOST_CROSSED = 16
 # A host side is checked for a stale write at the first uses of the device's after a sync. From then on each
 # use pays for checking so many bytes, which keeps a long loop over a large memory linear.
 _FIRST_USES = 8
@@ -56,7 +56,8 @@ class ContentWatcher:
         self._handed_out: dict[int, np.ndarray] = {}  # By memory. Held, so that a last write is seen too.
         self._looked_at = -1  # The number of events when those were last read.
         self.sources: dict[int, _Source] = {}  # By the index of their copy.
-        self._downloaded: dict[int, int] = {}  # By array, the checksums of the latest explicit downloads.
+        # The host arrays of the latest explicit copies. Those that are new from a download have their checksums.
+        self._crossed: dict[int, int | None] = {}
         self._download_targets: set[int] = set()  # Arrays that the device itself may change at any time.
 
     def meet(self, identity: MemoryIdentity) -> None:
@@ -77,7 +78,7 @@ class ContentWatcher:
         watched = self._watched.get(identity.id)
         if watched is None:
             return
-        if watched.accesses != identity.accesses:  # Another thread, or a paused block, has used it.
+        if watched.accesses != identity.accesses:  # It was used where this recording did not listen.
             self.meet(identity)
             return
         if watched.small:
@@ -136,12 +137,17 @@ class ContentWatcher:
     def follow_values(self, copy: Copy, host: np.ndarray) -> None:
         """A download that goes up again unchanged has come back, whatever functions it went through."""
         (source, target), content = copy.operands, host.ravel("K").data
-        if copy.direction == "d2h" and copy.blocking:
-            self._downloaded[target.array] = zlib.crc32(content)
-            if len(self._downloaded) > _MOST_DOWNLOADS:
-                del self._downloaded[next(iter(self._downloaded))]
-        elif source.array in self._downloaded and self._downloaded.pop(source.array) == zlib.crc32(content):
-            self._remark(0, "cpu", "returned")
+        if copy.direction == "h2d":
+            checksum = self._crossed.pop(source.array, None)
+            if checksum is not None and checksum == zlib.crc32(content):
+                self._remark(0, "cpu", "returned")
+            self._crossed[source.array] = None
+        elif (
+            copy.blocking and target.array not in self._crossed
+        ):  # A staging buffer may hold the same by chance.
+            self._crossed[target.array] = zlib.crc32(content)
+        if len(self._crossed) > _MOST_CROSSED:
+            del self._crossed[next(iter(self._crossed))]
 
     def check_sources(self, coming: Event) -> None:
         """Has the host refilled one? That matters before it waits, and before it uses the array again."""

@@ -16,7 +16,7 @@ from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.bytecode import Position
 from caffeviz.trace.events import NO_LABEL, SIDES, Direction, Operand, Side, Site, is_direct
-from caffeviz.trace.hooks import HookHandle, emit, heard, listeners, this_thread
+from caffeviz.trace.hooks import emit, heard, listeners, tell_others_of_wait, this_thread
 from caffeviz.trace.hostcode import following
 from caffeviz.trace.operands import identify, role
 from caffeviz.trace.registry import MemoryIdentity
@@ -59,6 +59,8 @@ def report_copy(
 ) -> None:
     """Without a cause it is the copy of the accessor that is running."""
     if not heard():
+        if blocking and stream:
+            tell_others_of_wait()
         work()
         return
     (frame, site), recorders, own = begin(2), this_thread.recorders, None
@@ -108,16 +110,18 @@ def _report_simple(event_type: Any, *fields: Any) -> None:
 
 
 report_mark = functools.partial(_report_simple, ev.Mark)
-report_wait = functools.partial(_report_simple, ev.Wait)
 report_host_work = functools.partial(_report_simple, ev.HostWork)
+
+
+def report_wait(stream: int, mark: int) -> None:
+    tell_others_of_wait()
+    _report_simple(ev.Wait, stream, mark)
 
 
 @contextlib.contextmanager
 def waiting(target: Literal["stream", "event", "device"], stream: int = 0, mark: int = 0) -> Iterator[None]:
     """Report the block as a wait of the host."""
-    for listener in listeners[:]:
-        if not (isinstance(listener, HookHandle) or listener in this_thread.recorders):
-            listener.miss_wait()
+    tell_others_of_wait()
     if not (listeners and heard()):
         yield
         return

@@ -7,6 +7,7 @@ memory counts as unread only as long as the user's code runs straight from one o
 
 from __future__ import annotations
 
+import itertools
 import sys
 import threading
 from collections.abc import Callable
@@ -66,6 +67,8 @@ def step(frame: FrameType, via: str) -> None:
     position, last = Position.of(frame), following.position
     if not (is_direct(via) and last and last.directly_precedes(position, partial(_is_numpy, frame))):
         lose_sight()
+    elif position != last and any(last.at in calls for _, calls in following.opaque_calls.values()):
+        lose_sight()  # That step was seen from inside a call, whose rest was not.
     following.position = position
 
 
@@ -159,7 +162,7 @@ def _memory_of(array: Any) -> MemoryIdentity | None:
 
 def _note(effects: Effects) -> None:
     frame, via = users_frame()
-    if following.in_sight:
+    if following.in_sight and any(map(_memory_of, itertools.chain(*effects))):
         step(frame, via)
     read = {identity for array in effects.read if (identity := _memory_of(array))}
     for identity in read:
@@ -176,6 +179,7 @@ def _note(effects: Effects) -> None:
         else:
             _note_refill(frame, identity)
             remark(identity.id, "cpu", "overwrite" if whole else "write")
+            confirm_calls(identity)
 
 
 def _plain(array: Any) -> Any:

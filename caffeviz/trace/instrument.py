@@ -1,7 +1,7 @@
 """The decorators by which SyncedMemory and Blob tell listeners what they do.
 
 What an accessor or a reshape did is worked out here, from the state before and after it. With nobody
-listening, each costs one test of a list.
+listening, each costs a test of a list, and an accessor a count.
 """
 
 from __future__ import annotations
@@ -74,9 +74,6 @@ class _Accessor:
 
     def observe(self, memory: SyncedMemory, args: Any, kwargs: Any) -> Any:
         identity, side, action, recorders = memory._identity, self.side, self.action, this_thread.recorders
-        if not (recorders or heard()):
-            identity.accesses += 1
-            return self.run(memory, *args, **kwargs)
         frame, site = begin(1, side == "gpu")
         old, label = memory._head, identity.label
         for recorder in recorders:
@@ -120,9 +117,10 @@ def traced_access(side: Side, action: Action) -> Callable[[F], F]:
 
         @functools.wraps(method)
         def access(memory: SyncedMemory, *args: Any, **kwargs: Any) -> Any:
-            return (
-                accessor.observe(memory, args, kwargs) if listeners else accessor.run(memory, *args, **kwargs)
-            )
+            if listeners and (this_thread.recorders or heard()):
+                return accessor.observe(memory, args, kwargs)
+            memory._identity.accesses += 1
+            return accessor.run(memory, *args, **kwargs)
 
         return access
 

@@ -57,7 +57,7 @@ class Recorder:
             (frame.f_code.co_filename, line) for frame, line in walk_stack(sys._getframe(1))
         )
         if self._events:
-            self.miss_wait()
+            self.remark(0, "cpu", "unseen")
         self.trace.start = self.trace.start or perf_counter()
         self._peers = hooks.this_thread.recorders
         hooks.listeners.append(self)
@@ -134,7 +134,7 @@ class Recorder:
             self._watcher.release(identity)
 
     def miss_wait(self) -> None:
-        """The host has waited for the device, or may have, where this recording does not listen."""
+        """Something has waited for the device where this recording does not listen."""
         self.remark(0, "gpu", "unseen")
 
     def follow_values(self, copy: Copy, host: Any) -> None:

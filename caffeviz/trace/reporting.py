@@ -13,7 +13,7 @@ from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.effects import effects_of
 from caffeviz.trace.events import Side, Site, Stopwatch
-from caffeviz.trace.hooks import emit, heard, hooks, this_thread
+from caffeviz.trace.hooks import emit, heard, hooks, tell_others_of_wait, this_thread
 from caffeviz.trace.hostcode import following
 from caffeviz.trace.operands import Used, identify, role
 from caffeviz.trace.registry import MemoryIdentity, memory_of
@@ -90,6 +90,8 @@ def report_call(
 ) -> Any:
     recorders = this_thread.recorders
     if not (recorders or heard()):
+        if blocking and stream:
+            tell_others_of_wait()
         return work(*args)
     _, site = begin(2, stream is not None)
     operands, label, memory = identify(used, recorders)

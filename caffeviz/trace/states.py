@@ -17,7 +17,7 @@ RemarkKind = Literal[
     "write",  # wrote some of it;
     "update",  # wrote it, from its own values;
     "overwrite",  # wrote all of it, from other values;
-    "unseen",  # ran code that may have read it (of no memory: that may have waited for the device);
+    "unseen",  # ran code that may have read it (see also Remark.is_gap);
     "escape",  # ran code that may have written it.
     # What the recorder found out:
     "returned",  # The next upload or overwrite brings back what was computed from the last download.
@@ -68,3 +68,8 @@ class Remark(NamedTuple):
     side: Side
     kind: RemarkKind
     about: int = 0  # For "refilled", the index of the upload.
+
+    @property
+    def is_gap(self) -> bool:
+        """The program has done something unheard: on the "gpu" side a wait, and on the "cpu" side anything."""
+        return self.kind == "unseen" and not self.memory

@@ -346,3 +346,18 @@ def test_a_refill_that_only_a_checksum_shows_is_blamed_on_its_upload():
                 slot *= 2
         stream.synchronize()
     assert found(trace) == [("stream_race", "here")]
+
+
+def test_what_happens_between_two_blocks_of_one_recording_is_no_mistake(x):
+    recording = record()
+    with recording:
+        x.data[0] = 1
+        x.gpu_data()
+    x.data[1] = 8
+    with recording:
+        x.mutable_gpu_data()[...] += 1
+        kept = x.data
+    kept.sum()
+    with recording as trace:
+        kept[...] = 0
+    assert found(trace) == []

@@ -1,0 +1,55 @@
+"""Whether a read of a stale side certainly got old values. It need not have: other bytes may be the new ones."""
+
+from __future__ import annotations
+
+import bisect
+from collections import defaultdict, deque
+from typing import TYPE_CHECKING
+
+from caffeviz.trace.events import SIDES, Kernel, Operand, Side, Work
+from caffeviz.trace.states import Snapshot
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
+
+# These read only some of their input's values.
+_GATHERING = ("choose", "compress", "extract", "index", "take", "take_along_axis")
+_MOST_PARTS = 64  # The latest writes that a read is compared with, which keeps the search linear.
+
+
+def is_whole(operand: Operand) -> bool:
+    return operand.dense and operand.nbytes >= operand.label.nbytes
+
+
+class Lack:
+    """The writes that one side of a memory is known not to have."""
+
+    def __init__(self, side: Side) -> None:
+        self.side = side
+        self.everywhere = False
+        self.parts: deque[Operand] = deque(maxlen=_MOST_PARTS)  # Those whose place is known.
+
+
+class Staleness:
+    def __init__(self, trace: Trace) -> None:
+        self._end = len(trace.events) if trace.snapshots_end is None else trace.snapshots_end
+        self._snapshots: dict[tuple[int, Side], list[Snapshot]] = defaultdict(list)
+        for snapshot in trace.snapshots:
+            self._snapshots[snapshot.memory, snapshot.side].append(snapshot)
+
+    def got_old_values(self, index: int, work: Work, read: Operand, lack: Lack, adopted: bool) -> bool:
+        """Places in ``adopted`` bytes are counted from another start than on the other side."""
+        if lack.everywhere or (type(work) is Kernel and work.name in _GATHERING):
+            return lack.everywhere
+        if is_whole(read) or adopted or not read.dense:
+            return is_whole(read)
+        written = any(max(read.start, part.start) < min(read.end, part.end) for part in lack.parts)
+        return written or (index < self._end and self._sides_differ(index, read))
+
+    def _sides_differ(self, index: int, read: Operand) -> bool:
+        found = set()
+        for side in SIDES:
+            snapshots = self._snapshots[read.memory, side]
+            if at := bisect.bisect(snapshots, index, key=lambda snapshot: snapshot.after):
+                found.add(snapshots[at - 1].content[read.start : read.end])
+        return len(found) == 2
