@@ -6,14 +6,15 @@ import bisect
 from collections import defaultdict, deque
 from typing import TYPE_CHECKING
 
-from caffeviz.trace.events import SIDES, Kernel, Operand, Side, Work
+from caffeviz.trace.events import SIDES, Call, Kernel, Operand, Side, Work
 from caffeviz.trace.states import Snapshot
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
 # These read only some of their input's values.
-_GATHERING = ("choose", "compress", "extract", "index", "take", "take_along_axis")
+_GATHERING = {"choose", "compress", "extract", "index", "take", "take_along_axis"}
+_GATHERING |= {"caffe_cpu_strided_dot", "caffe_gpu_strided_dot"}
 _MOST_PARTS = 64  # The latest writes that a read is compared with, which keeps the search linear.
 
 
@@ -39,7 +40,7 @@ class Staleness:
 
     def got_old_values(self, index: int, work: Work, read: Operand, lack: Lack, adopted: bool) -> bool:
         """Places in ``adopted`` bytes are counted from another start than on the other side."""
-        if lack.everywhere or (type(work) is Kernel and work.name in _GATHERING):
+        if lack.everywhere or (isinstance(work, Call | Kernel) and work.name in _GATHERING):
             return lack.everywhere
         if is_whole(read) or adopted or not read.dense:
             return is_whole(read)

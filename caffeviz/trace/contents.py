@@ -58,6 +58,7 @@ class ContentWatcher:
         self.sources: dict[int, _Source] = {}  # By the index of their copy.
         # The host arrays of the latest explicit copies. Those that are new from a download have their checksums.
         self._crossed: dict[int, int | None] = {}
+        self._last_download: int | None = None  # Its checksum.
         self._download_targets: set[int] = set()  # Arrays that the device itself may change at any time.
 
     def meet(self, identity: MemoryIdentity) -> None:
@@ -142,10 +143,10 @@ class ContentWatcher:
             if checksum is not None and checksum == zlib.crc32(content):
                 self._remark(0, "cpu", "returned")
             self._crossed[source.array] = None
-        elif (
-            copy.blocking and target.array not in self._crossed
-        ):  # A staging buffer may hold the same by chance.
-            self._crossed[target.array] = zlib.crc32(content)
+        elif copy.blocking and target.array not in self._crossed:
+            # A staging buffer, or results that never change, may equal the next input by chance.
+            before, self._last_download = self._last_download, zlib.crc32(content)
+            self._crossed[target.array] = None if before == self._last_download else self._last_download
         if len(self._crossed) > _MOST_CROSSED:
             del self._crossed[next(iter(self._crossed))]
 
