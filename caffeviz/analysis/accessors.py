@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.hits import Hit, in_order, spelled
-from caffeviz.analysis.staleness import Lack, Staleness, is_whole
+from caffeviz.analysis.staleness import Lack, Staleness
 from caffeviz.syncedmem import SYNCED, SyncedHead
 from caffeviz.trace.events import (
     COPYING_CALLS,
@@ -173,7 +173,7 @@ class _Reader:
                 if work.is_direct and operand.memory not in written:
                     self._stale_read(index, work, operand, history)
             if operand.writes:
-                self._write(index, history, operand.side, operand.head, is_whole(operand), operand)
+                self._write(index, history, operand.side, operand.head, operand.whole, operand)
 
     def _write(
         self,

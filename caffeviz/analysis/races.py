@@ -76,7 +76,7 @@ class _Use(NamedTuple):
 
 
 def _clash(first: Operand, second: Operand) -> bool:
-    if not (first.writes or second.writes) or min(first.end, second.end) <= max(first.start, second.start):
+    if not (first.writes or second.writes) or not first.overlaps(second):
         return False
     if (first.dense and second.dense) or (first.start, first.end) == (second.start, second.end):
         return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 from collections import defaultdict, deque
 from typing import TYPE_CHECKING
 
@@ -18,10 +19,6 @@ _GATHERING |= {"caffe_cpu_strided_dot", "caffe_gpu_strided_dot"}
 _MOST_PARTS = 64  # The latest writes that a read is compared with, which keeps the search linear.
 
 
-def is_whole(operand: Operand) -> bool:
-    return operand.dense and operand.nbytes >= operand.label.nbytes
-
-
 class Lack:
     """The writes that one side of a memory is known not to have."""
 
@@ -33,18 +30,23 @@ class Lack:
 
 class Staleness:
     def __init__(self, trace: Trace) -> None:
+        self._trace = trace
         self._end = len(trace.events) if trace.snapshots_end is None else trace.snapshots_end
-        self._snapshots: dict[tuple[int, Side], list[Snapshot]] = defaultdict(list)
-        for snapshot in trace.snapshots:
-            self._snapshots[snapshot.memory, snapshot.side].append(snapshot)
+
+    @functools.cached_property  # Few traces have a read that needs them.
+    def _snapshots(self) -> dict[tuple[int, Side], list[Snapshot]]:
+        found = defaultdict(list)
+        for snapshot in self._trace.snapshots:
+            found[snapshot.memory, snapshot.side].append(snapshot)
+        return found
 
     def got_old_values(self, index: int, work: Work, read: Operand, lack: Lack, adopted: bool) -> bool:
         """Places in ``adopted`` bytes are counted from another start than on the other side."""
         if lack.everywhere or (isinstance(work, Call | Kernel) and work.name in _GATHERING):
             return lack.everywhere
-        if is_whole(read) or adopted or not read.dense:
-            return is_whole(read)
-        written = any(max(read.start, part.start) < min(read.end, part.end) for part in lack.parts)
+        if read.whole or adopted or not read.dense:
+            return read.whole
+        written = any(map(read.overlaps, lack.parts))
         return written or (index < self._end and self._sides_differ(index, read))
 
     def _sides_differ(self, index: int, read: Operand) -> bool:

@@ -85,8 +85,7 @@ def _round_trips(trace: Trace) -> dict[int, dict[int, Copy]]:
             read = {operand.memory for operand in item.operands if operand.reads and operand.side == "cpu"}
             for operand in item.operands:
                 if operand.side == "cpu" and (visit := visits.get(operand.memory)):
-                    whole = operand.nbytes >= operand.label.nbytes
-                    wrote = "update" if operand.memory in read else "overwrite" if whole else "write"
+                    wrote = "update" if operand.memory in read else "overwrite" if operand.whole else "write"
                     visit.note(wrote if operand.writes else "read")
     return crossings
 

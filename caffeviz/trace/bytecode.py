@@ -150,9 +150,8 @@ class Position(NamedTuple):
         return places
 
     def returns_result(self) -> bool:
-        return (
-            self.code.steps[self.at + 1].op == "RETURN_VALUE" if self.at + 1 < len(self.code.steps) else False
-        )
+        steps = self.code.steps
+        return self.at + 1 < len(steps) and steps[self.at + 1].op == "RETURN_VALUE"
 
     def _consumers(self) -> list[tuple[int, int]]:
         """Those of the result, and of the variable that takes it."""

@@ -75,6 +75,15 @@ class Operand(NamedTuple):
         """Whether it uses every byte that it spans."""
         return self.nbytes >= self.end - self.start
 
+    @property
+    def whole(self) -> bool:
+        """Whether it uses every value of its label's shape."""
+        return self.dense and self.nbytes >= self.label.nbytes
+
+    def overlaps(self, other: Operand) -> bool:
+        """Whether the bytes that the two span have any in common."""
+        return max(self.start, other.start) < min(self.end, other.end)
+
 
 class DeviceTime(NamedTuple):
     """How work went on a real card, which runs it some time after the host has asked."""
@@ -280,7 +289,7 @@ class Call(Work):
         return self.numbers.copy()
 
     def __str__(self) -> str:
-        args = [f"{name}={value}" for name, value in self.args.items()]
+        args = [f"{name}={value}" for name, value in self.numbers.items()]
         buffers = [f"{operand.arg}={operand.label}" for operand in self.operands if operand.memory]
         return f"{self.name}({', '.join(args + buffers)})"
 

@@ -7,7 +7,6 @@ memory counts as unread only as long as the user's code runs straight from one o
 
 from __future__ import annotations
 
-import itertools
 import sys
 import threading
 from collections.abc import Callable
@@ -162,17 +161,18 @@ def _memory_of(array: Any) -> MemoryIdentity | None:
 
 def _note(effects: Effects) -> None:
     frame, via = users_frame()
-    if following.in_sight and any(map(_memory_of, itertools.chain(*effects))):
-        step(frame, via)
     read = {identity for array in effects.read if (identity := _memory_of(array))}
+    targets = [
+        (array, identity) for array in effects.written + effects.changed if (identity := _memory_of(array))
+    ]
+    if following.in_sight and (read or targets):
+        step(frame, via)
     for identity in read:
         remark(identity.id, "cpu", "read")
         confirm_calls(identity)
         if not _ESCAPES.isdisjoint(frame.f_code.co_names):
             remark(identity.id, "cpu", "escape")
-    for array in effects.written + effects.changed:
-        if not (identity := _memory_of(array)):
-            continue
+    for array, identity in targets:
         whole = array.nbytes >= identity.label.nbytes and any(array is each for each in effects.written)
         if identity in read:
             remark(identity.id, "cpu", "update")
