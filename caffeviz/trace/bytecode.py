@@ -35,7 +35,7 @@ _HARMLESS = {
 }
 _COMPUTING = {
     *("BINARY_OP", "BINARY_SUBSCR", "BUILD_LIST", "CALL", "IN_PLACE_OP", "LIST_EXTEND"),
-    *("STORE_ATTR", "STORE_SUBSCR"),
+    *("COMPARE_OP", "STORE_ATTR", "STORE_SUBSCR", "UNARY_INVERT", "UNARY_NEGATIVE"),
 }
 _EXPRESSION = {
     *("BINARY_OP", "BUILD_LIST", "BUILD_TUPLE", "CALL", "LIST_EXTEND"),
@@ -139,15 +139,17 @@ class Position(NamedTuple):
                 calls[at] = _spell(before) if steps[at].arg == 1 and _spell(before) else ""
         return calls
 
-    def places_that_write_result(self) -> set[int]:
-        """Where the code stores into the result, as ``a[i] = 0``, ``a *= 2`` and ``a.fill(0)`` do."""
-        steps, places = self.code.steps, set()
-        for at, above in self._consumers():
-            op, arg, growth, _ = steps[at]
-            is_target = op == "STORE_SUBSCR" and above == -growth - 2
-            if is_target or (op, above) == ("IN_PLACE_OP", 1) or (op, arg) == ("LOAD_ATTR", "fill"):
-                places.add(at)
-        return places
+    def has_guarded_write(self) -> bool:
+        """Whether a later branch writes through a variable that this instruction reads or gives its result to."""
+        steps, question = self.code.steps, ("guarded", self.at)
+        if question not in self.code.answers:
+            names = {self.assigned_name(), *_variables_in(steps, self.at)}
+            branch = next((at for at in range(self.at, len(steps)) if _branches(steps[at])), len(steps))
+            self.code.answers[question] = any(
+                step.op == "LOAD" and step.arg in names and _is_written(steps, at)
+                for at, step in enumerate(steps[branch:], branch)
+            )
+        return self.code.answers[question]
 
     def returns_result(self) -> bool:
         steps = self.code.steps
@@ -236,6 +238,39 @@ def _consumer(steps: list[Step], start: int) -> tuple[int, int]:
         else:
             above += growth
     return 0, 0
+
+
+def _branches(step: Step) -> bool:
+    return "_IF_" in step.op or step.op == "FOR_ITER"
+
+
+def _is_accessor(step: Step) -> bool:
+    return step.op == "LOAD_ATTR" and step.arg.endswith(("data", "diff"))
+
+
+def _variables_in(steps: list[Step], end: int) -> set[str]:
+    """Those of the expression that ends with this step, but for blobs that it calls an accessor of."""
+    names, values = set(), 0
+    for at in range(end, -1, -1):
+        if steps[at].op == "LOAD" and not _is_accessor(steps[at + 1]):
+            names.add(steps[at].arg)
+        values += steps[at].growth
+        if values >= 1:
+            break
+    return names
+
+
+def _is_written(steps: list[Step], load: int) -> bool:
+    """As in ``a[i] = 0``, ``a.b[0] *= 2`` and ``a.fill(0)``; or as a call's last argument, where outputs stand."""
+    at, above = _consumer(steps, load)
+    op, arg, growth, _ = step = steps[at]
+    if not at or _is_accessor(step):
+        return False
+    if op == "LOAD_ATTR" or (op, above) == ("BINARY_SUBSCR", 1):
+        return arg == "fill" or _is_written(steps, at)
+    if op == "CALL":
+        return not above and steps[load].op != "LOAD_ATTR"  # That would be a method, or such as a.shape.
+    return (op, above) in (("STORE_SUBSCR", -growth - 2), ("IN_PLACE_OP", 1))
 
 
 def _pop_new_array(steps: list[Step], is_numpy: Callable[[str], bool]) -> bool:

@@ -12,8 +12,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from caffeviz.trace.bytecode import Position
 from caffeviz.trace.events import SIDES, Access, Assign, Copy, Event, Side, Synchronize, Work, is_part_of_call
 from caffeviz.trace.registry import MemoryIdentity
+from caffeviz.trace.sites import users_frame
 from caffeviz.trace.states import HOST_WRITES, Remark, RemarkKind, Snapshot
 from caffeviz.trace.trace import Trace
 
@@ -37,6 +39,7 @@ class _Watched:
     agreed: int | None = None  # The host's checksum when both sides last held the same.
     guard: int | None = None  # The same, while nobody may write the host side.
     credit: int = 0  # The bytes that checking the guard may still read.
+    lent: bool = False  # The user's own line made the last mutable access.
 
 
 @dataclass(slots=True)
@@ -47,6 +50,12 @@ class _Source:
     array: np.ndarray
     checksum: int
     checks_left: int = 4  # So that a copy that is never waited for costs a bounded time.
+
+
+def _allow_for_guarded_write(watched: _Watched) -> None:
+    """Values that the running code would write under another condition do not count as left unchanged."""
+    if watched.lent and watched.agreed is not None and Position.of(users_frame()[0]).has_guarded_write():
+        watched.agreed = None
 
 
 class ContentWatcher:
@@ -84,6 +93,8 @@ class ContentWatcher:
             return
         if watched.small:
             self._look(watched, "cpu")
+        if side and not by_accessor:
+            _allow_for_guarded_write(watched)
         if side and watched.guard is not None and (memory := identity.memory()) is not None:
             # A stale write does harm when the device goes on without it, or when a download wipes it out.
             if (side == "gpu") != memory.head.is_current("cpu"):
@@ -120,6 +131,9 @@ class ContentWatcher:
         watched.accesses = identity.accesses
         if access.action == "adopt":
             watched.agreed = None
+        if access.mutable:
+            watched.lent = access.is_direct
+            _allow_for_guarded_write(watched)
         if access.side == "cpu" and access.action != "read":
             watched.guard = None
             if watched.small:
@@ -167,8 +181,11 @@ class ContentWatcher:
                     del self.sources[index]
 
     def heard_of(self, remark: Remark) -> None:
-        if remark.kind in HOST_WRITES and (watched := self._watched.get(remark.memory)):
+        watched = self._watched.get(remark.memory)
+        if watched and remark.kind in HOST_WRITES:
             watched.guard = None  # The remark itself tells of this write.
+        elif watched and remark.kind == "read":
+            _allow_for_guarded_write(watched)
 
     def release(self, identity: MemoryIdentity) -> None:
         self._look_at_handed_out()
@@ -187,7 +204,7 @@ class ContentWatcher:
         """From here on, the host side should change only after a mutable access."""
         identity = watched.identity
         watched.agreed = zlib.crc32(identity.buffer("cpu"))
-        watched.guard, watched.credit = watched.agreed, _FIRST_USES * identity.size
+        watched.guard, watched.credit, watched.lent = watched.agreed, _FIRST_USES * identity.size, False
 
     def _check(self, watched: _Watched) -> None:
         identity = watched.identity

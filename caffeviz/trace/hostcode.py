@@ -25,10 +25,11 @@ from caffeviz.trace.registry import MemoryIdentity, memory_of
 from caffeviz.trace.sites import users_frame
 from caffeviz.trace.states import RemarkKind
 
-# Code that names one of these may get a plain view of a WatchedArray, and write through it untold.
+# Code that names one of these may write untold: through a plain view of a WatchedArray, or in another thread.
 _ESCAPES = {
     *("asarray", "ascontiguousarray", "asfortranarray", "as_strided", "base", "ctypes", "frombuffer"),
     *("from_dlpack", "from_numpy", "memoryview", "ndarray", "nditer", "readinto", "require", "setfield"),
+    *("Thread", "ThreadPoolExecutor"),
 }
 _READERS = (
     *("argmax", "argmin", "argsort", "astype", "copy", "dot", "flatten", "item", "nonzero", "round", "take"),
@@ -49,7 +50,7 @@ class _Following(threading.local):
         self.in_sight: set[int] = set()  # Memories that nothing can have read untold since their access.
         self.position: Position | None = None  # Of the last observed step.
         self.downloads: list[_Download] = []  # The last of each place in the code, for a few places.
-        # By memory: its last mutable access, and the calls and stores that had its array and showed no use.
+        # By memory: its last mutable access, and the calls given that array in which no use was seen.
         self.opaque_calls: dict[int, tuple[Position, set[int]]] = {}
 
     def forget(self) -> None:
@@ -87,7 +88,6 @@ def watch(buffer: np.ndarray, identity: MemoryIdentity, frame: FrameType) -> np.
         remark(identity.id, "cpu", "inspect")
     if not _ESCAPES.isdisjoint(frame.f_code.co_names):
         remark(identity.id, "cpu", "escape")
-    opaque |= position.places_that_write_result()  # A write that does not run now may run another time.
     if opaque:
         following.opaque_calls[identity.id] = position, opaque
     return buffer.view(WatchedArray)
