@@ -16,11 +16,11 @@ from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.bytecode import Position
 from caffeviz.trace.events import NO_LABEL, SIDES, Direction, Operand, Side, Site, is_direct
-from caffeviz.trace.hooks import emit, heard, listeners, tell_others_of_wait, this_thread
+from caffeviz.trace.hooks import emit, heard, listeners, this_thread
 from caffeviz.trace.hostcode import following
 from caffeviz.trace.operands import identify, role
 from caffeviz.trace.registry import MemoryIdentity
-from caffeviz.trace.reporting import begin, emit_work, prepare, timed
+from caffeviz.trace.reporting import begin, emit_work, prepare, tell_others, timed
 
 if TYPE_CHECKING:
     from caffeviz.device.stream import PendingCopy, Stream
@@ -58,9 +58,9 @@ def report_copy(
     pinned: bool,
 ) -> None:
     """Without a cause it is the copy of the accessor that is running."""
+    if len(listeners) > len(this_thread.recorders):
+        tell_others((source, target), blocking and stream is not None)
     if not heard():
-        if blocking and stream:
-            tell_others_of_wait()
         work()
         return
     (frame, site), recorders, own = begin(2), this_thread.recorders, None
@@ -114,14 +114,14 @@ report_host_work = functools.partial(_report_simple, ev.HostWork)
 
 
 def report_wait(stream: int, mark: int) -> None:
-    tell_others_of_wait()
+    tell_others((), True)
     _report_simple(ev.Wait, stream, mark)
 
 
 @contextlib.contextmanager
 def waiting(target: Literal["stream", "event", "device"], stream: int = 0, mark: int = 0) -> Iterator[None]:
     """Report the block as a wait of the host."""
-    tell_others_of_wait()
+    tell_others((), True)
     if not (listeners and heard()):
         yield
         return

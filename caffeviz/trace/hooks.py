@@ -88,13 +88,6 @@ def emit(event: Event) -> None:
             this_thread.hooks_muted = False
 
 
-def tell_others_of_wait() -> None:
-    """Recordings that do not hear a wait, in other threads or paused, must not take it to be missing."""
-    for listener in listeners[:]:
-        if not (isinstance(listener, HookHandle) or listener in this_thread.recorders):
-            listener.miss_wait()
-
-
 def remark(memory: int, side: Side, kind: RemarkKind) -> None:
     for recorder in this_thread.recorders:
         recorder.remark(memory, side, kind)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
+import threading
 from time import perf_counter
 from traceback import walk_stack
 from typing import Any
@@ -59,7 +60,7 @@ class Recorder:
         if self._events:
             self.remark(0, "cpu", "unseen")
         self.trace.start = self.trace.start or perf_counter()
-        self._peers = hooks.this_thread.recorders
+        self._peers, self._thread = hooks.this_thread.recorders, threading.get_ident()
         hooks.listeners.append(self)
         self._peers.append(self)
         return self.trace
@@ -133,9 +134,13 @@ class Recorder:
         if self._watcher:
             self._watcher.release(identity)
 
-    def miss_wait(self) -> None:
-        """Something has waited for the device where this recording does not listen."""
-        self.remark(0, "gpu", "unseen")
+    def miss(self, memories: list[int], waits: bool) -> None:
+        """Where this recording does not listen, something uses these memories, and may wait for the device."""
+        if waits:
+            self.remark(0, "gpu", "unseen")
+        if self._thread != threading.get_ident():  # Views pause it to look, which must change no finding.
+            for memory in memories:
+                self.remark(memory, "cpu", "escape")
 
     def follow_values(self, copy: Copy, host: Any) -> None:
         """The next event is this explicit copy of the user's, from or to that host array."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import perf_counter
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.effects import effects_of
 from caffeviz.trace.events import Side, Site, Stopwatch
-from caffeviz.trace.hooks import emit, heard, hooks, tell_others_of_wait, this_thread
+from caffeviz.trace.hooks import HookHandle, emit, heard, hooks, listeners, this_thread
 from caffeviz.trace.hostcode import following
 from caffeviz.trace.operands import Used, identify, role
 from caffeviz.trace.registry import MemoryIdentity, memory_of
@@ -57,6 +57,14 @@ def prepare(identity: MemoryIdentity, side: Side | None) -> None:
         recorder.prepare(identity, side)
 
 
+def tell_others(raws: Iterable[Array], waits: bool) -> None:
+    """Recordings that do not hear of this work, in other threads or paused, must not take it to be missing."""
+    memories = [identity.id for raw in raws if (identity := memory_of(raw))]
+    for listener in listeners[:]:
+        if not (isinstance(listener, HookHandle) or listener in this_thread.recorders):
+            listener.miss(memories, waits)
+
+
 def timed(work: Callable[..., Any], args: Any, stream: Stream | None) -> tuple[Any, float, float | Stopwatch]:
     """The work's result, when it started and how long it took. With no stream it runs on the host."""
     start = perf_counter()
@@ -89,9 +97,9 @@ def report_call(
     flops: int,
 ) -> Any:
     recorders = this_thread.recorders
+    if len(listeners) > len(recorders):
+        tell_others([raw for _, raw in used], blocking and stream is not None)
     if not (recorders or heard()):
-        if blocking and stream:
-            tell_others_of_wait()
         return work(*args)
     _, site = begin(2, stream is not None)
     operands, label, memory = identify(used, recorders)
@@ -125,6 +133,8 @@ def report_array_code(
 
     ``given`` holds the raw arrays among the work's arguments, and ``kwargs`` those that have names.
     """
+    if len(listeners) > len(this_thread.recorders):
+        tell_others(given, False)
     if not heard():
         return work()
     _, site = begin(1, True)
