@@ -143,10 +143,10 @@ def unknown_binary_fields(message: Any) -> list[SkippedField]:
         for part in _walk(message)
         for number in unknown_fields(part)
     )
-    return [*dict.fromkeys(found), *_possible_ceil_modes(message)]
+    return [*dict.fromkeys(found), *possible_ceil_modes(message)]
 
 
-def _possible_ceil_modes(net: Any) -> Iterator[SkippedField]:
+def possible_ceil_modes(net: Any) -> Iterator[SkippedField]:
     """A caffemodel has numbers for names, and forks gave ceil_mode the number that Caffe gave round_mode.
 
     Its false is stored as CEIL is, and its true as FLOOR.

@@ -1,5 +1,6 @@
 """Net: a prototxt's layers, run on Blobs, with pycaffe's interface."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from caffeviz import io
 from caffeviz.blob import Blob
 from caffeviz.io import hdf5
-from caffeviz.io.protos import StrPath
+from caffeviz.io.protos import StrPath, possible_ceil_modes
 from caffeviz.net.arguments import fitted, require_gradients
 from caffeviz.net.build import connect, create_layers
 from caffeviz.net.caffemodel import write_caffemodel
@@ -58,6 +59,9 @@ class Net:
         if not isinstance(prototxt, NetParameter):
             context.folder = context.folder or folder_of(prototxt)
             prototxt = io.read_net_params_from_text_file(prototxt)
+        else:
+            for doubt in possible_ceil_modes(prototxt):
+                warnings.warn(f"if this message is from a caffemodel, {doubt}", stacklevel=2)
         param = insert_splits(filter_net(prototxt, phase, stages, level))
         self.name: str = param.name
         self.phase: int = param.state.phase

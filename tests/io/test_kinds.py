@@ -97,12 +97,7 @@ def test_a_training_log_is_known_by_its_lines(tmp_path, name):
     assert load(tmp_path / "net.txt").name == "a"
 
 
-@pytest.mark.parametrize(
-    ("mode", "kernel", "size", "doubt"),
-    [(None, 3, "4 × 4", None), (0, 3, "? × ?", "false"), (1, 3, "? × ?", "true"), (1, 2, "4 × 4", "true")],
-)
-def test_a_caffemodel_cannot_tell_a_forks_ceil_mode_from_round_mode(tmp_path, mode, kernel, size, doubt):
-    pytest.importorskip("anywidget")
+def pooling_model(tmp_path, kernel, mode):
     pooling = {"kernel_size": kernel, "stride": 2, "round_mode": mode}
     layers = [
         {"name": "in", "type": "Input", "top": ["x"], "input_param": {"shape": [{"dim": [1, 2, 8, 8]}]}},
@@ -110,6 +105,16 @@ def test_a_caffemodel_cannot_tell_a_forks_ceil_mode_from_round_mode(tmp_path, mo
         {"name": "pool", "type": "Pooling", "bottom": ["x"], "top": ["y"], "pooling_param": pooling},
     ]
     Net(proto.NetParameter(layer=layers)).save(path := tmp_path / "dense.caffemodel")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("mode", "kernel", "size", "doubt"),
+    [(None, 3, "4 × 4", None), (0, 3, "? × ?", "false"), (1, 3, "? × ?", "true"), (1, 2, "4 × 4", "true")],
+)
+def test_a_caffemodel_cannot_tell_a_forks_ceil_mode_from_round_mode(tmp_path, mode, kernel, size, doubt):
+    pytest.importorskip("anywidget")
+    path = pooling_model(tmp_path, kernel, mode)
     for text in repr(show(path)), repr(show(load(path))):
         assert f"1 × 2 × {size}" in text
         assert f"ceil_mode: {doubt}" in text if doubt else "ceil_mode" not in text
@@ -133,3 +138,9 @@ def test_an_hdf5_snapshot_is_known_whatever_its_name(tmp_path):
     with pytest.importorskip("h5py").File(tmp_path / "weights.h5", "w") as file:
         file["data/conv/0"] = PIXELS
     assert load(tmp_path / "weights.h5").layer[0].name == "conv"
+
+
+def test_a_net_built_from_a_caffemodel_alone_names_its_doubt(tmp_path):
+    path = pooling_model(tmp_path, 3, 1)
+    with pytest.warns(UserWarning, match="'pool': its round_mode: FLOOR may be a fork's ceil_mode: true"):
+        Net(load(path))
