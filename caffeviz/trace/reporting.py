@@ -116,6 +116,8 @@ def report_call(
 def report_kernel(
     work: Callable[..., None], args: list[Any], name: str, used: list[Used], stream: Stream
 ) -> None:
+    if len(listeners) > len(this_thread.recorders):
+        tell_others([raw for _, raw in used], False)
     if not heard():
         return work(*args)
     _, site = begin(1, True)
