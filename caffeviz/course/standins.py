@@ -1,11 +1,13 @@
 """Stand-ins for the lessons on time: large networks, a clock and a database, none of which a browser has."""
 
+from __future__ import annotations
+
 import functools
 import math
 import tempfile
+from typing import TYPE_CHECKING
 
 import numpy as np
-from google.protobuf import text_format
 
 from caffeviz.arrays import Array
 from caffeviz.course.lenet import write_deploy
@@ -14,12 +16,12 @@ from caffeviz.device import array_module, device_of, host_work
 from caffeviz.math import caffe_copy
 from caffeviz.math.checked import expose
 from caffeviz.math.declarations import Input, Output, Size, declare
-from caffeviz.net import TEST, Net, register_layer
-from caffeviz.net.layers.data import FromImages
-from caffeviz.net.windows import Sizes
 from caffeviz.profiling.cards import CARDS, LAUNCH_SECONDS
-from caffeviz.proto import NetParameter
 from caffeviz.trace import Trace
+
+if TYPE_CHECKING:
+    from caffeviz.net import Net
+    from caffeviz.net.windows import Sizes
 
 NETWORK_SECONDS = 0.002  # On a T4.
 _NETWORK_FLOPS = round((NETWORK_SECONDS - LAUNCH_SECONDS) * CARDS["T4"].roof("float32").flops)
@@ -95,27 +97,31 @@ def host_clock(trace: Trace) -> float:
     return max([0.0, *work, *[wait.end for wait in timeline.waits]])
 
 
-class _SampleData(FromImages):
-    """The Data layer, with its prefetch, on the sample's arrays in place of a database."""
-
-    block = "data_param"
-
-    def open(self) -> Sizes:
-        self._images, self._labels = fashion_arrays("test")
-        self._next = 0
-        return self._images.shape[1:]
-
-    def read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.arange(self._next, self._next + count) % len(self._images)
-        self._next += count
-        return self._images[rows], self._labels[rows]
-
-
 def sample_lenet(batch_size: int) -> Net:
     """An untrained LeNet whose first layer, "fashion", feeds it the Fashion-MNIST sample."""
-    register_layer("SampleData")(_SampleData)
+    # Every lesson imports this module through the exercises, and few need protobuf and the layers.
+    from caffeviz.io import read_net_params_from_text_file
+    from caffeviz.net import TEST, Net, register_layer
+    from caffeviz.net.layers.data import FromImages
+
+    @register_layer("SampleData")
+    class SampleData(FromImages):
+        """The Data layer, with its prefetch, on the sample's arrays in place of a database."""
+
+        block = "data_param"
+
+        def open(self) -> Sizes:
+            self._images, self._labels = fashion_arrays("test")
+            self._next = 0
+            return self._images.shape[1:]
+
+        def read(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+            rows = np.arange(self._next, self._next + count) % len(self._images)
+            self._next += count
+            return self._images[rows], self._labels[rows]
+
     with tempfile.TemporaryDirectory() as folder:
-        net = text_format.Parse(write_deploy(folder).read_text("utf-8"), NetParameter())
+        net = read_net_params_from_text_file(write_deploy(folder))
     feed = net.layer[0]
     feed.ClearField("input_param")
     feed.name, feed.type = "fashion", "SampleData"
