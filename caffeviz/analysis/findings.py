@@ -25,7 +25,7 @@ WRONG_RESULTS = ("stale_write", "stale_read", "unsynchronized_push", "stream_rac
 # A fix of one of these may remove a later one.
 WASTED_TIME = ("unneeded_mutable", "ping_pong", "overwritten_copy", "sync_in_loop", "pageable_copy")
 KINDS = WASTED_TIME + WRONG_RESULTS
-_MOST_PRICED = 20  # Each price takes two runs of the model,
+_MOST_PRICED = 20  # Each price takes up to two runs of the model,
 _MOST_MODELLED = 10_000  # over at most so many events.
 _NOTABLE_STALL = 0.05  # Of the whole time. A read that costs less is no finding.
 
@@ -103,8 +103,11 @@ class _Cause:
         return Finding(self.kind, *where, self.nbytes, events, first.problem, first.fix, self.saving, related)
 
 
-def _price(cause: _Cause, events: list[Event]) -> None:
-    """Run the model with and without the fix. A long loop is priced by its first rounds."""
+def _price(cause: _Cause, events: list[Event], as_recorded: dict[int, float]) -> None:
+    """Run the model with and without the fix. A long loop is priced by its first rounds.
+
+    ``as_recorded`` keeps the time without any fix, by the event that a run starts at.
+    """
     if not cause.changes:
         return
     start = 0 if len(events) <= _MOST_MODELLED else min(cause.changes)
@@ -115,7 +118,9 @@ def _price(cause: _Cause, events: list[Event]) -> None:
         elif cause.kind in ("sync_in_loop", "pageable_copy") and isinstance(event, Work):
             pinned = {"pinned": True} if isinstance(event, Copy) else {}
             fixed.append(dataclasses.replace(event, blocking=False, **pinned))  # type: ignore[arg-type]
-    whole = modelled_seconds(part)
+    if start not in as_recorded:
+        as_recorded[start] = modelled_seconds(part)
+    whole = as_recorded[start]
     saved = max(0.0, whole - modelled_seconds(fixed))
     cause.saving = saved * len(cause.changes) / sum(index < start + len(part) for index in cause.changes)
     cause.share = saved / whole if whole else 0.0
@@ -149,8 +154,9 @@ def find(trace: Trace) -> Findings:
     causes = _without_consequences(_causes(trace))
     wasteful = [cause for cause in causes if cause.kind in WASTED_TIME]
     wasteful.sort(key=lambda cause: (cause.kind != "sync_in_loop", -cause.nbytes))
+    as_recorded: dict[int, float] = {}
     for cause in wasteful[:_MOST_PRICED]:
-        _price(cause, trace.events)
+        _price(cause, trace.events, as_recorded)
     causes = [cause for cause in causes if cause.kind != "sync_in_loop" or cause.share > _NOTABLE_STALL]
     causes.sort(key=lambda cause: (cause.kind in WASTED_TIME, -round(cause.saving or 0, 9), cause.hits[0].at))
 

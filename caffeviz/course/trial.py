@@ -180,8 +180,10 @@ class Trial:
 
     def expect_time(self, at_most: float, card: str = "T4") -> None:
         """Limit the run's seconds, as modelled on a card. The host's longest wait takes the blame."""
+        if not self._judges_cost():
+            return
         timeline = self.trace.timeline(card)
-        if not self._judges_cost() or timeline.seconds <= at_most * (1 + 1e-9):
+        if timeline.seconds <= at_most * (1 + 1e-9):
             return
         message = (
             f"It takes {duration(timeline.seconds)}, {timeline.provenance}, where {duration(at_most)} would do. "

@@ -102,11 +102,12 @@ class BlobSource:
             about = {"state": reading.state(*slot), "adopted": slot in reading.adopted, "buffer": buffer}
             self.fields[slot[0]]["sides"][slot[1]] = about | {"pinned": slot in reading.pinned}
         self.stats = [stats_of(array) for array in arrays]
-        for name, field in self.fields.items():
-            slots = [(name, "host"), (name, "device")]
-            is_pair = all(slot in present for slot in slots)
-            field["difference"] = _difference(*map(present.get, slots)) if is_pair else None
+        for field in self.fields.values():
             buffers = {side: about["buffer"] for side, about in field["sides"].items()}
+            host, device = buffers.get("host"), buffers.get("device")
+            field["difference"] = None
+            if host is not None and device is not None and host != device:
+                field["difference"] = _difference(arrays[host], arrays[device])
             stats = {side: self.stats[buffer] for side, buffer in buffers.items() if buffer is not None}
             field["ends"] = {side: shared_ends([own]) for side, own in stats.items()}
             field["ends"]["both"] = shared_ends(stats.values())

@@ -129,7 +129,7 @@ class PlayerView(View):
 
     def drawing(self, small: bool) -> Drawing:
         if self.timeline and not self.predict:
-            shown = self.answer_timeline()
+            shown = self.payload["timeline"] or self.answer_timeline()
             return timeline_picture(shown["byCard"][shown["card"]], self._titles)
         return figures.still(self._panes(), self.blobs, self.predict)
 
