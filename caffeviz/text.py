@@ -12,13 +12,21 @@ class Text(str):
         return str(self)
 
 
+def _three_digits(value: float, unit: str) -> str:
+    for prefix in ("", "k", "M", "G"):
+        if value < 999.5:
+            return f"{value:.3g} {prefix}{unit}"
+        value /= 1000
+    return f"{value:.3g} T{unit}"
+
+
 def format_bytes(nbytes: float) -> str:
     """Three significant digits in decimal units: ``200704`` gives ``'201 kB'``."""
-    for unit in ("B", "kB", "MB", "GB"):
-        if nbytes < 999.5:
-            return f"{nbytes:.3g} {unit}"
-        nbytes /= 1000
-    return f"{nbytes:.3g} TB"
+    return _three_digits(nbytes, "B")
+
+
+def format_flops(flops: float) -> str:
+    return _three_digits(flops, "FLOP")
 
 
 def _four_digits(value: float, units: Sequence[str]) -> str:

@@ -1,17 +1,15 @@
 """What each event asks of the host or the card. The modelled and the measured timeline both start here."""
 
-import re
-from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
 
 from caffeviz.analysis.spans import Lane, Origin, Span, SpanKind, Wait, WaitKind
 from caffeviz.trace.events import COPYING_CALLS, Call, Copy, Event, HostWork, Kernel, Site, Synchronize
+from caffeviz.trace.sources import file_name
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
 _LANES: dict[str, Lane] = {"h2d": "h2d", "d2h": "d2h", "d2d": "compute", "h2h": "host"}
-_CELL = re.compile(r"<(ipython-input|cell).*|(ipython-input-)?\d+\.py")
 
 
 class Task(NamedTuple):
@@ -71,9 +69,8 @@ class Log:
         site = self._events[index].site
         if site not in self._origins:
             path, line, _, layer, pass_name = site
-            file = PureWindowsPath(path).name  # It splits at either kind of slash.
             code = self._sources.get(path, {}).get(line, "").strip()
-            self._origins[site] = Origin("" if _CELL.fullmatch(file) else file, line, code, layer, pass_name)
+            self._origins[site] = Origin(file_name(path, cell=""), line, code, layer, pass_name)
         return self._origins[site]
 
     def add_launch(self, index: int, task: Task, start: float, end: float) -> int:

@@ -8,11 +8,21 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
+import os
+import re
 from typing import NamedTuple
 
 from caffeviz.trace.sites import author_of
 
 Place = tuple[str, int]  # File and line.
+
+_CELL = re.compile(r"^<(ipython-input|cell)|^(ipython-input-)?\d+\.py$")
+
+
+def file_name(file: str, cell: str = "cell") -> str:
+    """A file as it is shown: never its folder, and ``cell`` for the number that a kernel gives one."""
+    name = os.path.basename(file.replace("\\", "/"))
+    return cell if _CELL.search(name) else name
 
 
 class _Outline(NamedTuple):

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-_HOST = Path(__file__).parent / "shared" / "host.js"
+_SHARED = Path(__file__).resolve().parent / "shared"
 _IMPORT = re.compile(r'^import\s*\{([^}]*)\}\s*from\s*"(\.[^"]+)";', re.M)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) ([\w$]+))", re.M)
 _OTHER = re.compile(r"^(?:import|export)\b.*", re.M)
@@ -56,7 +56,7 @@ def bundle(entry: Path) -> Bundle:
         if (sheet := path.with_suffix(".css")).is_file():
             styles.append(sheet.read_text(encoding="utf-8"))
 
-    widget, page = (link(_HOST.resolve().with_name(f"{name}.js"), [name]) for name in ("widget", "page"))
+    widget, page = (link(_SHARED / f"{name}.js", [name]) for name in ("widget", "page"))
     view = link(entry.resolve(), ["render"])
     scripts.append(f"export default {widget}.widget({view}.render);")
     scripts.append(f"export const startPage = (data) => {page}.page({view}.render, data);")

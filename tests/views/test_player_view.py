@@ -18,7 +18,7 @@ from caffeviz import Blob, Trace, record, show
 from caffeviz.math import caffe_gpu_memcpy, caffe_gpu_scal
 from caffeviz.trace import scope
 from caffeviz.trace.events import Event
-from caffeviz.views.player.steps import file_name
+from caffeviz.trace.sources import file_name
 from tests.views.player_helpers import programs, run
 
 PROGRAM = """\

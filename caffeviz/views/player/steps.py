@@ -1,7 +1,6 @@
 """A trace as steps. Step 0 is the state before the first operation, and any step can be looked up on its own."""
 
 import math
-import os
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -20,7 +19,12 @@ K = TypeVar("K", bound=Hashable)
 MAX_VALUES = 24  # Of one side of one memory.
 MAX_LANES = 6  # In view at once: the data and diff of three blobs.
 CROSSING = ("h2d", "d2h")
-_CELL = re.compile(r"^<(ipython-input|cell)|^(ipython-input-)?\d+\.py$")
+
+
+def column(numbers: Any) -> np.ndarray:
+    """Numbers from 0 up, in the smallest type that holds them."""
+    values = np.asarray(numbers, np.int64)
+    return values.astype(np.min_scalar_type(values.max(initial=0)))
 
 
 class Numbered(dict[K, int]):
@@ -119,18 +123,12 @@ class History:
         keys, steps, values = np.array(self.changes, np.int64).reshape(-1, 3).T
         at = keys * self.SPAN + steps
         order = np.argsort(at, kind="stable")
-        return {"at": at[order], "values": values[order].astype(np.min_scalar_type(values.max(initial=0)))}
+        return {"at": at[order], "values": column(values[order])}
 
     def get(self, key: int, step: int) -> int | None:
         at = self.table["at"]
         index = np.searchsorted(at, key * self.SPAN + step, "right") - 1
         return int(self.table["values"][index]) if index >= 0 and at[index] >= key * self.SPAN else None
-
-
-def file_name(file: str) -> str:
-    """A file as it is shown: never its folder, nor the number that a kernel gives a cell."""
-    name = os.path.basename(file.replace("\\", "/"))
-    return "cell" if _CELL.search(name) else name
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """One plain sentence for each span and wait. ``TIME`` stands where the browser puts its length."""
 
 from caffeviz.analysis.spans import Span, Wait
-from caffeviz.text import format_bytes
+from caffeviz.text import format_bytes, format_flops
 from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 TIME = "\0"
@@ -35,7 +35,7 @@ def about_work(span: Span) -> str:
         worker = "host" if span.lane == "host" else "device"
         # A layer's kernel has no true count of FLOPs, only the model's one for each value.
         about = LAYER_KERNELS.get(span.name) if span.origin.layer else None
-        amounts = [format_bytes(span.flops).replace("B", "FLOP")] if span.flops and not about else []
+        amounts = [format_flops(span.flops)] if span.flops and not about else []
         if span.nbytes:
             amounts.append(f"{format_bytes(span.nbytes)} of memory traffic")
         cost = f": {' and '.join(amounts)}" if amounts else ""
