@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from caffeviz.views.bundle import _HOST
+from caffeviz.views.bundle import _SHARED
 
 VIEW = """
 from pathlib import Path
@@ -31,7 +31,7 @@ export function render({ el, payload, request }) {
 
 
 def test_data_modules_and_requests(place, tmp_path):
-    dom = _HOST.with_name("dom.js").read_text(encoding="utf-8")
+    dom = (_SHARED / "dom.js").read_text(encoding="utf-8")
     sources = {
         "view": MODULE.replace("DOM", "./dom.js"),
         "dom": dom,
@@ -86,7 +86,7 @@ export function render({ el, payload, state, keys }) {
 
 def stepper(folder, foot):
     """The code that shows a view with steps up to 6, a part that fills, and a foot of so many em."""
-    (folder / "dom.js").write_bytes(_HOST.with_name("dom.js").read_bytes())
+    (folder / "dom.js").write_bytes((_SHARED / "dom.js").read_bytes())
     (folder / f"steps{foot}.js").write_text(STEPS, encoding="utf-8")
     probe = VIEW.format(module=str(folder / f"steps{foot}.js")).partition("view = ")[0]
     step = "import traitlets\nclass Steps(Probe): step = traitlets.Int(0).tag(sync=True)"
