@@ -286,7 +286,7 @@ class _Reader:
         origin, call = self._origin(history, history.accessed.get(side), f"{side}_data")
         problem = (
             f"The {PLACE[side]} array of {operand.label} {origin} was read after the "
-            f"{PLACE[OTHER_SIDE[side]]} had changed the values, so it gave the old ones"
+            f"{PLACE[OTHER_SIDE[side]]} had written the values, so it gave the old ones"
         )
         fix = f"Call {call} again before each read"
         self.hits.append(Hit("stale_read", index, operand.label, operand.nbytes, problem, fix))

@@ -42,7 +42,7 @@ _EXPRESSION = {
     *("LOAD", "LOAD_ATTR", "LOAD_CONST", "PUSH_NULL"),
 }
 # An array's attributes that tell nothing of its values.
-_METADATA = ("dtype", "nbytes", "ndim", "shape", "size")
+METADATA = ("dtype", "nbytes", "ndim", "shape", "size")
 _STATEMENT_ENDS = ("STORE", "POP_", "JUMP", "FOR_ITER", "RETURN")
 
 
@@ -53,9 +53,10 @@ class Step(NamedTuple):
     arg: Any
     growth: int  # Of the stack.
     joins: bool  # A jump may land here.
+    jump_growth: int | None = None  # If this is a jump: the stack's growth when it is taken.
 
 
-class _Code:
+class Code:
     def __init__(self, code: CodeType) -> None:
         self.code = code  # Kept alive, since it is looked up by its id.
         self.steps: list[Step] = []
@@ -79,19 +80,22 @@ class _Code:
                 op = "BINARY_SUBSCR" if each.argrepr == "[]" else _RENAMED.get(name, name)
                 if op == "BINARY_OP" and each.argrepr.endswith("="):
                     op = "IN_PLACE_OP"
-                self.steps.append(Step(op, each.argval, growth, joins))
+                jump = (
+                    dis.stack_effect(each.opcode, each.arg, jump=True) if each.opcode in dis.hasjrel else None
+                )
+                self.steps.append(Step(op, each.argval, growth, joins, jump))
                 self.offsets.append(each.offset)
             joins, previous = False, name
 
 
-_codes: dict[int, _Code] = {}
+_codes: dict[int, Code] = {}
 
 
 class Position(NamedTuple):
     """The instruction that a frame is running. It does not keep the frame's variables alive."""
 
     frame: int
-    code: _Code
+    code: Code
     at: int
 
     @staticmethod
@@ -99,7 +103,7 @@ class Position(NamedTuple):
         if (code := _codes.get(id(frame.f_code))) is None:
             if len(_codes) >= 512:
                 _codes.clear()
-            code = _codes[id(frame.f_code)] = _Code(frame.f_code)
+            code = _codes[id(frame.f_code)] = Code(frame.f_code)
         return Position(id(frame), code, bisect.bisect(code.offsets, frame.f_lasti) - 1)
 
     @staticmethod
@@ -115,8 +119,8 @@ class Position(NamedTuple):
         """Whether the result is thrown away, asked for its shape or type, or copied by ``buffer[...] = result``."""
         steps = self.code.steps
         for at, above in self._consumers():
-            op, arg, _, _ = steps[at]
-            if op == "POP_TOP" or (op == "LOAD_ATTR" and arg in _METADATA):
+            op, arg, *_ = steps[at]
+            if op == "POP_TOP" or (op == "LOAD_ATTR" and arg in METADATA):
                 return True
             index = steps[at - 1]
             is_slice = above == 3 or index.op == "BUILD_SLICE" or index.arg is ... or type(index.arg) is slice
@@ -127,7 +131,7 @@ class Position(NamedTuple):
     def assigned_name(self) -> str:
         """The variable or attribute that takes this call's result, as in ``a, b = Blob(2), Blob(3)``."""
         at, above = _consumer(self.code.steps, self.at)
-        op, arg, _, _ = self.code.steps[at]
+        op, arg, *_ = self.code.steps[at]
         return arg if at and (op, above) in (("STORE", 0), ("STORE_ATTR", 1)) else ""
 
     def calls_given_result(self) -> dict[int, str]:
@@ -138,18 +142,6 @@ class Position(NamedTuple):
                 before = [step for step in steps[max(0, at - 20) : at] if step.op != "PUSH_NULL"]
                 calls[at] = _spell(before) if steps[at].arg == 1 and _spell(before) else ""
         return calls
-
-    def has_guarded_write(self) -> bool:
-        """Whether a later branch writes through a variable that this instruction reads or gives its result to."""
-        steps, question = self.code.steps, ("guarded", self.at)
-        if question not in self.code.answers:
-            names = {self.assigned_name(), *_variables_in(steps, self.at)}
-            branch = next((at for at in range(self.at, len(steps)) if _branches(steps[at])), len(steps))
-            self.code.answers[question] = any(
-                step.op == "LOAD" and step.arg in names and _is_written(steps, at)
-                for at, step in enumerate(steps[branch:], branch)
-            )
-        return self.code.answers[question]
 
     def returns_result(self) -> bool:
         steps = self.code.steps
@@ -220,7 +212,7 @@ def _consumer(steps: list[Step], start: int) -> tuple[int, int]:
     """The step that uses up the value that ``start`` leaves, and how many values lie above it. (0, 0) if unknown."""
     above = 0
     for at in range(start + 1, min(len(steps) - 1, start + 200)):
-        op, arg, growth, _ = steps[at]
+        op, arg, growth, *_ = steps[at]
         if op == "SWAP":
             above = {0: arg - 1, arg - 1: 0}.get(above, above)
         elif (op, steps[at + 1].op) == ("BUILD_TUPLE", "UNPACK_SEQUENCE") and above < arg:
@@ -240,45 +232,12 @@ def _consumer(steps: list[Step], start: int) -> tuple[int, int]:
     return 0, 0
 
 
-def _branches(step: Step) -> bool:
-    return "_IF_" in step.op or step.op == "FOR_ITER"
-
-
-def _is_accessor(step: Step) -> bool:
-    return step.op == "LOAD_ATTR" and step.arg.endswith(("data", "diff"))
-
-
-def _variables_in(steps: list[Step], end: int) -> set[str]:
-    """Those of the expression that ends with this step, but for blobs that it calls an accessor of."""
-    names, values = set(), 0
-    for at in range(end, -1, -1):
-        if steps[at].op == "LOAD" and not _is_accessor(steps[at + 1]):
-            names.add(steps[at].arg)
-        values += steps[at].growth
-        if values >= 1:
-            break
-    return names
-
-
-def _is_written(steps: list[Step], load: int) -> bool:
-    """As in ``a[i] = 0``, ``a.b[0] *= 2`` and ``a.fill(0)``; or as a call's last argument, where outputs stand."""
-    at, above = _consumer(steps, load)
-    op, arg, growth, _ = step = steps[at]
-    if not at or _is_accessor(step):
-        return False
-    if op == "LOAD_ATTR" or (op, above) == ("BINARY_SUBSCR", 1):
-        return arg == "fill" or _is_written(steps, at)
-    if op == "CALL":
-        return not above and steps[load].op != "LOAD_ATTR"  # That would be a method, or such as a.shape.
-    return (op, above) in (("STORE_SUBSCR", -growth - 2), ("IN_PLACE_OP", 1))
-
-
 def _pop_new_array(steps: list[Step], is_numpy: Callable[[str], bool]) -> bool:
     """Take the last expression off the list. Is it like ``2 * np.ones(x.shape)``, which reads no variable's values?"""
     values, following = 0, None
     while steps and values < 1:
         step = steps.pop()
-        asks_for_shape = following and following.op == "LOAD_ATTR" and following.arg in _METADATA
+        asks_for_shape = following and following.op == "LOAD_ATTR" and following.arg in METADATA
         if step.op not in _EXPRESSION or (following and following.joins):
             return False
         if step.op == "LOAD" and not (asks_for_shape or is_numpy(step.arg)):
@@ -291,7 +250,7 @@ def _spell(steps: list[Step]) -> str:
     """The expression that ends with the last step. Its steps are taken off the list."""
     if not steps:
         return ""
-    op, arg, _, joins = steps.pop()
+    op, arg, _, joins, _ = steps.pop()
     if op == "LOAD":
         return arg
     if op == "LOAD_CONST" and isinstance(arg, int | str):
@@ -311,7 +270,7 @@ def _uses(steps: list[Step], holders: set[str]) -> int:
     )
     for step, following in itertools.pairwise([*steps, Step("", None, 0, False)]):
         if step.op == "LOAD" and step.arg in holders:
-            if following.op == "LOAD_ATTR" and following.arg in _METADATA:
+            if following.op == "LOAD_ATTR" and following.arg in METADATA:
                 continue
             uses += 1
             at_risk = "" if following.op == "LOAD_ATTR" and following.arg != "fill" else step.arg

@@ -9,11 +9,12 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import CodeType
 
 import numpy as np
 
-from caffeviz.trace.bytecode import Position
 from caffeviz.trace.events import SIDES, Access, Assign, Copy, Event, Side, Synchronize, Work, is_part_of_call
+from caffeviz.trace.guards import has_guarded_write
 from caffeviz.trace.registry import MemoryIdentity
 from caffeviz.trace.sites import users_frame
 from caffeviz.trace.states import HOST_WRITES, Remark, RemarkKind, Snapshot
@@ -39,7 +40,7 @@ class _Watched:
     agreed: int | None = None  # The host's checksum when both sides last held the same.
     guard: int | None = None  # The same, while nobody may write the host side.
     credit: int = 0  # The bytes that checking the guard may still read.
-    lent: bool = False  # The user's own line made the last mutable access.
+    taken_by: CodeType | None = None  # The user's code, if that made the last mutable access.
 
 
 @dataclass(slots=True)
@@ -52,10 +53,12 @@ class _Source:
     checks_left: int = 4  # So that a copy that is never waited for costs a bounded time.
 
 
-def _allow_for_guarded_write(watched: _Watched) -> None:
+def _allow_for_guarded_write(watched: _Watched, just_taken: bool = False) -> None:
     """Values that the running code would write under another condition do not count as left unchanged."""
-    if watched.lent and watched.agreed is not None and Position.of(users_frame()[0]).has_guarded_write():
-        watched.agreed = None
+    if watched.taken_by and watched.agreed is not None:
+        frame, _ = users_frame()
+        if (just_taken or frame.f_code is not watched.taken_by) and has_guarded_write(frame, just_taken):
+            watched.agreed = None
 
 
 class ContentWatcher:
@@ -132,8 +135,8 @@ class ContentWatcher:
         if access.action == "adopt":
             watched.agreed = None
         if access.mutable:
-            watched.lent = access.is_direct
-            _allow_for_guarded_write(watched)
+            watched.taken_by = users_frame()[0].f_code if access.is_direct else None
+            _allow_for_guarded_write(watched, just_taken=True)
         if access.side == "cpu" and access.action != "read":
             watched.guard = None
             if watched.small:
@@ -204,7 +207,7 @@ class ContentWatcher:
         """From here on, the host side should change only after a mutable access."""
         identity = watched.identity
         watched.agreed = zlib.crc32(identity.buffer("cpu"))
-        watched.guard, watched.credit, watched.lent = watched.agreed, _FIRST_USES * identity.size, False
+        watched.guard, watched.credit, watched.taken_by = watched.agreed, _FIRST_USES * identity.size, None
 
     def _check(self, watched: _Watched) -> None:
         identity = watched.identity

@@ -1,0 +1,73 @@
+"""The search for writes in branches that a run did not take. More cases are in programs.txt."""
+
+import argparse
+import asyncio.tasks
+import dataclasses
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from caffeviz import Blob, record
+from caffeviz.trace.guards import has_guarded_write
+
+PROBE = "array = ask()\n{}\nif array is None:\n    {}\n"
+
+
+@pytest.mark.parametrize("module", [argparse, asyncio.tasks, dataclasses], ids=lambda module: module.__name__)
+@pytest.mark.parametrize(("last", "expected"), [("array[0] = 1", True), ("print(array)", False)])
+def test_unrelated_code_in_between_changes_no_answer(module, last, expected):
+    lines = Path(module.__file__).read_text("utf-8").splitlines()
+    unrelated = "if ask is None:\n" + "".join(f"    {line}\n" for line in lines)
+    names = {"ask": lambda: has_guarded_write(sys._getframe(1), just_taken=True)}
+    exec(PROBE.format(unrelated, last), names)
+    assert names["array"] is expected
+
+
+def kinds_found(program, earlier_cell=""):
+    x = Blob(4)
+    x.mutable_gpu_data()[...] = 3
+    names = {"x": x}
+    exec(earlier_cell, names)
+    with record() as trace:
+        exec(f"{program}\nx.gpu_data()", names)
+    return [finding.kind for finding in trace.findings()]
+
+
+def test_a_function_of_an_earlier_cell_may_hold_the_write(simulated):
+    program = "a = x.data\nif a.max() > 9:\n    react()"
+    assert kinds_found(program, "def react(): a[0] = 0") == []
+    assert kinds_found(program, "def react(): print(a.sum())") == ["unneeded_mutable"]
+
+
+# Each gives the array in {0} a further name, {1}.
+ALIASES = [
+    "{1} = {0}",
+    "{1} = {0}[:]",
+    "{1} = {0}.reshape(-1).T",
+    "_, {1} = None, {0}",
+    "box{1} = [{0}]\n{1} = box{1}[0]",
+    "box{1} = []\nbox{1}.append({0})\n{1}, = box{1}",
+    "box{1} = {{}}\nbox{1}['key'] = {0}\n{1} = box{1}['key']",
+    "for {1} in [each for each in [{0}]]: pass",
+    "{1} = {0} if x else None",
+]
+GUARDS = ["if {0}:\n    {1}", "while {0}:\n    {1}", "for _ in range(int({0})):\n    {1}"]
+WRITES = ["{0}[0] = 1", "{0} *= 2", "{0}[1:] += 1", "{0}.fill(0)", "{0}.clip(0, 1, out={0})"]
+READS = ["print({0})", "total = {0}.sum()", "kept = {0}.copy(); kept[0] = 1"]
+
+
+@given(
+    st.lists(st.sampled_from(ALIASES), max_size=4), st.sampled_from(GUARDS), st.sampled_from(WRITES + READS)
+)
+def test_a_skipped_write_excuses_the_access_under_any_name(aliases, guard, action):
+    lines = ["a0 = x.data", "is_large = a0.max() > 9"]
+    lines += [alias.format(f"a{i}", f"a{i + 1}") for i, alias in enumerate(aliases)]
+    lines.append(guard.format("is_large", action.format(f"a{len(aliases)}")))
+    found = kinds_found("\n".join(lines))
+    if action in WRITES:
+        assert found == []
+    elif "append" not in "".join(aliases):  # A call that gets the array and shows no use may have written it.
+        assert found == ["unneeded_mutable"]
