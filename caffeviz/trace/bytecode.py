@@ -143,6 +143,11 @@ class Position(NamedTuple):
                 calls[at] = _spell(before) if steps[at].arg == 1 and _spell(before) else ""
         return calls
 
+    def indexing(self) -> Position | None:
+        """The instruction that indexes this one's result, if that is its only use."""
+        at, _ = _consumer(self.code.steps, self.at)
+        return self._replace(at=at) if self.code.steps[at].op == "BINARY_SUBSCR" else None
+
     def returns_result(self) -> bool:
         steps = self.code.steps
         return self.at + 1 < len(steps) and steps[self.at + 1].op == "RETURN_VALUE"

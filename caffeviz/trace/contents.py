@@ -13,6 +13,7 @@ from types import CodeType
 
 import numpy as np
 
+from caffeviz.trace.bytecode import Position
 from caffeviz.trace.events import SIDES, Access, Assign, Copy, Event, Side, Synchronize, Work, is_part_of_call
 from caffeviz.trace.guards import has_guarded_write
 from caffeviz.trace.registry import MemoryIdentity
@@ -41,6 +42,8 @@ class _Watched:
     guard: int | None = None  # The same, while nobody may write the host side.
     credit: int = 0  # The bytes that checking the guard may still read.
     taken_by: CodeType | None = None  # The user's code, if that made the last mutable access.
+    # Not empty if a branch may write an array handed out since the last sync. It holds where each is indexed.
+    guarded: set[Position | None] = field(default_factory=set)
 
 
 @dataclass(slots=True)
@@ -53,12 +56,23 @@ class _Source:
     checks_left: int = 4  # So that a copy that is never waited for costs a bounded time.
 
 
-def _allow_for_guarded_write(watched: _Watched, just_taken: bool = False) -> None:
-    """Values that the running code would write under another condition do not count as left unchanged."""
+def _note_mutable_access(watched: _Watched, is_direct: bool) -> None:
+    watched.taken_by = None
+    if is_direct and watched.agreed is not None:
+        frame, _ = users_frame()
+        watched.taken_by = frame.f_code
+        if has_guarded_write(frame, just_taken=True):
+            watched.guarded.add(Position.of(frame).indexing())
+
+
+def _note_read(watched: _Watched) -> None:
     if watched.taken_by and watched.agreed is not None:
         frame, _ = users_frame()
-        if (just_taken or frame.f_code is not watched.taken_by) and has_guarded_write(frame, just_taken):
-            watched.agreed = None
+        if frame.f_code is not watched.taken_by:
+            if has_guarded_write(frame, just_taken=False):
+                watched.agreed = None
+        elif watched.guarded:  # If x.data[0] gave a number and no view, no write can follow.
+            watched.guarded.discard(Position.of(frame))
 
 
 class ContentWatcher:
@@ -97,7 +111,7 @@ class ContentWatcher:
         if watched.small:
             self._look(watched, "cpu")
         if side and not by_accessor:
-            _allow_for_guarded_write(watched)
+            _note_read(watched)
         if side and watched.guard is not None and (memory := identity.memory()) is not None:
             # A stale write does harm when the device goes on without it, or when a download wipes it out.
             if (side == "gpu") != memory.head.is_current("cpu"):
@@ -113,7 +127,7 @@ class ContentWatcher:
         if type(event) is Access and watched:
             self._after_access(event, watched)
         elif type(event) is Copy and event.sync and watched:
-            before = watched.agreed
+            before = None if watched.guarded else watched.agreed
             self._settle(watched)
             if before == watched.agreed:
                 self._remark(event.memory, "cpu" if event.direction == "h2d" else "gpu", "unchanged")
@@ -135,8 +149,7 @@ class ContentWatcher:
         if access.action == "adopt":
             watched.agreed = None
         if access.mutable:
-            watched.taken_by = users_frame()[0].f_code if access.is_direct else None
-            _allow_for_guarded_write(watched, just_taken=True)
+            _note_mutable_access(watched, access.is_direct)
         if access.side == "cpu" and access.action != "read":
             watched.guard = None
             if watched.small:
@@ -188,7 +201,7 @@ class ContentWatcher:
         if watched and remark.kind in HOST_WRITES:
             watched.guard = None  # The remark itself tells of this write.
         elif watched and remark.kind == "read":
-            _allow_for_guarded_write(watched)
+            _note_read(watched)
 
     def release(self, identity: MemoryIdentity) -> None:
         self._look_at_handed_out()
@@ -207,6 +220,7 @@ class ContentWatcher:
         """From here on, the host side should change only after a mutable access."""
         identity = watched.identity
         watched.agreed = zlib.crc32(identity.buffer("cpu"))
+        watched.guarded.clear()
         watched.guard, watched.credit, watched.taken_by = watched.agreed, _FIRST_USES * identity.size, None
 
     def _check(self, watched: _Watched) -> None:

@@ -11,6 +11,8 @@ from collections.abc import Hashable, Iterable
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from caffeviz.trace.bytecode import METADATA, Code, Position, Step
 from caffeviz.trace.sites import author_of
 
@@ -22,17 +24,20 @@ _ACCESSORS = {
 }
 # Functions and methods, by name. Any other may write its arguments. These give new values,
 _COMPUTING = {
-    *("all", "allclose", "any", "argmax", "argmin", "array", "array_equal", "astype", "bool", "copy", "dot"),
-    *("empty", "float", "flatten", "int", "item", "len", "max", "mean", "min", "norm", "ones", "print"),
-    *("range", "std", "sum", "to_device", "to_host", "tolist", "var", "zeros", "zeros_like"),
+    *("abs", "all", "allclose", "any", "argmax", "argmin", "array", "array_equal", "astype", "bool"),
+    *("copy", "dot", "empty", "flatten", "float", "format", "int", "item", "len", "max"),
+    *("mean", "median", "min", "norm", "ones", "print", "range", "round", "std", "str"),
+    *("sum", "to_device", "to_host", "tolist", "var", "zeros", "zeros_like"),
 }
 # and these only pass their arguments on.
 _PASSING = {
     *("append", "enumerate", "items", "list", "ravel", "reshape", "squeeze", "transpose", "values", "zip"),
     *_ACCESSORS,
 }
-_NEW_VALUES = ("COMPARE_OP", "CONTAINS_OP", "FORMAT_", "IMPORT_", "IS_OP", "TO_BOOL", "UNARY_")
+_ALIASING_KEYWORDS = ("copy", "key", "out")  # With these, even the first kind may give back an argument.
+_NEW_VALUES = ("BINARY_OP", "COMPARE_OP", "CONTAINS_OP", "FORMAT_", "IMPORT_", "IS_OP", "TO_BOOL", "UNARY_")
 _COLLECTING = ("_APPEND", "_ADD", "_EXTEND", "_UPDATE", "_MERGE")  # Into a container lower on the stack.
+_PLUS = 0  # BINARY_OP's argument.
 _OUTSIDE = "<parameters and result>"
 
 
@@ -47,7 +52,9 @@ class _Groups:
     def __init__(self, code: CodeType, modules: set[str], helpers: Iterable[CodeType] = ()) -> None:
         self._modules = modules.difference(code.co_varnames, code.co_cellvars, code.co_freevars)
         self._leaders: dict[Hashable, Hashable] = {}
-        self._has_out = any(type(each) is tuple and "out" in each for each in code.co_consts)
+        keywords = {word for each in code.co_consts if type(each) is tuple for word in each}
+        self._computing = _COMPUTING if keywords.isdisjoint(_ALIASING_KEYWORDS) else set()
+        self._own_functions: set[str] = set()  # Their names say nothing of what they do.
         self._stack: list[_Value] = []
         self._writes: list[tuple[Hashable, int]] = []  # Each with the last branch before it,
         self._branch = -1  # which is this.
@@ -81,10 +88,8 @@ class _Groups:
                 self._stack[-1] = _Value(self.join(arriving[-1].member, self._stack[-1].member))
             goes_on = not step.op.startswith(("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN_", "RERAISE", "RAISE"))
             if step.jump_growth is not None:
-                stack = self._stack + self._stack[-1:]
-                landing[bisect.bisect_left(code.offsets, step.arg)] = stack[
-                    : len(stack) - 1 + step.jump_growth
-                ]
+                depth = len(self._stack) + step.jump_growth
+                landing[bisect.bisect_left(code.offsets, step.arg)] = (self._stack + self._stack[-1:])[:depth]
             if "_IF_" in step.op or step.op in ("FOR_ITER", "PUSH_EXC_INFO"):
                 self._branch = at
             self._step(at, step)
@@ -92,16 +97,14 @@ class _Groups:
     def _step(self, at: int, step: Step) -> None:
         op, arg, growth, stack = step.op, step.arg, step.growth, self._stack
         if op in ("COPY", "SWAP") or op.endswith(_COLLECTING):
-            depth = arg - min(0, growth)
-            stack[:0] = [_Value()] * (
-                depth - len(stack)
-            )  # An exception's handler starts with values unknown.
+            missing = arg - min(0, growth) - len(stack)  # An exception's handler starts with unknown values.
+            stack[:0] = [_Value()] * missing
         if op == "COPY":
             stack.append(stack[-arg])
         elif op == "SWAP":
             stack[-1], stack[-arg] = stack[-arg], stack[-1]
-        elif op.startswith(("LOAD", "PUSH")) and "ATTR" not in op:
-            stack += [self._loaded(op, arg)] * growth
+        elif op.startswith(("LOAD", "PUSH")) and "ATTR" not in op and growth > 0:
+            stack += [_Value()] * (growth - 1) + [self._loaded(op, arg)]  # A function comes with a filler.
         elif op.startswith("BUILD_") and growth == 1:  # An empty container.
             stack.append(_Value(at))
         elif op.endswith(_COLLECTING):
@@ -122,6 +125,7 @@ class _Groups:
 
     def _inner_function(self, code: CodeType) -> _Groups:
         """It may run at any time or never, so its writes to outer variables all count as guarded."""
+        self._own_functions.add(code.co_name)
         inner = _Groups(code, self._modules)
         outer = code.co_freevars + code.co_names
         self._writes += [(name, sys.maxsize) for name in outer if inner.group(name) in inner.last_guard]
@@ -139,7 +143,8 @@ class _Groups:
             self._write(members[op == "STORE_SUBSCR"])
         if op in ("IN_PLACE_OP", "BINARY_SUBSCR", "BINARY_SLICE"):
             return _Value(members[0])
-        if op.startswith(_NEW_VALUES) or (op == "BINARY_OP" and arg):  # 0 is +, which also joins lists.
+        may_add_lists = (op, arg) == ("BINARY_OP", _PLUS) and None not in members
+        if op.startswith(_NEW_VALUES) and not may_add_lists:
             return _Value()
         if op == "STORE":
             members.append(arg)
@@ -150,13 +155,20 @@ class _Groups:
         return _Value(self.join(at, *members), operands[-1].name if op == "MAKE_FUNCTION" else "")
 
     def _call(self, at: int, name: str, members: list[Hashable]) -> _Value:
-        if name.startswith("caffe_") or name in _COMPUTING:
-            if name.startswith("caffe_") or self._has_out:
-                self._write(members[-1])
-            return _Value()
-        result = self.join(at, *members)
-        if name not in _PASSING:
-            self._write(result)
+        """The first two members are the function's, and None if it is a module's."""
+        name = "" if name in self._own_functions else name
+        ufunc = vars(np).get(name) if members[:2] == [None, None] else None
+        if isinstance(ufunc, np.ufunc):
+            outputs = members[2 + ufunc.nin :]
+        elif name.startswith("caffe_"):
+            outputs = [] if name.endswith(("_asum", "_dot")) else members[-1:]
+        elif name in self._computing:
+            outputs = []
+        elif name in _PASSING:
+            return _Value(self.join(at, *members))
+        else:
+            outputs = [at, *members]
+        self._write(result := self.join(*outputs))
         return _Value(result)
 
     def _write(self, member: Hashable) -> None:
@@ -164,11 +176,19 @@ class _Groups:
             self._writes.append((member, self._branch))
 
 
-def _groups_of(code: CodeType, names: dict[str, Any]) -> _Groups:
-    modules = {name for name, value in names.copy().items() if type(value) is ModuleType}
-    used = map(names.get, code.co_names)
-    helpers = [each.__code__ for each in used if type(each) is FunctionType and each.__globals__ is names]
-    return _Groups(code, modules, helpers)
+def _groups_of(frame: FrameType) -> _Groups:
+    answers, names = Position.of(frame).code.answers, frame.f_globals
+    if "groups" not in answers:
+        modules = {name for name, value in names.copy().items() if type(value) is ModuleType}
+        called = [
+            each.__code__ for each in map(names.get, frame.f_code.co_names) if type(each) is FunctionType
+        ]
+        answers["groups"] = _Groups(frame.f_code, modules, filter(_is_users, called))
+    return answers["groups"]
+
+
+def _is_users(code: CodeType) -> bool:
+    return author_of[code.co_filename] == "user"
 
 
 def has_guarded_write(frame: FrameType, just_taken: bool) -> bool:
@@ -176,17 +196,12 @@ def has_guarded_write(frame: FrameType, just_taken: bool) -> bool:
 
     Callers are asked too, as far as the array may have come from them or go to them.
     """
-    position = Position.of(frame)
-    answers = position.code.answers
-    if "groups" not in answers:
-        answers["groups"] = _groups_of(frame.f_code, frame.f_globals)
-    groups: _Groups = answers["groups"]
-    members = [position.at, *[each.member for each in groups.operands.get(position.at, ())]]
-    found = {groups.group(each) for each in members[: 1 if just_taken else None]}
-    since = position.at if just_taken else -1
-    if any(groups.last_guard.get(group, -1) > since for group in found):
-        return True
-    caller = frame.f_back
-    if groups.group(_OUTSIDE) in found and caller and author_of[caller.f_code.co_filename] == "user":
-        return has_guarded_write(caller, just_taken)
-    return False
+    while True:
+        groups, at = _groups_of(frame), Position.of(frame).at
+        used = [] if just_taken else [each.member for each in groups.operands.get(at, ())]
+        found = set(map(groups.group, [at, *used]))
+        if any(groups.last_guard.get(group, -1) > (at if just_taken else -1) for group in found):
+            return True
+        if not (groups.group(_OUTSIDE) in found and frame.f_back and _is_users(frame.f_back.f_code)):
+            return False
+        frame = frame.f_back
