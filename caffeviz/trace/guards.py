@@ -49,12 +49,14 @@ class _Value(NamedTuple):
 class _Groups:
     """The groups of one function or cell, found by running its steps once on a stack of ``_Value``."""
 
-    def __init__(self, code: CodeType, modules: set[str], helpers: Iterable[CodeType] = ()) -> None:
+    def __init__(
+        self, code: CodeType, modules: set[str], own: dict[str, bool], helpers: Iterable[CodeType] = ()
+    ) -> None:
         self._modules = modules.difference(code.co_varnames, code.co_cellvars, code.co_freevars)
         self._leaders: dict[Hashable, Hashable] = {}
         keywords = {word for each in code.co_consts if type(each) is tuple for word in each}
         self._computing = _COMPUTING if keywords.isdisjoint(_ALIASING_KEYWORDS) else set()
-        self._own_functions: set[str] = set()  # Their names say nothing of what they do.
+        self._own = own  # The user's functions, by name: does a branch in it write an argument?
         self._stack: list[_Value] = []
         self._writes: list[tuple[Hashable, int]] = []  # Each with the last branch before it,
         self._branch = -1  # which is this.
@@ -71,6 +73,10 @@ class _Groups:
             self._leaders[member] = self._leaders.get(leader, leader)  # Shorten the way for the next time.
             member = leader
         return member
+
+    def is_guarded(self, member: Hashable, since: int) -> bool:
+        """Whether the group is written after a branch that comes after this step."""
+        return self.last_guard.get(self.group(member), -1) > since
 
     def join(self, *members: Hashable) -> Hashable:
         first, *others = {self.group(each) for each in members if each is not None} or {None}
@@ -125,8 +131,8 @@ class _Groups:
 
     def _inner_function(self, code: CodeType) -> _Groups:
         """It may run at any time or never, so its writes to outer variables all count as guarded."""
-        self._own_functions.add(code.co_name)
-        inner = _Groups(code, self._modules)
+        inner = _Groups(code, self._modules, self._own)
+        self._own[code.co_name] = self._own.get(code.co_name) or inner.is_guarded(_OUTSIDE, -1)
         outer = code.co_freevars + code.co_names
         self._writes += [(name, sys.maxsize) for name in outer if inner.group(name) in inner.last_guard]
         return inner
@@ -139,8 +145,10 @@ class _Groups:
             if arg in _ACCESSORS and operands[0].name != "self":  # What it gives is an access of its own.
                 return _Value(at, arg)
             return _Value(None if arg in METADATA else members[0], arg)
-        if op in ("IN_PLACE_OP", "STORE_SUBSCR"):
-            self._write(members[op == "STORE_SUBSCR"])
+        if op == "IN_PLACE_OP":
+            self._write(members[0])
+        elif op == "STORE_SUBSCR" or (op == "STORE_ATTR" and arg in ("flat", "real")):
+            self._write(members[1])
         if op in ("IN_PLACE_OP", "BINARY_SUBSCR", "BINARY_SLICE"):
             return _Value(members[0])
         may_add_lists = (op, arg) == ("BINARY_OP", _PLUS) and None not in members
@@ -156,7 +164,9 @@ class _Groups:
 
     def _call(self, at: int, name: str, members: list[Hashable]) -> _Value:
         """The first two members are the function's, and None if it is a module's."""
-        name = "" if name in self._own_functions else name
+        if self._own.get(name):
+            self._writes.append((self.join(at, *members), at + 1))
+        name = "" if name in self._own else name  # Such a name says nothing of what it does.
         ufunc = vars(np).get(name) if members[:2] == [None, None] else None
         if isinstance(ufunc, np.ufunc):
             outputs = members[2 + ufunc.nin :]
@@ -180,11 +190,15 @@ def _groups_of(frame: FrameType) -> _Groups:
     answers, names = Position.of(frame).code.answers, frame.f_globals
     if "groups" not in answers:
         modules = {name for name, value in names.copy().items() if type(value) is ModuleType}
-        called = [
-            each.__code__ for each in map(names.get, frame.f_code.co_names) if type(each) is FunctionType
-        ]
-        answers["groups"] = _Groups(frame.f_code, modules, filter(_is_users, called))
+        helpers = [code for name in frame.f_code.co_names for code in _functions_of(names.get(name))]
+        answers["groups"] = _Groups(frame.f_code, modules, {}, filter(_is_users, helpers))
     return answers["groups"]
+
+
+def _functions_of(value: object) -> list[CodeType]:
+    """Itself if it is one; else the methods of a class, or of an object's class."""
+    methods = vars(value if issubclass(type(value), type) else type(value)).values()
+    return [each.__code__ for each in (value, *methods) if type(each) is FunctionType]
 
 
 def _is_users(code: CodeType) -> bool:
@@ -200,7 +214,7 @@ def has_guarded_write(frame: FrameType, just_taken: bool) -> bool:
         groups, at = _groups_of(frame), Position.of(frame).at
         used = [] if just_taken else [each.member for each in groups.operands.get(at, ())]
         found = set(map(groups.group, [at, *used]))
-        if any(groups.last_guard.get(group, -1) > (at if just_taken else -1) for group in found):
+        if any(groups.is_guarded(group, at if just_taken else -1) for group in found):
             return True
         if not (groups.group(_OUTSIDE) in found and frame.f_back and _is_users(frame.f_back.f_code)):
             return False

@@ -42,6 +42,13 @@ def test_a_function_of_an_earlier_cell_may_hold_the_write(simulated):
     assert kinds_found(program, "def react(): print(a.sum())") == ["unneeded_mutable"]
 
 
+def test_a_method_of_an_earlier_cell_may_hold_the_write(simulated):
+    earlier = "class Tool:\n    def use(self, a, on):\n        if on: a[0] = 0\ntool = Tool()"
+    earlier += "\nx.cpu_data()"
+    assert kinds_found("tool.use(x.mutable_gpu_data(), False)\nx.cpu_data()", earlier) == []
+    assert kinds_found("x.mutable_gpu_data()\nx.cpu_data()", earlier) == ["unneeded_mutable"]
+
+
 # Each gives the array in {0} a further name, {1}.
 ALIASES = [
     "{1} = {0}",
