@@ -43,6 +43,7 @@ _EXPRESSION = {
 }
 # An array's attributes that tell nothing of its values.
 METADATA = ("dtype", "nbytes", "ndim", "shape", "size")
+_NO_WAY_ON = ("JUMP_FORWARD", "JUMP_BACKWARD", "RAISE", "RERAISE", "RETURN")
 _STATEMENT_ENDS = ("STORE", "POP_", "JUMP", "FOR_ITER", "RETURN")
 
 
@@ -54,6 +55,11 @@ class Step(NamedTuple):
     growth: int  # Of the stack.
     joins: bool  # A jump may land here.
     jump_growth: int | None = None  # If this is a jump: the stack's growth when it is taken.
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the next step can follow this one."""
+        return self.op == "RETURN_GENERATOR" or not self.op.startswith(_NO_WAY_ON)
 
 
 class Code:
@@ -86,6 +92,23 @@ class Code:
                 self.steps.append(Step(op, each.argval, growth, joins, jump))
                 self.offsets.append(each.offset)
             joins, previous = False, name
+
+    def target_of(self, jump: Step) -> int:
+        return bisect.bisect_left(self.offsets, jump.arg)
+
+    def loads_after(self, store: int, name: str) -> list[int]:
+        """The loads of a variable that can be reached from a step before it is assigned again."""
+        reached, waiting = set(), [store + 1]
+        while waiting:
+            at = waiting.pop()
+            if at in reached or at >= len(self.steps) or (step := self.steps[at])[:2] == ("STORE", name):
+                continue
+            reached.add(at)
+            if step.goes_on:
+                waiting.append(at + 1)
+            if step.jump_growth is not None:
+                waiting.append(self.target_of(step))
+        return sorted(at for at in reached if self.steps[at][:2] == ("LOAD", name))
 
 
 _codes: dict[int, Code] = {}
@@ -157,7 +180,7 @@ class Position(NamedTuple):
         steps, question = self.code.steps, ("consumers", self.at)
         if question not in self.code.answers:
             name = self.assigned_name()
-            loads = [at for at, step in enumerate(steps) if step.op == "LOAD" and step.arg == name]
+            loads = self.code.loads_after(_consumer(steps, self.at)[0], name) if name else []
             self.code.answers[question] = [
                 found for at in (self.at, *loads) if (found := _consumer(steps, at))[0]
             ]
@@ -208,7 +231,7 @@ class Position(NamedTuple):
             return steps[self.at + 1 : later.at]
         for end in range(self.at + 1, len(steps)):
             if "JUMP_BACKWARD" in steps[end].op and steps[end].arg <= self.code.offsets[later.at]:
-                start = bisect.bisect_left(self.code.offsets, steps[end].arg)
+                start = self.code.target_of(steps[end])
                 return steps[self.at + 1 : end + 1] + steps[start : later.at]
         return None
 

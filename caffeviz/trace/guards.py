@@ -5,7 +5,6 @@ Values that may be, hold or be views of one another form a group. When in doubt,
 
 from __future__ import annotations
 
-import bisect
 import sys
 from collections.abc import Hashable, Iterable
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -92,10 +91,10 @@ class _Groups:
                 self._stack = arriving
             elif arriving and self._stack:  # As at the end of ``a if test else b``.
                 self._stack[-1] = _Value(self.join(arriving[-1].member, self._stack[-1].member))
-            goes_on = not step.op.startswith(("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN_", "RERAISE", "RAISE"))
+            goes_on = step.goes_on
             if step.jump_growth is not None:
                 depth = len(self._stack) + step.jump_growth
-                landing[bisect.bisect_left(code.offsets, step.arg)] = (self._stack + self._stack[-1:])[:depth]
+                landing[code.target_of(step)] = (self._stack + self._stack[-1:])[:depth]
             if "_IF_" in step.op or step.op in ("FOR_ITER", "PUSH_EXC_INFO"):
                 self._branch = at
             self._step(at, step)
