@@ -59,6 +59,7 @@ class _Groups:
         self._stack: list[_Value] = []
         self._writes: list[tuple[Hashable, int]] = []  # Each with the last branch before it,
         self._branch = -1  # which is this.
+        self._picked: dict[Hashable, int] = {}  # What indexing gave, and where. arrays[i] is a branch too.
         self.operands: dict[int, list[_Value]] = {}
         self.join(_OUTSIDE, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         for helper in helpers:
@@ -148,6 +149,10 @@ class _Groups:
             self._write(members[0])
         elif op == "STORE_SUBSCR" or (op == "STORE_ATTR" and arg in ("flat", "real")):
             self._write(members[1])
+        if op == "BINARY_SUBSCR" and members[0] is not None:
+            self.join(at, members[0])
+            self._picked[at] = at
+            return _Value(at)
         if op in ("IN_PLACE_OP", "BINARY_SUBSCR", "BINARY_SLICE"):
             return _Value(members[0])
         may_add_lists = (op, arg) == ("BINARY_OP", _PLUS) and None not in members
@@ -155,6 +160,7 @@ class _Groups:
             return _Value()
         if op == "STORE":
             members.append(arg)
+            self._picked[arg] = self._picked.get(members[0], -1)
         elif op in ("RETURN_VALUE", "YIELD_VALUE"):
             members.append(_OUTSIDE)
         elif op == "STORE_SUBSCR":
@@ -177,12 +183,13 @@ class _Groups:
             return _Value(self.join(at, *members))
         else:
             outputs = [at, *members]
-        self._write(result := self.join(*outputs))
-        return _Value(result)
+        for member in outputs:
+            self._write(member)
+        return _Value(self.join(*outputs))
 
     def _write(self, member: Hashable) -> None:
         if member is not None:
-            self._writes.append((member, self._branch))
+            self._writes.append((member, max(self._branch, self._picked.get(member, -1))))
 
 
 def _groups_of(frame: FrameType) -> _Groups:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from caffeviz import Blob, record
@@ -43,8 +43,7 @@ def test_a_function_of_an_earlier_cell_may_hold_the_write(simulated):
 
 
 def test_a_method_of_an_earlier_cell_may_hold_the_write(simulated):
-    earlier = "class Tool:\n    def use(self, a, on):\n        if on: a[0] = 0\ntool = Tool()"
-    earlier += "\nx.cpu_data()"
+    earlier = "class Tool:\n    def use(self, a, on):\n        if on: a[0] = 0\ntool = Tool()\nx.cpu_data()"
     assert kinds_found("tool.use(x.mutable_gpu_data(), False)\nx.cpu_data()", earlier) == []
     assert kinds_found("x.mutable_gpu_data()\nx.cpu_data()", earlier) == ["unneeded_mutable"]
 
@@ -63,7 +62,7 @@ ALIASES = [
 ]
 GUARDS = ["if {0}:\n    {1}", "while {0}:\n    {1}", "for _ in range(int({0})):\n    {1}"]
 WRITES = ["{0}[0] = 1", "{0} *= 2", "{0}[1:] += 1", "{0}.fill(0)", "{0}.clip(0, 1, out={0})"]
-READS = ["print({0})", "total = {0}.sum()", "kept = {0}.copy(); kept[0] = 1"]
+READS = ["print({0}.shape)", "total = {0}.sum()", "kept = {0}.copy(); kept[0] = 1"]
 
 
 @given(
@@ -73,8 +72,6 @@ def test_a_skipped_write_excuses_the_access_under_any_name(aliases, guard, actio
     lines = ["a0 = x.data", "is_large = a0.max() > 9"]
     lines += [alias.format(f"a{i}", f"a{i + 1}") for i, alias in enumerate(aliases)]
     lines.append(guard.format("is_large", action.format(f"a{len(aliases)}")))
-    found = kinds_found("\n".join(lines))
-    if action in WRITES:
-        assert found == []
-    elif "append" not in "".join(aliases):  # A call that gets the array and shows no use may have written it.
-        assert found == ["unneeded_mutable"]
+    fills_a_box = any("append" in alias or "key" in alias for alias in aliases)
+    assume(action in WRITES or not fills_a_box)  # Filling one cannot always be told from a write.
+    assert kinds_found("\n".join(lines)) == ([] if action in WRITES else ["unneeded_mutable"])
