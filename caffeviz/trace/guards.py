@@ -49,8 +49,9 @@ class _Groups:
     """The groups of one function or cell, found by running its steps once on a stack of ``_Value``."""
 
     def __init__(
-        self, code: CodeType, modules: set[str], own: dict[str, bool], helpers: Iterable[CodeType] = ()
+        self, program: Code, modules: set[str], own: dict[str, bool], helpers: Iterable[CodeType] = ()
     ) -> None:
+        code = program.code
         self._modules = modules.difference(code.co_varnames, code.co_cellvars, code.co_freevars)
         self._leaders: dict[Hashable, Hashable] = {}
         keywords = {word for each in code.co_consts if type(each) is tuple for word in each}
@@ -64,7 +65,7 @@ class _Groups:
         self.join(_OUTSIDE, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         for helper in helpers:
             self._inner_function(helper)
-        self._run(Code(code))
+        self._run(program)
         self.last_guard = {self.group(member): at for member, at in sorted(self._writes, key=lambda w: w[1])}
 
     def group(self, member: Hashable) -> Hashable:
@@ -131,7 +132,7 @@ class _Groups:
 
     def _inner_function(self, code: CodeType) -> _Groups:
         """It may run at any time or never, so its writes to outer variables all count as guarded."""
-        inner = _Groups(code, self._modules, self._own)
+        inner = _Groups(Code(code), self._modules, self._own)
         self._own[code.co_name] = self._own.get(code.co_name) or inner.is_guarded(_OUTSIDE, -1)
         outer = code.co_freevars + code.co_names
         self._writes += [(name, sys.maxsize) for name in outer if inner.group(name) in inner.last_guard]
@@ -192,12 +193,12 @@ class _Groups:
             self._writes.append((member, max(self._branch, self._picked.get(member, -1))))
 
 
-def _groups_of(frame: FrameType) -> _Groups:
-    answers, names = Position.of(frame).code.answers, frame.f_globals
+def _groups_of(program: Code, frame: FrameType) -> _Groups:
+    answers, names = program.answers, frame.f_globals
     if "groups" not in answers:
         modules = {name for name, value in names.copy().items() if type(value) is ModuleType}
         helpers = [code for name in frame.f_code.co_names for code in _functions_of(names.get(name))]
-        answers["groups"] = _Groups(frame.f_code, modules, {}, filter(_is_users, helpers))
+        answers["groups"] = _Groups(program, modules, {}, filter(_is_users, helpers))
     return answers["groups"]
 
 
@@ -217,7 +218,8 @@ def has_guarded_write(frame: FrameType, just_taken: bool) -> bool:
     Callers are asked too, as far as the array may have come from them or go to them.
     """
     while True:
-        groups, at = _groups_of(frame), Position.of(frame).at
+        _, program, at = Position.of(frame)
+        groups = _groups_of(program, frame)
         used = [] if just_taken else [each.member for each in groups.operands.get(at, ())]
         found = set(map(groups.group, [at, *used]))
         if any(groups.is_guarded(group, at if just_taken else -1) for group in found):
