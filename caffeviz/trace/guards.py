@@ -197,9 +197,16 @@ def _groups_of(program: Code, frame: FrameType) -> _Groups:
     answers, names = program.answers, frame.f_globals
     if "groups" not in answers:
         modules = {name for name, value in names.copy().items() if type(value) is ModuleType}
-        helpers = [code for name in frame.f_code.co_names for code in _functions_of(names.get(name))]
+        helpers = [code for value in _named_by(frame) for code in _functions_of(value)]
         answers["groups"] = _Groups(program, modules, {}, filter(_is_users, helpers))
     return answers["groups"]
+
+
+def _named_by(frame: FrameType) -> list[object]:
+    """The globals and modules that the running code names, and what it names in those modules."""
+    names = frame.f_code.co_names
+    values = [frame.f_globals.get(name, sys.modules.get(name)) for name in names]
+    return values + [vars(each).get(name) for each in values if type(each) is ModuleType for name in names]
 
 
 def _functions_of(value: object) -> list[CodeType]:

@@ -4,6 +4,7 @@ import argparse
 import asyncio.tasks
 import dataclasses
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,33 @@ def test_a_method_of_an_earlier_cell_may_hold_the_write(simulated):
     earlier = "class Tool:\n    def use(self, a, on):\n        if on: a[0] = 0\ntool = Tool()\nx.cpu_data()"
     assert kinds_found("tool.use(x.mutable_gpu_data(), False)\nx.cpu_data()", earlier) == []
     assert kinds_found("x.mutable_gpu_data()\nx.cpu_data()", earlier) == ["unneeded_mutable"]
+
+
+HELPERS = """
+def norm(a): a /= a.sum()
+def reset(a, on):
+    if on: a[...] = 0
+def look(a): return float(a.sum())
+class Tool:
+    def copy(self, a): a[...] = 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        ("if float(g.max()) > 9: helpers.norm(g)", []),
+        ("from helpers import norm\n    if float(g.max()) > 9: norm(g)", []),
+        ("if float(g.max()) > 9: helpers.Tool().copy(g)", []),
+        ("helpers.reset(g, False)", []),
+        ("helpers.look(g)", ["unneeded_mutable"]),
+    ],
+)
+def test_another_module_may_hold_the_write(use, expected, simulated, monkeypatch):
+    monkeypatch.setitem(sys.modules, "helpers", types.ModuleType("helpers"))
+    exec(HELPERS, vars(sys.modules["helpers"]))
+    main = f"def main():\n    import helpers\n    g = x.mutable_gpu_data()\n    {use}\n    x.cpu_data()"
+    assert kinds_found("main()", f"x.cpu_data()\n{main}") == expected
 
 
 # Each gives the array in {0} a further name, {1}.
