@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from caffeviz import math as blas
-from caffeviz.arrays import Array, unmasked
-from caffeviz.describe import describe_blob
 from caffeviz.device import current_device, device_of, get_mode, to_host
 from caffeviz.device.choice import require_same
 from caffeviz.device.memory import adoptable_bytes
@@ -25,6 +23,8 @@ from caffeviz.syncedmem import HEAD_AT_CPU, UNINITIALIZED, SyncedHead, SyncedMem
 from caffeviz.trace.events import Side
 from caffeviz.trace.instrument import identify_blob, traced_assignment, traced_change, traced_part
 from caffeviz.trace.names import automatic_name
+from caffeviz.util.arrays import Array, unmasked
+from caffeviz.util.describe import describe_blob
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -11,13 +11,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from caffeviz.arrays import Array
 from caffeviz.device import Device, Stream, current_device, get_mode
 from caffeviz.device.memory import adoptable_bytes, read_only
 from caffeviz.device.stream import require_stream
 from caffeviz.device.transfer import copy
 from caffeviz.trace.events import Side
 from caffeviz.trace.instrument import identify_memory, traced_access, traced_allocation, traced_peek
+from caffeviz.util.arrays import Array
 
 
 class SyncedHead(enum.IntEnum):

@@ -13,10 +13,10 @@ from caffeviz.analysis.hits import Hit
 from caffeviz.analysis.races import race_hits
 from caffeviz.analysis.schedule import modelled_seconds
 from caffeviz.analysis.traffic import pageable_hits, ping_pong_hits, stalling_hits
-from caffeviz.garbage import no_collection
 from caffeviz.profiling.cards import DEFAULT_CARD
-from caffeviz.text import duration, format_bytes
 from caffeviz.trace.events import Copy, Event, Work
+from caffeviz.util.garbage import no_collection
+from caffeviz.util.text import duration, format_bytes
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace

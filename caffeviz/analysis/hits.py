@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from caffeviz.text import format_bytes
 from caffeviz.trace.events import Access, Event, Label, Operand
 from caffeviz.trace.states import Remark
+from caffeviz.util.text import format_bytes
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, get_args
 
 from caffeviz.analysis.spans import LANES, Origin, Span, SpanKind, Wait, WaitKind
-from caffeviz.atomic import write_bytes
-from caffeviz.garbage import no_collection
 from caffeviz.trace.events import PLACE, SIDES, Alloc, Free
+from caffeviz.util.atomic import write_bytes
+from caffeviz.util.garbage import no_collection
 
 if TYPE_CHECKING:
     from caffeviz.analysis.timeline import Timeline

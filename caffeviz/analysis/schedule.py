@@ -12,10 +12,10 @@ from caffeviz.analysis.measured import measure
 from caffeviz.analysis.spans import WaitKind
 from caffeviz.analysis.tasks import Log, Task, task_of
 from caffeviz.analysis.timeline import Timeline
-from caffeviz.garbage import no_collection
 from caffeviz.profiling import cards
 from caffeviz.profiling.cards import CALL_SECONDS, COPY_SECONDS, Card
 from caffeviz.trace import events as ev
+from caffeviz.util.garbage import no_collection
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace

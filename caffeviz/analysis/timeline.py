@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from caffeviz.analysis.spans import LANES, Lane, Origin, Span, Wait
 from caffeviz.profiling.cards import Card
-from caffeviz.text import counted, duration, table
+from caffeviz.util.text import counted, duration, table
 
 
 class LineWaits(NamedTuple):

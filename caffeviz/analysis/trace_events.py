@@ -11,8 +11,8 @@ from typing import Any
 from caffeviz.analysis import perfetto
 from caffeviz.analysis.timeline import Timeline
 from caffeviz.analysis.torch_profile import timeline_of_profile
-from caffeviz.garbage import no_collection
-from caffeviz.text import format_bytes
+from caffeviz.util.garbage import no_collection
+from caffeviz.util.text import format_bytes
 
 MAX_BYTES = 256_000_000  # Of JSON, once it is unpacked.
 _GZIP = b"\x1f\x8b"

@@ -7,7 +7,7 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
-from caffeviz.text import printable
+from caffeviz.util.text import printable
 
 _ASCII = {"×": "x", "→": "->", "…": "...", "µ": "u", "±": "+-", "−": "-", "·": "-"}
 

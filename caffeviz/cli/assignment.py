@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from caffeviz.cli import say
-from caffeviz.text import table
+from caffeviz.util.text import table
 
 
 def register(commands: Any) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from caffeviz.cli import say
-from caffeviz.programs import path_with_our_commands
+from caffeviz.util.programs import path_with_our_commands
 
 _OURS = ("--solutions", "--no-launch", "--source", "--help", "-h")
 _JUPYTER_FLAGS = (
@@ -89,7 +89,7 @@ def jupyter_command(lesson: Path, options: Sequence[str]) -> list[str]:
 
 def _lab(args: argparse.Namespace) -> int:
     from caffeviz.course.handout import hand_out
-    from caffeviz.text import counted
+    from caffeviz.util.text import counted
 
     folder = Path(args.folder or ("caffeviz-solutions" if args.solutions else "caffeviz-course")).expanduser()
     lessons, kept, own, outdated = hand_out(folder, solutions=args.solutions, source=args.source)

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caffeviz.atomic import check_writable
 from caffeviz.cli import say
 from caffeviz.cli.train import command, flag, prepare
-from caffeviz.text import counted, table
+from caffeviz.util.atomic import check_writable
+from caffeviz.util.text import counted, table
 
 if TYPE_CHECKING:
     from caffeviz.net import Net

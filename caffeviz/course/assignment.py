@@ -23,7 +23,7 @@ from caffeviz.course.handout import (
 from caffeviz.course.markers import is_solution, student_copy
 from caffeviz.course.marking import defines_exercises
 from caffeviz.course.refresh import kernel
-from caffeviz.programs import run_tool
+from caffeviz.util.programs import run_tool
 
 _COST_SHARE = 0.4
 _CHECK = re.compile(

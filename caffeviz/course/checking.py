@@ -13,8 +13,8 @@ from caffeviz.analysis.timeline import Timeline
 from caffeviz.course.trial import Failure, Trial, Unanswered
 from caffeviz.device import get_mode, set_mode_cpu, set_mode_gpu
 from caffeviz.device.choice import using_device
-from caffeviz.text import counted
 from caffeviz.trace import Trace, paused
+from caffeviz.util.text import counted
 
 
 class Exercise(NamedTuple):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 import caffeviz
-from caffeviz.text import counted
+from caffeviz.util.text import counted
 
 
 class Report(NamedTuple):

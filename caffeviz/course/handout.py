@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from caffeviz import atomic
 from caffeviz.course.markers import MARKER, Notebook, student_copy, without_solutions
 from caffeviz.course.samples import photo_path
+from caffeviz.util import atomic
 
 DATA = Path(__file__).with_name("data")
 _PICTURES = {".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"}

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from caffeviz import atomic
 from caffeviz.course.samples import fashion_lmdb
+from caffeviz.util import atomic
 
 
 class LeNetFiles(NamedTuple):

@@ -16,10 +16,10 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from caffeviz import atomic
 from caffeviz.course.handout import find_lessons, lessons_folder
 from caffeviz.course.markers import is_solution
 from caffeviz.course.slides import add_slide_types
+from caffeviz.util import atomic
 
 _VERDICT = re.compile(r"(?P<sign>[✓✗…]) [\w ]+: (?P<name>.*)")
 

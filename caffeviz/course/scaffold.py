@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from caffeviz import blob
-from caffeviz.arrays import Array, address, raw_of
 from caffeviz.device import Stream, device_of
 from caffeviz.device.memory import adoptable_bytes, read_only
 from caffeviz.device.stream import require_stream
@@ -14,6 +13,7 @@ from caffeviz.device.transfer import copy
 from caffeviz.syncedmem import SyncedHead, SyncedMemory
 from caffeviz.trace.events import Action, Side
 from caffeviz.trace.instrument import traced_access
+from caffeviz.util.arrays import Array, address, raw_of
 
 _ACCESSORS: dict[str, tuple[Side, Action]] = {
     "cpu_data": ("cpu", "read"),

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from caffeviz.arrays import Array
 from caffeviz.course.lenet import write_deploy
 from caffeviz.course.samples import fashion_arrays
 from caffeviz.device import array_module, device_of, host_work
@@ -18,6 +17,7 @@ from caffeviz.math.checked import expose
 from caffeviz.math.declarations import Input, Output, Size, declare
 from caffeviz.profiling.cards import CARDS, LAUNCH_SECONDS
 from caffeviz.trace import Trace
+from caffeviz.util.arrays import Array
 
 if TYPE_CHECKING:
     from caffeviz.net import Net

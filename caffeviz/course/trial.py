@@ -13,10 +13,10 @@ from caffeviz.analysis.timeline import Timeline
 from caffeviz.blob import Blob
 from caffeviz.device import device_of, peek, to_device
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, SyncedHead
-from caffeviz.text import counted, duration
 from caffeviz.trace import Trace, record
 from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event, Work
 from caffeviz.trace.sites import PACKAGE
+from caffeviz.util.text import counted, duration
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from caffeviz.atomic import is_draft
 from caffeviz.io.hdf5 import is_hdf5
 from caffeviz.io.protos import HDF5_ADVICE
+from caffeviz.util.atomic import is_draft
 
 DATA, LOCK = "data.mdb", "lock.mdb"
 HEADER_BYTES = 8192

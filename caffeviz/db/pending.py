@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from caffeviz import atomic
 from caffeviz.db.environment import Environment
 from caffeviz.db.folder import DATA, LOCK, check_new
+from caffeviz.util import atomic
 
 
 class Pending:

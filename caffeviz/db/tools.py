@@ -14,7 +14,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from caffeviz.atomic import check_writable
 from caffeviz.db.cursor import Cursor
 from caffeviz.db.database import building, open_db, require_lmdb
 from caffeviz.db.folder import DATA
@@ -22,9 +21,10 @@ from caffeviz.db.imagelist import NOT_UTF8, Entry, ImageList
 from caffeviz.io import codec, images
 from caffeviz.io.batch import read_record, require_shape
 from caffeviz.io.protos import StrPath, naming, write_proto_to_binary_file
-from caffeviz.progress import Bar
 from caffeviz.proto import BlobProto
 from caffeviz.proto.arrays import extend_field
+from caffeviz.util.atomic import check_writable
+from caffeviz.util.progress import Bar
 
 COMMIT_BYTES = 16 * 2**20
 LISTED_SKIPS = 20

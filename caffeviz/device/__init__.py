@@ -1,10 +1,10 @@
 """The "GPU": CUDA or a simulation behind one interface, and the CPU/GPU mode."""
 
-from caffeviz.arrays import Array
 from caffeviz.device.base import Device, array_module, checksum, device_of, peek
 from caffeviz.device.choice import current_device, get_mode, set_mode_cpu, set_mode_gpu, use_device
 from caffeviz.device.stream import Stream, current_stream, host_work, synchronize
 from caffeviz.device.transfer import pinned, to_device, to_host
+from caffeviz.util.arrays import Array
 
 __all__ = [
     "Array",

@@ -14,7 +14,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from caffeviz.arrays import Array, basic_view, raw_of, unmasked
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
 from caffeviz.device.stream import current_stream, require_stream
@@ -22,6 +21,7 @@ from caffeviz.device.transfer import download, to_device, upload
 from caffeviz.trace import reporting
 from caffeviz.trace.effects import arrays_in, map_arrays
 from caffeviz.trace.hooks import listeners
+from caffeviz.util.arrays import Array, basic_view, raw_of, unmasked
 
 _TO_HOST = (
     "this array is in device memory, which host code cannot read. Use the blob's cpu_data() or cpu_diff() "

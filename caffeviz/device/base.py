@@ -10,8 +10,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from caffeviz.arrays import Array, flat_bytes, raw_of, root_of
 from caffeviz.trace.events import Stopwatch
+from caffeviz.util.arrays import Array, flat_bytes, raw_of, root_of
 
 _devices: dict[type, Device] = {}
 

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from caffeviz.arrays import Array
 from caffeviz.device.array import ArrayModule, DeviceArray, launch
 from caffeviz.device.base import Device
 from caffeviz.trace.events import DeviceTime
+from caffeviz.util.arrays import Array
 
 _INSTALL = (
     'CUDA needs an NVIDIA driver and CuPy: pip install "cupy-cuda13x[ctk]", or "cupy-cuda12x[ctk]" for a '

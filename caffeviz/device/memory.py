@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.arrays import Array, flat_bytes, raw_of, unmasked
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
 from caffeviz.trace.events import PLACE, Side
+from caffeviz.util.arrays import Array, flat_bytes, raw_of, unmasked
 
 
 def read_only(buffer: Array) -> Array:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.arrays import Array, raw_of, unmasked
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import current_device
 from caffeviz.device.stream import PendingCopy, Stream, current_stream, require_stream
 from caffeviz.trace import copies
 from caffeviz.trace.events import Direction
 from caffeviz.trace.hooks import listeners
+from caffeviz.util.arrays import Array, raw_of, unmasked
 
 _DIRECTIONS: dict[tuple[bool, bool], Direction] = {
     (False, False): "h2h",

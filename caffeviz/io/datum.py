@@ -9,7 +9,6 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike
 
-from caffeviz.arrays import unmasked
 from caffeviz.io import codec
 from caffeviz.proto import Datum, wire
 from caffeviz.proto.arrays import (
@@ -20,6 +19,7 @@ from caffeviz.proto.arrays import (
     require_message,
     unknown_fields,
 )
+from caffeviz.util.arrays import unmasked
 
 
 def _real_array(values: ArrayLike) -> np.ndarray:

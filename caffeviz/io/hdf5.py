@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz import atomic
 from caffeviz.io.datum import array_to_blobproto, blobproto_to_array
 from caffeviz.io.protos import HDF5_ADVICE, HDF5_SIGNATURE, StrPath, naming
 from caffeviz.proto import NetParameter, SolverState
+from caffeviz.util import atomic
 
 _NO_H5PY = "HDF5 files need the h5py package: pip install h5py"
 

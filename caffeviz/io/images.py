@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.arrays import unmasked
 from caffeviz.io import codec
 from caffeviz.io.datum import array_to_datum, as_label, cvmat_to_planes
 from caffeviz.io.protos import StrPath, naming, read_file
 from caffeviz.proto import Datum
 from caffeviz.proto.arrays import require_message
+from caffeviz.util.arrays import unmasked
 
 MAX_PIXELS = 2**29  # Three planes of these fit in a message.
 

@@ -7,12 +7,13 @@ from typing import Any, TextIO
 
 from google.protobuf.message import DecodeError, EncodeError, Message
 
-from caffeviz import atomic, proto
+from caffeviz import proto
 from caffeviz.io.datum import check_datum
 from caffeviz.io.text import SkippedField, format_proto, parse_text
 from caffeviz.io.upgrade import upgrade_net, upgrade_solver
 from caffeviz.proto.arrays import check_blob_proto, unknown_fields
 from caffeviz.proto.wire import MAX_MESSAGE_BYTES
+from caffeviz.util import atomic
 
 StrPath = str | os.PathLike[str]
 HDF5_SIGNATURE = b"\x89HDF"

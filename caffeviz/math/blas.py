@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from caffeviz.arrays import Array, overlap
 from caffeviz.device.base import Blas, device_of
 from caffeviz.device.host_blas import HOST_BLAS
 from caffeviz.math.declarations import Flag, InOut, Input, Output, Real, Size, Stride, declare, per_element
+from caffeviz.util.arrays import Array, overlap
 
 
 def _blas(buffer: Array) -> Blas:

@@ -12,7 +12,6 @@ from typing import Any
 
 from numpy import ndarray
 
-from caffeviz.arrays import Array, address, flat_bytes, overlap, raw_of, unmasked
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
 from caffeviz.device.stream import current_stream
@@ -21,6 +20,7 @@ from caffeviz.trace.events import Side
 from caffeviz.trace.hooks import listeners
 from caffeviz.trace.operands import Role, Used, role
 from caffeviz.trace.reporting import report_call
+from caffeviz.util.arrays import Array, address, flat_bytes, overlap, raw_of, unmasked
 
 
 @dataclass(slots=True)

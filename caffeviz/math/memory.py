@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffeviz.arrays import overlap, raw_of
 from caffeviz.device import transfer
 from caffeviz.device.base import device_of
 from caffeviz.device.choice import get_mode
 from caffeviz.math.declarations import BYTES, STORAGE, ByteCount, Input, Output, Real, Size, declare
+from caffeviz.util.arrays import overlap, raw_of
 
 
 @declare(types=STORAGE)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.arrays import Array
 from caffeviz.device.base import device_of
 from caffeviz.math.checked import both_sides
 from caffeviz.math.declarations import STORAGE, Output, Real, Size, declare
+from caffeviz.util.arrays import Array
 
 DEFAULT_SEED = 1701
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from caffeviz.arrays import unmasked
 from caffeviz.blob import Blob
 from caffeviz.net.node import Node
 from caffeviz.shape import is_channel_last
 from caffeviz.trace import paused
+from caffeviz.util.arrays import unmasked
 
 _FORCE = "Caffe computes gradients only between a parameter and a loss; set force_backward: true in the net"
 

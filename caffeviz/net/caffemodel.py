@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffeviz import atomic
 from caffeviz.blob import Blob
 from caffeviz.io.protos import StrPath
 from caffeviz.net.layer import Layer
 from caffeviz.net.paths import drop_folders
 from caffeviz.proto import BlobProto, LayerParameter, NetParameter, wire
+from caffeviz.util import atomic
 
 Pieces = list[bytes | memoryview]
 

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from caffeviz.arrays import raw_of
 from caffeviz.device import current_stream, device_of
 from caffeviz.math.declarations import Input, Output, declared_arguments
 from caffeviz.trace.hooks import listeners
 from caffeviz.trace.operands import role
 from caffeviz.trace.reporting import report_kernel
+from caffeviz.util.arrays import raw_of
 
 F = TypeVar("F", bound=Callable[..., None])
 

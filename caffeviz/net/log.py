@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from caffeviz.atomic import check_writable
 from caffeviz.blob import Blob
 from caffeviz.net.node import Node
+from caffeviz.util.atomic import check_writable
 
 log = logging.getLogger("caffeviz.solver")
 

@@ -4,7 +4,7 @@ import signal
 import threading
 from typing import Any
 
-from caffeviz.progress import Bar
+from caffeviz.util.progress import Bar
 
 
 class Run:

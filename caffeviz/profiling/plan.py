@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffeviz.profiling.records import ITEMSIZE, MAX_SIZE, TRANSPOSES, Gemm, Use, whole
-from caffeviz.text import counted
 from caffeviz.trace import Trace
+from caffeviz.util.text import counted
 
 DEFAULT_SIZES = (16, 32, 64, 128, 256, 512, 1024)
 MAX_ROWS = 2000

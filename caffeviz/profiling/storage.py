@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Any, TypeVar
 
-from caffeviz import atomic
-from caffeviz.typedjson import Mismatch, Reader, read_json
+from caffeviz.util import atomic
+from caffeviz.util.typedjson import Mismatch, Reader, read_json
 
 FORMAT = "caffeviz-profile"
 VERSION = 1

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from caffeviz.profiling.records import Gemm, Row, Use
-from caffeviz.text import Text, counted, duration, rate, table
+from caffeviz.util.text import Text, counted, duration, rate, table
 
 if TYPE_CHECKING:
     from caffeviz.profiling.profile import GemmProfile

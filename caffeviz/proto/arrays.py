@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from caffeviz.arrays import unmasked
 from caffeviz.proto import BlobProto, wire
 from caffeviz.shape import MAX_AXES
+from caffeviz.util.arrays import unmasked
 
 LEGACY_AXES = ("num", "channels", "height", "width")
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffeviz import proto as caffe_pb2
-from caffeviz.arrays import unmasked
 from caffeviz.io import array_to_blobproto, array_to_datum, blobproto_to_array, datum_to_array
 from caffeviz.io.protos import StrPath
 from caffeviz.shape import is_channel_last
+from caffeviz.util.arrays import unmasked
 
 __all__ = [
     "Transformer",

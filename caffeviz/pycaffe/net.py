@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import caffeviz
-from caffeviz.arrays import unmasked
 from caffeviz.blob import Blob
 from caffeviz.net.layers.feeds import MemoryData
 from caffeviz.shape import is_channel_last
+from caffeviz.util.arrays import unmasked
 
 Arrays = dict[str, np.ndarray]
 

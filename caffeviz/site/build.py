@@ -9,11 +9,11 @@ from typing import Any
 
 import jinja2
 
-from caffeviz import atomic
 from caffeviz.course.handout import hand_out, notebook_bytes, read_notebook
 from caffeviz.site import lite, runtime
 from caffeviz.site.reading import Lesson, needs, read_lesson
 from caffeviz.site.session import run_program
+from caffeviz.util import atomic
 from caffeviz.views import palette
 
 _HERE = Path(__file__).parent

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jupyter_core.paths import jupyter_path
 
-from caffeviz.programs import run_tool
 from caffeviz.site.runtime import ENVIRONMENT, package_of
+from caffeviz.util.programs import run_tool
 
 _KERNEL = "@jupyterlite/pyodide-kernel-extension"
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import caffeviz
-from caffeviz.programs import run_tool
+from caffeviz.util.programs import run_tool
 
 _PYODIDE = "314.0.8"  # The one that the pinned JupyterLite kernel is made for.
 _TARGET = ["--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]

@@ -11,7 +11,6 @@ from time import perf_counter
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from caffeviz.arrays import Array
 from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.bytecode import Position
@@ -21,6 +20,7 @@ from caffeviz.trace.hostcode import following
 from caffeviz.trace.operands import identify, role
 from caffeviz.trace.registry import MemoryIdentity
 from caffeviz.trace.reporting import begin, emit_work, prepare, tell_others, timed
+from caffeviz.util.arrays import Array
 
 if TYPE_CHECKING:
     from caffeviz.device.stream import PendingCopy, Stream

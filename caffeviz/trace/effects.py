@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from caffeviz.arrays import Array, allocation_key, root_of
+from caffeviz.util.arrays import Array, allocation_key, root_of
 
 # These change their first argument. The first kind also needs its old values.
 _UPDATE_FIRST = {"at", "partition", "shuffle", "sort", "byteswap", "nan_to_num"}

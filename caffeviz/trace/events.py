@@ -13,7 +13,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
 
-from caffeviz.text import format_bytes
+from caffeviz.util.text import format_bytes
 
 if TYPE_CHECKING:
     from caffeviz.syncedmem import SyncedHead

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffeviz.arrays import basic_view
 from caffeviz.trace.bytecode import Position
 from caffeviz.trace.effects import Effects, arrays_in, effects_of, map_arrays, shares_allocation
 from caffeviz.trace.events import Operand, is_direct
@@ -24,6 +23,7 @@ from caffeviz.trace.hooks import remark, this_thread
 from caffeviz.trace.registry import MemoryIdentity, memory_of
 from caffeviz.trace.sites import users_frame
 from caffeviz.trace.states import RemarkKind
+from caffeviz.util.arrays import basic_view
 
 # Code that names one of these may write untold: through a plain view of a WatchedArray, or in another thread.
 _ESCAPES = {

@@ -7,10 +7,10 @@ import itertools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from caffeviz.arrays import Array
 from caffeviz.trace.events import NO_LABEL, Label, Operand, Side
 from caffeviz.trace.hostcode import confirm_calls, following
 from caffeviz.trace.registry import Span, find
+from caffeviz.util.arrays import Array
 
 if TYPE_CHECKING:
     from caffeviz.syncedmem import SyncedHead

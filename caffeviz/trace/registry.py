@@ -12,10 +12,10 @@ import itertools
 import weakref
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from caffeviz.arrays import Array, allocation_key, byte_range, raw_of, root_of
 from caffeviz.trace.events import Label, Side
 from caffeviz.trace.releases import release_callback
 from caffeviz.trace.states import BlobState, MemoryState, Presence
+from caffeviz.util.arrays import Array, allocation_key, byte_range, raw_of, root_of
 
 if TYPE_CHECKING:
     from caffeviz.blob import Blob

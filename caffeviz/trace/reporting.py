@@ -8,7 +8,6 @@ from time import perf_counter
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from caffeviz.arrays import Array
 from caffeviz.trace import events as ev
 from caffeviz.trace import hostcode
 from caffeviz.trace.effects import effects_of
@@ -20,6 +19,7 @@ from caffeviz.trace.registry import MemoryIdentity, memory_of
 from caffeviz.trace.releases import report_releases
 from caffeviz.trace.scopes import end_host_stretch
 from caffeviz.trace.sites import locate
+from caffeviz.util.arrays import Array
 
 if TYPE_CHECKING:
     from caffeviz.device.stream import Stream

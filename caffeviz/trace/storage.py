@@ -13,15 +13,15 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from caffeviz.atomic import write_bytes
 from caffeviz.syncedmem import SyncedHead
-from caffeviz.text import format_bytes
 from caffeviz.trace import events as ev
 from caffeviz.trace.events import EVENT_TYPES, ITEM_SIZES, DeviceTime, Event, Label, Operand
 from caffeviz.trace.states import BlobState, MemoryState, Remark, Snapshot
 from caffeviz.trace.totals import Totals
 from caffeviz.trace.version1 import upgraded
-from caffeviz.typedjson import Mismatch, Read, Reader, mismatch, read_json
+from caffeviz.util.atomic import write_bytes
+from caffeviz.util.text import format_bytes
+from caffeviz.util.typedjson import Mismatch, Read, Reader, mismatch, read_json
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from caffeviz.text import counted, format_bytes, table
 from caffeviz.trace.events import Alloc, Call, Copy, Event
+from caffeviz.util.text import counted, format_bytes, table
 
 DIRECTIONS = {
     "h2d": "host to device",

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, TypeVar
 
-from caffeviz.text import Text, counted
 from caffeviz.trace.events import Access, Call, Copy, Event, Kernel, Transition
 from caffeviz.trace.states import BlobState, MemoryState, Remark, Snapshot
 from caffeviz.trace.totals import Totals
+from caffeviz.util.text import Text, counted
 
 if TYPE_CHECKING:
     from caffeviz.analysis.findings import Findings

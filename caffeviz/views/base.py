@@ -42,8 +42,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import anywidget
 import traitlets
 
-from caffeviz import atomic
 from caffeviz.trace import paused
+from caffeviz.util import atomic
 from caffeviz.views import budget, notebook, palette
 from caffeviz.views.bundle import bundle
 from caffeviz.views.drawing import Drawing, Label

@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from caffeviz import atomic, io, load
+from caffeviz import io, load
 from caffeviz.db import compute_image_mean, convert_imageset
+from caffeviz.util import atomic
 from tests.db.helpers import in_a_process
 from tests.io.helpers import WRITTEN
 
 KILLED = """
-from caffeviz import atomic
+from caffeviz.util import atomic
 os.fsync = lambda descriptor: os._exit(9)
 atomic.write_bytes(sys.argv[1], bytes(10**6))
 """

@@ -9,10 +9,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import caffeviz
-from caffeviz import TEST, Net, SGDSolver, io, progress, record
+from caffeviz import TEST, Net, SGDSolver, io, record
 from caffeviz.course.lenet import write_lenet
 from caffeviz.net.solver_options import learning_rate
 from caffeviz.proto import SolverParameter, SolverState
+from caffeviz.util import progress
 from tests.net.helpers import DATA, data_layer, dense, inputs, layer, randomise, solver_for, write_db
 
 FIXED = 'base_lr: 0.01 lr_policy: "fixed" momentum: 0.9 random_seed: 1 '

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caffeviz.profiling import CARDS, Card, Gemm, GemmProfile, Use
-from caffeviz.text import duration, rate
+from caffeviz.util.text import duration, rate
 from tests.profiling.helpers import cpu_profile, masked
 
 sizes = st.integers(1, 50_000)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from caffeviz import Blob, SyncedHead, SyncedMemory, record, to_device
-from caffeviz.stats import stats_of
+from caffeviz.util.stats import stats_of
 from caffeviz.views.blob import BlobSource
 from caffeviz.views.blob.layout import grown, layouts_for, within
 from caffeviz.views.wire import pack

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.arrays import Array
 from caffeviz.blob import Blob
 from caffeviz.course.checking import exercise
 from caffeviz.course.scaffold import BareMemory, blobs_using
@@ -17,6 +16,7 @@ from caffeviz.course.trial import Trial
 from caffeviz.device import Stream, array_module, peek, set_mode_cpu, set_mode_gpu, to_device
 from caffeviz.trace import paused
 from caffeviz.trace.events import PLACE, Access, Alloc, Copy, Event, Synchronize
+from caffeviz.util.arrays import Array
 
 Step = dict[str, Any]
 _EACH = 12  # The file holds so many scenarios for each of the three parts, in their order.

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.arrays import Array
 from caffeviz.course.checking import exercise
 from caffeviz.course.standins import NETWORK_SECONDS, host_clock, network
 from caffeviz.course.trial import Trial
 from caffeviz.device import device_of, host_work, peek, pinned, to_device
 from caffeviz.math import caffe_set
 from caffeviz.profiling.cards import CALL_SECONDS, CARDS
-from caffeviz.text import counted, duration
+from caffeviz.util.arrays import Array
+from caffeviz.util.text import counted, duration
 
 _BATCH = 1_000_000  # Values in a batch whose copy is worth hiding.
 _COPY = CARDS["T4"].copy_seconds(4 * _BATCH)

@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from caffeviz.arrays import unmasked
 from caffeviz.blob import Blob
 from caffeviz.device import pinned
 from caffeviz.net.fillers import check_filler, fill
@@ -15,6 +14,7 @@ from caffeviz.net.layers.routing import share_data
 from caffeviz.proto import FillerParameter
 from caffeviz.shape import is_channel_last
 from caffeviz.syncedmem import HEAD_AT_GPU
+from caffeviz.util.arrays import unmasked
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from caffeviz.stats import Stats
+from caffeviz.util.stats import Stats
 from caffeviz.views import palette
 
 #: The glyph and colour of the values that no scale holds.

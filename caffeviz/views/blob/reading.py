@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.arrays import address
 from caffeviz.blob import Blob
 from caffeviz.device import device_of
 from caffeviz.syncedmem import SyncedMemory
 from caffeviz.trace.events import Side
+from caffeviz.util.arrays import address
 
 _SIDES: dict[str, Side] = {"host": "cpu", "device": "gpu"}
 _STALE_SIDE = {"HEAD_AT_CPU": "device", "HEAD_AT_GPU": "host"}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from caffeviz.device import checksum, peek
-from caffeviz.stats import Stats, fits_bytes, pieces, stats_of
+from caffeviz.util.stats import Stats, fits_bytes, pieces, stats_of
 from caffeviz.views.blob.colours import FOR_BROWSER, shared_ends
 from caffeviz.views.blob.drawing import page_drawing
 from caffeviz.views.blob.layout import LAYOUTS, Layout, Window, grown, layouts_for, within

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from caffeviz.stats import Stats
-from caffeviz.text import clip
+from caffeviz.util.stats import Stats
+from caffeviz.util.text import clip
 from caffeviz.views.blob.layout import Layout, Window
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import traitlets
 
 from caffeviz.db import DB
-from caffeviz.text import clip, printable, shape_text
+from caffeviz.util.text import clip, printable, shape_text
 from caffeviz.views.base import View
 from caffeviz.views.drawing import Drawing, heading
 from caffeviz.views.gallery.catalogue import NO_DATUM, NO_LABEL, Catalogue

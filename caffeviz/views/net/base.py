@@ -6,7 +6,7 @@ from typing import Any
 
 import traitlets
 
-from caffeviz.text import counted
+from caffeviz.util.text import counted
 from caffeviz.views.base import View
 from caffeviz.views.net.blobs import ListedBlobs
 

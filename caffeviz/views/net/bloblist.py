@@ -7,7 +7,7 @@ from typing import Any
 from caffeviz.io import format_proto
 from caffeviz.io.protos import naming
 from caffeviz.proto import SolverState
-from caffeviz.text import counted, format_bytes
+from caffeviz.util.text import counted, format_bytes
 from caffeviz.views.drawing import Drawing
 from caffeviz.views.net import table
 from caffeviz.views.net.base import ListingView, skipped_lines

@@ -7,7 +7,7 @@ from typing import Any
 
 from caffeviz.blob import Blob
 from caffeviz.proto.arrays import proto_shape, read_blob_proto
-from caffeviz.stats import stats_of
+from caffeviz.util.stats import stats_of
 from caffeviz.views.blob import BlobSource
 from caffeviz.views.blob.text import summary
 

@@ -9,7 +9,7 @@ from caffeviz.io import format_proto, upgrade_net
 from caffeviz.io.protos import naming
 from caffeviz.net import LayerOutline, Net, filter_net, outline
 from caffeviz.proto import LayerParameter, NetParameter
-from caffeviz.text import clip, counted, format_bytes, printable
+from caffeviz.util.text import clip, counted, format_bytes, printable
 from caffeviz.views.net.blobs import Entry, ListedBlobs, entry, unique
 from caffeviz.views.net.layout import WIDTH, Link, lay_out
 

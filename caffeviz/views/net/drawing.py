@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from caffeviz.text import clip
+from caffeviz.util.text import clip
 from caffeviz.views.drawing import Box, Drawing, Item, Label, Point, Shape, fitted
 from caffeviz.views.fonts import width_of
 from caffeviz.views.net.chart import ROW, Chart

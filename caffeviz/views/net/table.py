@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.text import clip, format_bytes, shape_text
+from caffeviz.util.text import clip, format_bytes, shape_text
 from caffeviz.views import palette
 from caffeviz.views.drawing import Drawing, Label, Pixels, heading
 from caffeviz.views.net.blobs import Entry

@@ -12,8 +12,8 @@ import traitlets
 from caffeviz.io.protos import unknown_binary_fields
 from caffeviz.net import Net
 from caffeviz.proto.arrays import require_message
-from caffeviz.text import printable
 from caffeviz.trace import paused
+from caffeviz.util.text import printable
 from caffeviz.views.drawing import Drawing
 from caffeviz.views.net import table
 from caffeviz.views.net.base import ListingView, check_name, skipped_lines

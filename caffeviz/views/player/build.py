@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from caffeviz.syncedmem import SyncedHead
-from caffeviz.text import format_bytes
 from caffeviz.trace import events as ev
 from caffeviz.trace.contents import SMALL_BYTES
 from caffeviz.trace.trace import Trace
+from caffeviz.util.text import format_bytes
 from caffeviz.views.player import caffe_calls, wording
 from caffeviz.views.player.branch import branch_key
 from caffeviz.views.player.contents import held_bytes, place_pushed_values, place_values

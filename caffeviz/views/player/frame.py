@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 
-from caffeviz.text import format_bytes, shape_text
+from caffeviz.util.text import format_bytes, shape_text
 from caffeviz.views.drawing import Box, Drawing, Label, fitted, one_line, wrapped
 from caffeviz.views.fonts import width_of
 from caffeviz.views.player.overview import MARGIN, TONES, WIDTH, cell_box

@@ -2,8 +2,8 @@
 
 from itertools import groupby, islice
 
-from caffeviz.text import counted, format_bytes
 from caffeviz.trace.trace import HOW_TO_RECORD
+from caffeviz.util.text import counted, format_bytes
 from caffeviz.views.drawing import Box, Drawing, Label, fitted, wrapped
 from caffeviz.views.player import text
 from caffeviz.views.player.steps import CROSSING, Cell, Steps

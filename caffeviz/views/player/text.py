@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from caffeviz.syncedmem import SyncedHead
-from caffeviz.text import counted, format_bytes
 from caffeviz.trace.trace import HOW_TO_RECORD
+from caffeviz.util.text import counted, format_bytes
 from caffeviz.views.player.steps import Operation, Steps
 from caffeviz.views.player.wording import WAYS
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import traitlets
 
-from caffeviz.garbage import no_collection
 from caffeviz.trace.trace import HOW_TO_RECORD, Trace
+from caffeviz.util.garbage import no_collection
 from caffeviz.views.base import View
 from caffeviz.views.drawing import Drawing, gif
 from caffeviz.views.player import figures, text

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from caffeviz.syncedmem import SyncedHead
-from caffeviz.text import counted, duration, format_bytes
 from caffeviz.trace.events import OTHER_SIDE, PLACE, Access, Call, Copy, Kernel, Operand, Reshape, Side, Work
+from caffeviz.util.text import counted, duration, format_bytes
 from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 WAYS = {"h2d": "host → device", "d2h": "device → host", "h2h": "host → host", "d2d": "device → device"}

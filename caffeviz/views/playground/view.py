@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from caffeviz.blob import Blob
-from caffeviz.text import Text
 from caffeviz.trace import Trace, paused
+from caffeviz.util.text import Text
 from caffeviz.views.player import PlayerView
 from caffeviz.views.player.build import build_steps
 from caffeviz.views.player.steps import Steps

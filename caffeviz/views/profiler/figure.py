@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from caffeviz.profiling import Gemm, GemmProfile, text
-from caffeviz.text import clip, duration, format_bytes, rate
+from caffeviz.util.text import clip, duration, format_bytes, rate
 from caffeviz.views.palette import COLOURS
 from caffeviz.views.profiler.model import Series, family_of, marked_crossover, notes_of, series_of
 

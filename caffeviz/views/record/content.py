@@ -10,7 +10,7 @@ from caffeviz.io.datum import datum_to_array, unwrapped
 from caffeviz.io.protos import parse_binary
 from caffeviz.proto import Datum
 from caffeviz.proto.arrays import unknown_fields
-from caffeviz.text import shape_text
+from caffeviz.util.text import shape_text
 
 _SIGNATURES = {b"\xff\xd8": "JPEG", b"\x89PNG": "PNG", b"BM": "BMP"}
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from caffeviz.proto import Datum, wire
-from caffeviz.text import printable
+from caffeviz.util.text import printable
 from caffeviz.views.blob import BlobSource
 from caffeviz.views.blob.source import BUDGET
 from caffeviz.views.blob.text import summary

@@ -7,9 +7,9 @@ import numpy as np
 
 from caffeviz.analysis.spans import Span, Wait
 from caffeviz.analysis.timeline import Timeline, compare, covered
-from caffeviz.garbage import no_collection
 from caffeviz.profiling.cards import CARDS
-from caffeviz.text import duration
+from caffeviz.util.garbage import no_collection
+from caffeviz.util.text import duration
 from caffeviz.views.timeline import sentences
 from caffeviz.views.timeline.rows import rows_of
 

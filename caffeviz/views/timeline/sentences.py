@@ -1,7 +1,7 @@
 """One plain sentence for each span and wait. ``TIME`` stands where the browser puts its length."""
 
 from caffeviz.analysis.spans import Span, Wait
-from caffeviz.text import format_bytes, format_flops
+from caffeviz.util.text import format_bytes, format_flops
 from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 TIME = "\0"

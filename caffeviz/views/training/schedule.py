@@ -11,7 +11,7 @@ import traitlets
 from caffeviz.io import format_proto, upgrade_solver
 from caffeviz.net.solver_options import POLICIES, learning_rate
 from caffeviz.proto import SolverParameter
-from caffeviz.text import printable
+from caffeviz.util.text import printable
 from caffeviz.views.base import View
 from caffeviz.views.net.base import skipped_lines
 from caffeviz.views.paths import without_folders

@@ -11,7 +11,7 @@ import numpy as np
 import traitlets
 
 from caffeviz.net import History, SGDSolver
-from caffeviz.text import printable
+from caffeviz.util.text import printable
 from caffeviz.views import notebook
 from caffeviz.views.base import View
 from caffeviz.views.training import curves

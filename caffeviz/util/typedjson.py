@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from caffeviz.text import format_bytes
+from caffeviz.util.text import format_bytes
 
 Read = Callable[[Any], Any]
 

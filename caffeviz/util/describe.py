@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from caffeviz.device import Array, peek
-from caffeviz.stats import stats_of
-from caffeviz.text import format_bytes
 from caffeviz.trace import paused
+from caffeviz.util.stats import stats_of
+from caffeviz.util.text import format_bytes
 
 if TYPE_CHECKING:
     from caffeviz.blob import Blob

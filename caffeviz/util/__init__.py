@@ -1,0 +1,1 @@
+"""General helpers. Nothing here is particular to Caffe."""
