@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 
-from caffeviz.analysis.spans import Origin, Span, Wait
+from caffeviz.analysis.spans import HostWait, Origin, Span
 from caffeviz.analysis.tasks import Log, Task, task_of
 from caffeviz.trace import events as ev
 
@@ -66,7 +66,7 @@ class _Reader:
         self.log.add_wait(index, "synchronize", start, end, on)
 
 
-def _gaps(host: list[Span | Wait]) -> list[Span]:
+def _gaps(host: list[Span | HostWait]) -> list[Span]:
     """Between two recorded calls the host is not idle: it runs the program, and the recorder."""
     host.sort(key=lambda item: (item.start, item.end))
     gaps = []

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, get_args
 
-from caffeviz.analysis.spans import LANES, Origin, Span, SpanKind, Wait, WaitKind
+from caffeviz.analysis.spans import LANES, HostWait, Origin, Span, SpanKind, WaitKind
 from caffeviz.trace.events import PLACE, SIDES, Alloc, Free
 from caffeviz.util.atomic import write_bytes
 from caffeviz.util.garbage import no_collection
@@ -53,7 +53,7 @@ def _records(timeline: Timeline) -> Iterator[Record]:
     yield _name("process_name", 0, " ".join([f"caffeviz: {timeline.provenance}.", *timeline.notes]))
     tracks: dict[tuple[str, int], int] = {}
     places = []
-    items: list[Span | Wait] = [*timeline.spans, *timeline.waits]
+    items: list[Span | HostWait] = [*timeline.spans, *timeline.waits]
     for item in items:
         details = item._asdict()
         details |= details.pop("origin")._asdict()
@@ -83,7 +83,10 @@ def _instants(trace: Trace, timeline: Timeline) -> Iterator[Record]:
     states = trace.memories.values()
     held = {PLACE[side]: sum(m.size for m in states if getattr(m, side) == "owned") for side in SIDES}
     yield {"ph": "C", "name": "bytes held", "tid": 0, "ts": 0, "args": dict(held)}
-    on_host: list[Span | Wait] = [*(span for span in timeline.spans if span.lane == "host"), *timeline.waits]
+    on_host: list[Span | HostWait] = [
+        *(span for span in timeline.spans if span.lane == "host"),
+        *timeline.waits,
+    ]
     returned, at = {item.event: _microseconds(item.end) for item in on_host}, 0.0
     for index, event in enumerate(trace.events):
         if index in returned:
@@ -104,7 +107,7 @@ def _instants(trace: Trace, timeline: Timeline) -> Iterator[Record]:
             yield {"ph": "C", "name": "bytes held", "tid": 0, "ts": at, "args": dict(held)}
 
 
-def read_export(document: Record) -> tuple[list[Span], list[Wait], Any, str, tuple[str, ...]]:
+def read_export(document: Record) -> tuple[list[Span], list[HostWait], Any, str, tuple[str, ...]]:
     """The fields of the Timeline that ``save_timeline`` wrote, to the nanosecond."""
     about = document["otherData"]
     if about["version"] != VERSION:
@@ -120,7 +123,9 @@ def read_export(document: Record) -> tuple[list[Span], list[Wait], Any, str, tup
         event = _index(args["event"], range(2**31))
         if record["cat"] == "wait":
             kind, on = _one_of(args["kind"], get_args(WaitKind)), _index(args["on"], places)
-            waits.append(Wait(start, end, str(args["cause"]), kind, origin, int(args["thread"]), event, on))
+            waits.append(
+                HostWait(start, end, str(args["cause"]), kind, origin, int(args["thread"]), event, on)
+            )
             continue
         lane, kind = _one_of(record["cat"], LANES), _one_of(args["kind"], get_args(SpanKind))
         span = Span(lane, start, end, str(record["name"]), kind, origin, event=event)

@@ -47,7 +47,7 @@ class Span(NamedTuple):
         return self.origin.line
 
 
-class Wait(NamedTuple):
+class HostWait(NamedTuple):
     """A time in which the host stood still."""
 
     start: float

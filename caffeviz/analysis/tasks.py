@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from caffeviz.analysis.spans import Lane, Origin, Span, SpanKind, Wait, WaitKind
+from caffeviz.analysis.spans import HostWait, Lane, Origin, Span, SpanKind, WaitKind
 from caffeviz.trace.events import COPYING_CALLS, Call, Copy, Event, HostWork, Kernel, Site, Synchronize
 from caffeviz.trace.sources import file_name
 
@@ -55,7 +55,7 @@ class Log:
 
     def __init__(self, trace: "Trace") -> None:
         self.spans: list[Span] = []
-        self.waits: list[Wait] = []
+        self.waits: list[HostWait] = []
         self._events, self._sources = trace.events, trace.sources
         self._origins: dict[Site, Origin] = {}
         self._streams = {0: 0}  # Numbered as they appear, so that every run gives the same numbers.
@@ -98,4 +98,4 @@ class Log:
         else:
             assert isinstance(event, Copy | Call | Kernel)
             cause = event.cause if isinstance(event, Copy) else event.name
-        self.waits.append(Wait(start, end, cause, kind, self.origin(index), 0, index, on))
+        self.waits.append(HostWait(start, end, cause, kind, self.origin(index), 0, index, on))

@@ -10,7 +10,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
-from caffeviz.analysis.spans import LANES, Lane, Origin, Span, Wait
+from caffeviz.analysis.spans import LANES, HostWait, Lane, Origin, Span
 from caffeviz.profiling.cards import Card
 from caffeviz.util.text import counted, duration, table
 
@@ -21,10 +21,10 @@ class LineWaits(NamedTuple):
     origin: Origin
     cause: str
     seconds: float
-    waits: list[Wait]
+    waits: list[HostWait]
 
 
-def covered(intervals: Iterable[Span | Wait]) -> float:
+def covered(intervals: Iterable[Span | HostWait]) -> float:
     """The seconds in which at least one of them is going on."""
     total = reached = 0.0
     for start, end in map(attrgetter("start", "end"), sorted(intervals, key=attrgetter("start"))):
@@ -39,7 +39,7 @@ class Timeline:
     """From ``trace.timeline()``, or from ``load`` of a torch.profiler trace. ``show`` draws it."""
 
     spans: list[Span]
-    waits: list[Wait]
+    waits: list[HostWait]
     source: Literal["measured", "modelled"]
     card: str  # Empty if the card's name is unknown, or no card took part.
     notes: tuple[str, ...] = ()  # What the reader should know about this one timeline.
@@ -83,7 +83,7 @@ class Timeline:
 
     def waits_by_line(self) -> list[LineWaits]:
         """The waits of each line and call, the longest total first."""
-        groups: dict[tuple[tuple[str, int, str], str], list[Wait]] = defaultdict(list)
+        groups: dict[tuple[tuple[str, int, str], str], list[HostWait]] = defaultdict(list)
         for wait in self.waits:
             groups[wait.origin[:3], wait.cause].append(wait)
         rows = [

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from caffeviz.analysis.spans import Lane, Origin, Span, Wait, WaitKind
+from caffeviz.analysis.spans import HostWait, Lane, Origin, Span, WaitKind
 from caffeviz.analysis.timeline import Timeline
 
 # What an event is to us, by its category. The capitalised ones are torch 1's.
@@ -49,7 +49,7 @@ def timeline_of_profile(document: dict[str, Any]) -> Timeline:
     endings = _Endings(work, events["sync"])
 
     host: list[Span] = []
-    waits: list[Wait] = []
+    waits: list[HostWait] = []
     shown: list[_Event] = []
     for call in events["call"]:
         own = launched.get(call.args.get("correlation"), [])
@@ -60,9 +60,9 @@ def timeline_of_profile(document: dict[str, Any]) -> Timeline:
         origin = Origin(code=operators.outermost(call).removeprefix(_AUTOGRAD), layer=layer_of(call))
         launch = None
         if is_sync:
-            waits.append(Wait(*call[:3], "synchronize", origin, call.thread, on=endings.awaited(call)))
+            waits.append(HostWait(*call[:3], "synchronize", origin, call.thread, on=endings.awaited(call)))
         elif own and (kind := _blocking_copy(call, work[own[0]])):
-            waits.append(Wait(*call[:3], kind, origin, call.thread, on=own[0]))
+            waits.append(HostWait(*call[:3], kind, origin, call.thread, on=own[0]))
         else:
             launch = len(work) + len(host)
             host.append(Span("host", *call[:3], "launch" if own else "work", origin, call.thread))

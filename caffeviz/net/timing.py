@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from caffeviz.analysis.timeline import Origin, Span, Timeline, Wait
+from caffeviz.analysis.timeline import HostWait, Origin, Span, Timeline
 from caffeviz.device import get_mode, synchronize
 from caffeviz.net.net import Net
 from caffeviz.net.node import run_backward, run_forward
@@ -48,7 +48,7 @@ def recorded(net: Net, iterations: int, card: str | None) -> LayerTimes:
             f"{iterations:,} iterations of this net are too many events to record; ask for fewer"
         )
     timeline = trace.timeline(card)
-    items: list[Span | Wait] = [*timeline.spans, *timeline.waits]
+    items: list[Span | HostWait] = [*timeline.spans, *timeline.waits]
     ends = [0.0] * (len(trace.events) + 1)  # By the number of events so far.
     for item in items:
         if item.event is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.analysis.spans import Span, Wait
+from caffeviz.analysis.spans import HostWait, Span
 from caffeviz.analysis.timeline import Timeline, compare, covered
 from caffeviz.profiling.cards import CARDS
 from caffeviz.util.garbage import no_collection
@@ -67,7 +67,7 @@ def timeline_payload(
 def _pack(timeline: Timeline) -> dict[str, Any]:
     """Items are the spans, then the waits, then the layers' bands. A missing index is -1."""
     spans, waits = timeline.spans, timeline.waits
-    items: list[Span | Wait] = [*spans, *waits]
+    items: list[Span | HostWait] = [*spans, *waits]
     kinds, kind_of = _kinds(spans, waits)
     starts, ends = [item.start for item in items], [item.end for item in items]
     rows = []
@@ -130,14 +130,14 @@ def _kind(style: str, label: str, sentence: str, where: str, layer: str) -> dict
     return {"style": style, "label": label, "sentence": sentence, "where": where, "layer": layer}
 
 
-def _kinds(spans: list[Span], waits: list[Wait]) -> tuple[list[dict[str, str]], list[int]]:
+def _kinds(spans: list[Span], waits: list[HostWait]) -> tuple[list[dict[str, str]], list[int]]:
     """Items that differ only in their times share a kind, which holds their words. Also each item's kind."""
     launched = {span.launch: span for span in spans}
     kinds: list[dict[str, str]] = []
     numbers: dict[tuple[Any, ...], int] = {}
     kind_of = []
 
-    def add(key: tuple[Any, ...], item: Span | Wait, style: str, label: str, sentence: str) -> None:
+    def add(key: tuple[Any, ...], item: Span | HostWait, style: str, label: str, sentence: str) -> None:
         numbers[key] = len(kinds)
         layer = f"{item.origin.layer} {item.origin.pass_name}".strip()
         kinds.append(_kind(style, label, sentence, str(item.origin), layer))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from caffeviz.analysis.spans import LANES, Lane, Span, Wait
+from caffeviz.analysis.spans import LANES, HostWait, Lane, Span
 from caffeviz.analysis.timeline import Timeline
 
 MAX_ROWS_A_LANE = 4
@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 def rows_of(timeline: Timeline) -> list[Row]:
     """A row for each lane. A real card may run two things at once; then each stream or thread gets a row."""
-    items: list[Span | Wait] = [*timeline.spans, *timeline.waits]
+    items: list[Span | HostWait] = [*timeline.spans, *timeline.waits]
     starts = [item.start for item in items]
     streams = [span.stream for span in timeline.spans] + [wait.thread for wait in timeline.waits]
     lanes = [span.lane for span in timeline.spans] + ["host"] * len(timeline.waits)
@@ -60,7 +60,7 @@ def rows_of(timeline: Timeline) -> list[Row]:
     return rows
 
 
-def _bands(items: list[Span | Wait]) -> list[Band]:
+def _bands(items: list[Span | HostWait]) -> list[Band]:
     bands = []
     for (layer, pass_name), group in groupby(items, lambda item: item.origin[3:]):
         if layer:

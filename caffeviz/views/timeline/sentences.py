@@ -1,6 +1,6 @@
 """One plain sentence for each span and wait. ``TIME`` stands where the browser puts its length."""
 
-from caffeviz.analysis.spans import Span, Wait
+from caffeviz.analysis.spans import HostWait, Span
 from caffeviz.util.text import format_bytes, format_flops
 from caffeviz.views.layer_kernels import LAYER_KERNELS
 
@@ -51,7 +51,7 @@ def about_launch(work: Span) -> str:
     return f"The host takes {TIME} to put {work.name} in the device's queue."
 
 
-def about_wait(wait: Wait, awaited: Span | None) -> str:
+def about_wait(wait: HostWait, awaited: Span | None) -> str:
     if wait.kind != "synchronize":
         return f"{wait.cause}() {_WAITS[wait.kind]}"
     if awaited is None:
