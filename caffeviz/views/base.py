@@ -46,7 +46,7 @@ from caffeviz.trace import paused
 from caffeviz.util import atomic
 from caffeviz.views import budget, notebook, palette
 from caffeviz.views.bundle import bundle
-from caffeviz.views.drawing import Drawing, Label
+from caffeviz.views.drawing import Drawing, Lettering
 from caffeviz.views.page import html_page
 from caffeviz.views.paths import without_folders
 from caffeviz.views.wire import pack
@@ -152,7 +152,7 @@ class View(anywidget.AnyWidget):
                 from caffeviz.views.figures import as_drawing
 
                 drawing = as_drawing(self.draw)
-        whole = Drawing(340, drawing.height + 18, [Label(8, drawing.height + 8, notebook.REMINDER)])
+        whole = Drawing(340, drawing.height + 18, [Lettering(8, drawing.height + 8, notebook.REMINDER)])
         whole.paste(drawing, 0, 0)
         png = whole.render("small")
         return notebook.marked(png, self._mark) if self._mark else png

@@ -1,7 +1,7 @@
-"""Static pictures as lists of boxes, lines, labels and pixels, which ``raster`` and ``vector`` turn into files.
+"""Static pictures as lists of boxes, lines, lettering and pixels, which ``raster`` and ``vector`` turn into files.
 
 Places are in pixels from the top left. A colour is a token of ``palette`` or "#rrggbb", and "" is none.
-Items are painted in order, but all labels lie on top. Pillow is loaded only to measure text or to render.
+Items are painted in order, but all lettering lies on top. Pillow is loaded only to measure text or to render.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,9 @@ class Shape(NamedTuple):
     width: float = 0
 
 
-class Label(NamedTuple):
+class Lettering(NamedTuple):
+    """One line of text."""
+
     x: float
     y: float  # Of the middle of the line.
     text: str
@@ -54,7 +56,8 @@ class Pixels(NamedTuple):
     rgb: np.ndarray  # Row x column x 3 bytes.
 
 
-Item = Box | Shape | Label | Pixels
+Item = Box | Shape | Lettering | Pixels
+Label = Lettering
 
 
 @dataclass
@@ -94,7 +97,10 @@ class Drawing:
 
 def heading(title: str, lines: Sequence[str]) -> Drawing:
     """A title above some lines, as wide as they need."""
-    labels = [Label(8, 14, title, 12, "text"), *(Label(8, 31 + 15 * i, line) for i, line in enumerate(lines))]
+    labels = [
+        Lettering(8, 14, title, 12, "text"),
+        *(Lettering(8, 31 + 15 * i, line) for i, line in enumerate(lines)),
+    ]
     # Letters are rounded to whole pixels, so a line is not just twice as wide in a picture of twice the size.
     width = max(width_of(one_line(label.text), n * label.size) / n for label in labels for n in (1, 2))
     return Drawing(int(width) + 16, 12 + 15 * len(labels), [*labels])

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageDraw
 
-from caffeviz.views.drawing import Box, Drawing, Item, Label, Pixels, Point, Shape, one_line
+from caffeviz.views.drawing import Box, Drawing, Item, Lettering, Pixels, Point, Shape, one_line
 from caffeviz.views.fonts import font_for
 from caffeviz.views.palette import COLOURS, colour, rgb
 
@@ -40,7 +40,7 @@ def _shapes(drawing: Drawing, scale: int) -> Image.Image:
                 pen.line(points, colour(item.colour), round(item.width * scale))
             else:
                 pen.polygon(points, colour(item.colour))
-        elif not isinstance(item, Label):
+        elif not isinstance(item, Lettering):
             x, y, width, height = (round(n) * scale for n in item[:4])
             width, height = max(scale, width), max(scale, height)
             if isinstance(item, Pixels):
@@ -73,7 +73,7 @@ def _lettering(text: str, size: int, face: str, align: str) -> tuple[Image.Image
 
 def _letter(image: Image.Image, drawing: Drawing, scale: int) -> None:
     for item in drawing.items:
-        if isinstance(item, Label) and item.text.strip():
+        if isinstance(item, Lettering) and item.text.strip():
             mask, left, top = _lettering(item.text, item.size * scale, item.face, item.align)
             image.paste(
                 colour(item.colour), (round(item.x * scale) + left, round(item.y * scale) + top), mask

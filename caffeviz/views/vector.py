@@ -6,7 +6,7 @@ import io
 
 from PIL import Image
 
-from caffeviz.views.drawing import Box, Drawing, Item, Label, Pixels, Shape, one_line
+from caffeviz.views.drawing import Box, Drawing, Item, Lettering, Pixels, Shape, one_line
 from caffeviz.views.palette import COLOURS, colour
 
 _ANCHORS = {"left": "start", "center": "middle", "right": "end"}
@@ -50,6 +50,6 @@ def _element(item: Item) -> str:
 
 
 def svg(drawing: Drawing) -> bytes:
-    elements = map(_element, sorted(drawing.items, key=lambda item: isinstance(item, Label)))
+    elements = map(_element, sorted(drawing.items, key=lambda item: isinstance(item, Lettering)))
     start = _START.format(drawing.width, drawing.height, line=COLOURS["line"], bg=COLOURS["bg"])
     return "\n".join([start, *filter(None, elements), "</svg>\n"]).encode("utf-8")

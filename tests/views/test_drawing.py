@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from caffeviz.views import palette
-from caffeviz.views.drawing import Box, Drawing, Label, Pixels, fitted, gif, width_of
+from caffeviz.views.drawing import Box, Drawing, Lettering, Pixels, fitted, gif, width_of
 
 
 @pytest.mark.parametrize(("kind", "scale"), [("small", 1), ("png", 2)])
@@ -31,7 +31,7 @@ def test_items_have_their_places_and_exact_colours(kind, scale):
 
 @given(st.text(max_size=40) | st.just("</text>&<script>"))
 def test_any_text_stays_text_and_is_cut_to_its_room(text):
-    drawing = Drawing(99, 20, [Label(0, 10, f"a{text}")])
+    drawing = Drawing(99, 20, [Lettering(0, 10, f"a{text}")])
     (label,) = ElementTree.fromstring(drawing.render("svg")).iterfind("{*}text")
     assert label.text == "a" + "".join(c if c.isprintable() else " " for c in text)
     assert drawing.render("small").startswith(b"\x89PNG")

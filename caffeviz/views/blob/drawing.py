@@ -10,7 +10,7 @@ from caffeviz.views.blob import text
 from caffeviz.views.blob.colours import ODD
 from caffeviz.views.blob.layout import Layout, Window
 from caffeviz.views.blob.panels import RAMPS, Panel, panels_of
-from caffeviz.views.drawing import Box, Drawing, Item, Label, Pixels, heading
+from caffeviz.views.drawing import Box, Drawing, Item, Lettering, Pixels, heading
 
 if TYPE_CHECKING:
     from caffeviz.views.blob.source import BlobSource
@@ -56,17 +56,17 @@ class _Grid:
         x, y = self.corner(tile)
         return x + (column + 0.5) * self.cell[0], y + (row + 0.5) * self.cell[1]
 
-    def labels(self) -> Iterator[Label]:
+    def labels(self) -> Iterator[Lettering]:
         """Each tile's number, or else each row's, and in a filter bank each column's."""
         for tile in range(self.count if self.label else 0):
             x, y = self.corner(tile)
-            yield Label(x, y - 6, str(self.firsts[-1] + tile))
+            yield Lettering(x, y - 6, str(self.firsts[-1] + tile))
         for row in range(0, self.rows if self.left else 0, math.ceil(_LINE / self.pitch[1])):
             x, y = self.corner(row * self.columns)
             number = self.firsts[0] + row * (1 if self.is_bank else self.columns)
-            yield Label(x - 4, y + self.height / 2, str(number), align="right")
+            yield Lettering(x - 4, y + self.height / 2, str(number), align="right")
         for column in range(0, self.columns if self.is_bank else 0, math.ceil(24 / self.pitch[0])):
-            yield Label(
+            yield Lettering(
                 self.corner(column)[0] + self.width / 2, 5, str(self.firsts[-1] + column), align="center"
             )
 
@@ -75,7 +75,7 @@ def _mark(x: float, y: float, kind: str) -> list[Item]:
     glyph, token = ODD[kind]
     return [
         Box(round(x) - 5, round(y) - 5, 11, 11, token),
-        Label(x + 0.5, y, glyph, colour="bg", align="center"),
+        Lettering(x + 0.5, y, glyph, colour="bg", align="center"),
     ]
 
 
@@ -87,7 +87,7 @@ def _cells(grid: _Grid, panel: Panel, pixels: np.ndarray) -> Iterator[Item]:
                 is_light = (pixels[tile, row, column] * (0.299, 0.587, 0.114)).sum() > 140
                 digits = 3 if 1 <= abs(value) < 999 else 2 if 0.01 <= abs(value) < 1 else 1
                 ink = "#000000" if is_light else "#ffffff"
-                yield Label(
+                yield Lettering(
                     *grid.centre(tile, row, column), f"{value + 0:.{digits}g}", colour=ink, align="center"
                 )
     elif np.count_nonzero(odd := ~np.isfinite(panel.values)) in range(1, 200):
@@ -104,13 +104,13 @@ def _panel(grid: _Grid, panel: Panel, settings: dict[str, Any]) -> Iterator[Item
     yield from _cells(grid, panel, pixels)
     if settings["side"] == "both":
         colour = panel.name if panel.state else "text"
-        yield Label(grid.left, -8, f"{panel.name}  {panel.state}", colour=colour)
+        yield Lettering(grid.left, -8, f"{panel.name}  {panel.state}", colour=colour)
     low, high = panel.ends[0]
     own = settings["scale"] == "channel" and grid.count > 1
     ticks = ["", "each tile's own scale", ""] if own else [f"{low:.3g}", "0" if low else "", f"{high:.3g}"]
     yield Pixels(grid.left, grid.size[1] + 5, 140, 8, RAMPS.get(panel.kind, RAMPS["grey"])[None])
     for x, tick, align in zip((0, 70, 140), ticks, ("left", "center", "right"), strict=True):
-        yield Label(grid.left + x, grid.size[1] + 21, tick, align=align)
+        yield Lettering(grid.left + x, grid.size[1] + 21, tick, align=align)
 
 
 def _thinned(window: Window, layout: Layout, cells: int) -> Window:
@@ -147,5 +147,5 @@ def page_drawing(source: "BlobSource", settings: dict[str, Any], small: bool) ->
     kinds = [kind for kind in ODD if any(b is not None and kind in source.stats[b].odd for b in buffers)]
     bottom = drawing.height
     for i, kind in enumerate(kinds):
-        drawing.paste(Drawing(56, 18, [*_mark(5, 5, kind), Label(15, 5, kind)]), _MARGIN + 56 * i, bottom)
+        drawing.paste(Drawing(56, 18, [*_mark(5, 5, kind), Lettering(15, 5, kind)]), _MARGIN + 56 * i, bottom)
     return drawing

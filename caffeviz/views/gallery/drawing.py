@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from caffeviz.views.drawing import Box, Drawing, Item, Label, fitted
+from caffeviz.views.drawing import Box, Drawing, Item, Lettering, fitted
 from caffeviz.views.record.thumbnail import in_square
 
 _MARGIN, _COLUMNS, _TILE, _PITCH, _BARS = 8, 10, 56, 68, 56
@@ -16,12 +16,12 @@ def _histogram(bars: Sequence[tuple[str, int]]) -> Iterator[Item]:
         height, middle = max(1, _BARS * count / most), (i + 0.41) * pitch
         yield Box(i * pitch, _BARS + 14 - height, max(1, 0.82 * pitch), height, "line-strong")
         if pitch >= 44:
-            yield Label(middle, _BARS + 6 - height, f"{count:,}", align="center")
-            yield Label(middle, _BARS + 23, fitted(name, pitch - 4, 10), align="center")
+            yield Lettering(middle, _BARS + 6 - height, f"{count:,}", align="center")
+            yield Lettering(middle, _BARS + 23, fitted(name, pitch - 4, 10), align="center")
     if pitch < 44:
-        yield Label(0, _BARS + 23, fitted(bars[0][0], _WIDTH / 3, 10))
-        yield Label(_WIDTH / 2, _BARS + 23, f"the tallest bar is {most:,}", align="center")
-        yield Label(_WIDTH, _BARS + 23, fitted(bars[-1][0], _WIDTH / 3, 10), align="right")
+        yield Lettering(0, _BARS + 23, fitted(bars[0][0], _WIDTH / 3, 10))
+        yield Lettering(_WIDTH / 2, _BARS + 23, f"the tallest bar is {most:,}", align="center")
+        yield Lettering(_WIDTH, _BARS + 23, fitted(bars[-1][0], _WIDTH / 3, 10), align="right")
 
 
 def page_drawing(
@@ -29,13 +29,13 @@ def page_drawing(
 ) -> Drawing:
     """``tiles`` are an image (or None) and a caption each."""
     drawing = Drawing(_WIDTH + 2 * _MARGIN, 32 + -(-len(tiles) // _COLUMNS) * (_TILE + 22))
-    drawing.add(Label(_MARGIN, 14, fitted(title, _WIDTH, 12), 12, "text"))
+    drawing.add(Lettering(_MARGIN, 14, fitted(title, _WIDTH, 12), 12, "text"))
     for i, (image, caption) in enumerate(tiles):
         x, y = _MARGIN + i % _COLUMNS * _PITCH, 30 + i // _COLUMNS * (_TILE + 22)
         tile = in_square(image, x, y, _TILE) if image else Box(x, y, _TILE, _TILE, "line")
-        drawing.add(tile, Label(x, y + _TILE + 9, fitted(caption, _PITCH - 4, 10)))
+        drawing.add(tile, Lettering(x, y + _TILE + 9, fitted(caption, _PITCH - 4, 10)))
     if note:
-        drawing.add(Label(_MARGIN, drawing.height + 6, fitted(note, _WIDTH, 10)))
+        drawing.add(Lettering(_MARGIN, drawing.height + 6, fitted(note, _WIDTH, 10)))
         drawing.height += 20
     if bars:
         drawing.add(*_histogram(bars), x=_MARGIN, y=drawing.height)

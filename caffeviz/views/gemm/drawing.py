@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from caffeviz.profiling import Gemm
-from caffeviz.views.drawing import Box, Drawing, Item, Label
+from caffeviz.views.drawing import Box, Drawing, Item, Lettering
 from caffeviz.views.gemm.layout import Matrix, calls, formula, matrices, used_offsets
 from caffeviz.views.palette import tint
 
@@ -23,11 +23,13 @@ def gemm_drawing(gemm: Gemm, i: int, j: int) -> Drawing:
     ]
     for (x, title, three, cell), call in zip(halves, calls(gemm), strict=True):
         left, top, result = (matrix.title for matrix in three)
-        drawing.add(Label(x, 18, f"{title}: {result} = {left} {top}", 14, "text", "bold"))
+        drawing.add(Lettering(x, 18, f"{title}: {result} = {left} {top}", 14, "text", "bold"))
         drawing.add(*_product(scale, three, cell), x=x + 90, y=56)
         for row, line in enumerate(call.replace(" alpha,", "\n  alpha,").splitlines()):
-            drawing.add(Label(x, 310 + 14 * row, line, 10, "text", "mono"))
-    drawing.add(Label(20, 356, f"In memory, row {i}, column {j}: {formula(gemm, i, j)}", 12, "text", "bold"))
+            drawing.add(Lettering(x, 310 + 14 * row, line, 10, "text", "mono"))
+    drawing.add(
+        Lettering(20, 356, f"In memory, row {i}, column {j}: {formula(gemm, i, j)}", 12, "text", "bold")
+    )
     for y, matrix, run in zip((374, 409, 444), (a, b, c), used_offsets(gemm, i, j), strict=True):
         drawing.add(*_strip(matrix, run), x=40, y=y)
     return drawing
@@ -54,23 +56,23 @@ def _product(scale: float, three: tuple[Matrix, ...], cell: tuple[int, int]) -> 
             yield _number(x + (c + 0.5) * dx, y + (r + 0.5) * dy, matrix.offset(r, c))
         name = f"{matrix.title}, {matrix.leading}"
         if matrix is top:
-            yield Label(x, y - 10, f"{name};  {top.axes[1]} = {top.columns}", 12, "text")
-            yield Label(x + width + 6, y + height / 2, f"K = {top.rows}", 12)
+            yield Lettering(x, y - 10, f"{name};  {top.axes[1]} = {top.columns}", 12, "text")
+            yield Lettering(x + width + 6, y + height / 2, f"K = {top.rows}", 12)
         elif matrix is result:
-            yield Label(x, y + height + 12, name, 12, "text")
+            yield Lettering(x, y + height + 12, name, 12, "text")
         else:
-            yield Label(x + width, y + height + 12, name, 12, "text", align="right")
-            yield Label(x - 6, y + height / 2, f"{left.axes[0]} = {left.rows}", 12, align="right")
+            yield Lettering(x + width, y + height + 12, name, 12, "text", align="right")
+            yield Lettering(x - 6, y + height / 2, f"{left.axes[0]} = {left.rows}", 12, align="right")
 
 
-def _number(x: float, y: float, offset: int) -> Label:
-    return Label(x, y, str(offset), 10, "text", align="center")
+def _number(x: float, y: float, offset: int) -> Lettering:
+    return Lettering(x, y, str(offset), 10, "text", align="center")
 
 
 def _strip(matrix: Matrix, run: range) -> Iterator[Item]:
     count = matrix.rows * matrix.columns
     unit = min(26, _STRIP / count)
-    yield Label(-20, 10, matrix.name, 12, "text", "bold")
+    yield Lettering(-20, 10, matrix.name, 12, "text", "bold")
     yield _box(matrix, 0, 0, count * unit, 20)
     spans = [(run.start, len(run))] if run.step == 1 else [(at, 1) for at in run[:: -(-len(run) // 100)]]
     yield from (_box(matrix, start * unit, 0, max(2, length * unit), 20, lit=True) for start, length in spans)
@@ -78,4 +80,4 @@ def _strip(matrix: Matrix, run: range) -> Iterator[Item]:
         yield from (_number((offset + 0.5) * unit, 10, offset) for offset in range(count))
     else:
         thinned = f"; {len(spans)} of {len(run):,} marks are drawn" if 1 < len(spans) < len(run) else ""
-        yield Label(_STRIP, 27, f"{count:,} values{thinned}", 9, align="right")
+        yield Lettering(_STRIP, 27, f"{count:,} values{thinned}", 9, align="right")

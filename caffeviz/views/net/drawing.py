@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from caffeviz.util.text import clip
-from caffeviz.views.drawing import Box, Drawing, Item, Label, Point, Shape, fitted
+from caffeviz.views.drawing import Box, Drawing, Item, Lettering, Point, Shape, fitted
 from caffeviz.views.fonts import width_of
 from caffeviz.views.net.chart import ROW, Chart
 from caffeviz.views.net.layout import WIDTH
@@ -38,7 +38,7 @@ def _edge(chart: Chart, edge: dict[str, Any]) -> Iterator[Item]:
     yield Shape(((x, y), (x - 4, y - 7), (x + 4, y - 7)), "line-strong")
     if edge["blob"] is not None:  # Its name goes on the side that the edge does not come from.
         shift, side = (-6, "right") if edge["route"][-2][0] > x / _EM + 4 else (6, "left")
-        yield Label(x + shift, y - 8, clip(chart["blobs"][edge["blob"]]["name"], 12), align=side)
+        yield Lettering(x + shift, y - 8, clip(chart["blobs"][edge["blob"]]["name"], 12), align=side)
 
 
 def _box(chart: Chart, box: dict[str, Any], field: str) -> Iterator[Item]:
@@ -58,11 +58,11 @@ def _box(chart: Chart, box: dict[str, Any], field: str) -> Iterator[Item]:
             about = clip(shape.replace(" ", ""), 24) + (f"  {size}" if kind == "top" and size else "")
             if "heads" in blob:
                 word, tone = _HEADS[blob["heads"][field]]
-                yield Label(end, y, word, 10, tone, "bold", "right")
+                yield Lettering(end, y, word, 10, tone, "bold", "right")
                 end -= 34
         face, ink = "" if i else "bold", "muted" if kind == "param" else "text"
-        yield Label(x + 6, y, fitted(name, end - x - 12 - width_of(about, 10), 10, face), 10, ink, face)
-        yield Label(end, y, about, align="right")
+        yield Lettering(x + 6, y, fitted(name, end - x - 12 - width_of(about, 10), 10, face), 10, ink, face)
+        yield Lettering(end, y, about, align="right")
     yield Box(x, top, width, height * len(box["rows"]), edge="line-strong")
 
 

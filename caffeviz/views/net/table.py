@@ -7,7 +7,7 @@ import numpy as np
 
 from caffeviz.util.text import clip, format_bytes, shape_text
 from caffeviz.views import palette
-from caffeviz.views.drawing import Drawing, Label, Pixels, heading
+from caffeviz.views.drawing import Drawing, Lettering, Pixels, heading
 from caffeviz.views.net.blobs import Entry
 from caffeviz.views.net.chart import Chart
 from caffeviz.views.paths import without_folders
@@ -78,12 +78,12 @@ def table_drawing(lines: Sequence[str], rows: Sequence[Row], small: bool) -> Dra
     for i, (cells, blob) in enumerate(shown):
         y = _LINE * i + 12
         for column, cell in enumerate(cells):
-            body.add(Label(lefts[column], y, clip(cell, 56), colour="muted" if column else "text"))
+            body.add(Lettering(lefts[column], y, clip(cell, 56), colour="muted" if column else "text"))
         if blob and len(counts := blob.get("stats", {}).get("histogram", ())) > 1:
             body.add(Pixels(lefts[-1] - 8, y - 6, 48, 12, _sparkline(counts)))
     if len(rows) > len(shown):
         body.paste(
-            Drawing(200, _LINE, [Label(0, 4, f"showing {len(shown):,} of {len(rows):,} rows")]),
+            Drawing(200, _LINE, [Lettering(0, 4, f"showing {len(shown):,} of {len(rows):,} rows")]),
             0,
             body.height,
         )

@@ -6,7 +6,7 @@ import textwrap
 import numpy as np
 
 from caffeviz.util.text import format_bytes, shape_text
-from caffeviz.views.drawing import Box, Drawing, Label, fitted, one_line, wrapped
+from caffeviz.views.drawing import Box, Drawing, Lettering, fitted, one_line, wrapped
 from caffeviz.views.fonts import width_of
 from caffeviz.views.player.overview import MARGIN, TONES, WIDTH, cell_box
 from caffeviz.views.player.steps import CROSSING, MAX_LANES, Cell, Lane, Steps
@@ -49,16 +49,16 @@ class Frames:
         known = step - 1 if asking or flight < 1 else step
         at = int(np.searchsorted(self.chosen, known, "right")) - 1
         place = f"step {step:,} of {steps.last:,}  ·  {copies_text(int(self.copies[at]), int(self.copied[at]))} so far"
-        drawing.add(Label(MARGIN, 22, fitted(self.title, 300, 15, "bold"), 15, "text", "bold"))
-        drawing.add(Label(_RIGHT, 22, place, 13, align="right"))
+        drawing.add(Lettering(MARGIN, 22, fitted(self.title, 300, 15, "bold"), 15, "text", "bold"))
+        drawing.add(Lettering(_RIGHT, 22, place, 13, align="right"))
         y = self._caption(drawing, step, self._source(drawing, step, 42), asking)
         for side, x in enumerate(_SIDES if self.rows else ()):
-            drawing.add(Label(x + 2, y, TONES[side].title(), 14, TONES[side], "bold"))
+            drawing.add(Lettering(x + 2, y, TONES[side].title(), 14, TONES[side], "bold"))
             held = format_bytes(steps.held[side, known])
-            drawing.add(Label(x + _CELL, y, f"holds {held}", 12, align="right"))
+            drawing.add(Lettering(x + _CELL, y, f"holds {held}", 12, align="right"))
         rows = self._rows(step)
         if len(rows) < len(self.rows):
-            drawing.add(Label(_MIDDLE, y, f"{len(rows)} of {len(self.rows):,} lanes", 12, align="center"))
+            drawing.add(Lettering(_MIDDLE, y, f"{len(rows)} of {len(self.rows):,} lanes", 12, align="center"))
         lanes = {row: steps.lane(row, known) for row in rows}
         for index, row in enumerate(rows):
             self._lane(drawing, step, row, lanes, y + 14 + index * _LANE, 0 if asking else flight)
@@ -95,9 +95,11 @@ class Frames:
             if lit:
                 drawing.add(Box(MARGIN, y - 10, _ROOM, _LINE, "accent-soft", "accent"))
             if not index or listing[index - 1][0] != number:
-                drawing.add(Label(MARGIN + 34, y, str(number), 12, face="mono", align="right"))
+                drawing.add(Lettering(MARGIN + 34, y, str(number), 12, face="mono", align="right"))
             indent = width_of(" ", 13, "mono") * (len(code) - len(code.lstrip()))
-            drawing.add(Label(MARGIN + 44 + indent, y, code.lstrip(), 13, "text" if lit else "muted", "mono"))
+            drawing.add(
+                Lettering(MARGIN + 44 + indent, y, code.lstrip(), 13, "text" if lit else "muted", "mono")
+            )
         return top + self.lines * _LINE + 34
 
     def _sentence(self, step: int) -> list[str]:
@@ -111,13 +113,13 @@ class Frames:
         title = f"{layer}: {operation.title}" if layer else operation.title
         title = fitted(title, _ROOM - width_of(outcome, 14, "bold") - 20, 16, "mono bold")
         tone = TONES[operation.way.endswith("d")] if operation.way else "muted"
-        drawing.add(Label(MARGIN, y, title, 16, "text", "mono bold"))
-        drawing.add(Label(_RIGHT, y, outcome, 14, tone, "bold", "right"))
+        drawing.add(Lettering(MARGIN, y, title, 16, "text", "mono bold"))
+        drawing.add(Lettering(_RIGHT, y, outcome, 14, tone, "bold", "right"))
         for index, line in enumerate([QUESTION] if asking else self._sentence(step)):
-            drawing.add(Label(MARGIN, y + 24 + 20 * index, line, 15, "text"))
+            drawing.add(Lettering(MARGIN, y + 24 + 20 * index, line, 15, "text"))
         y += 26 + 20 * self.sentence_lines
         for index, line in enumerate(self.warnings.get(step, ())):
-            drawing.add(Label(MARGIN, y + 17 * index, line, 13, "warn"))
+            drawing.add(Lettering(MARGIN, y + 17 * index, line, 13, "warn"))
         return y + 8 + 17 * max(map(len, self.warnings.values()), default=0)
 
     def _lane(
@@ -141,23 +143,23 @@ class Frames:
             drawing.add(_between(top + 40, detail, 11, "accent" if sharers else "muted"))
 
 
-def _between(y: int, text: str, size: int, colour: str, face: str = "") -> Label:
-    return Label(_MIDDLE, y, fitted(text, _BETWEEN, size, face), size, colour, face, "center")
+def _between(y: int, text: str, size: int, colour: str, face: str = "") -> Lettering:
+    return Lettering(_MIDDLE, y, fitted(text, _BETWEEN, size, face), size, colour, face, "center")
 
 
 def _cell(drawing: Drawing, cell: Cell, count: int, side: int, top: int, used: bool) -> None:
     x = _SIDES[side]
     box, ink = cell_box(cell, side, x, top, _CELL, _LANE - 8)
     drawing.add(box._replace(style="thick") if used and not box.style else box)
-    drawing.add(Label(x + 8, top + 11, ", ".join(filter(None, (cell.state, cell.note))), 12, ink, "bold"))
+    drawing.add(Lettering(x + 8, top + 11, ", ".join(filter(None, (cell.state, cell.note))), 12, ink, "bold"))
     if cell.values is None:
         return
     texts = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in cell.values.tolist()]
     while width_of("  ".join(texts), 14, "mono") > _CELL - 16:
         texts.pop()
     if len(texts) < count:
-        drawing.add(Label(x + _CELL - 8, top + 11, f"first {len(texts)} of {count:,}", 11, align="right"))
+        drawing.add(Lettering(x + _CELL - 8, top + 11, f"first {len(texts)} of {count:,}", 11, align="right"))
     x += (_CELL - int(width_of("  ".join(texts), 14, "mono"))) // 2
     for value in texts:
-        drawing.add(Label(x, top + 32, value, 14, "text" if cell.state == "current" else "muted", "mono"))
+        drawing.add(Lettering(x, top + 32, value, 14, "text" if cell.state == "current" else "muted", "mono"))
         x += round(width_of(f"{value}  ", 14, "mono"))

@@ -10,7 +10,7 @@ from caffeviz.util.text import printable
 from caffeviz.views.blob import BlobSource
 from caffeviz.views.blob.source import BUDGET
 from caffeviz.views.blob.text import summary
-from caffeviz.views.drawing import Drawing, Label, fitted
+from caffeviz.views.drawing import Drawing, Lettering, fitted
 from caffeviz.views.record.content import Content, read
 from caffeviz.views.record.thumbnail import encode, in_square, thumbnail
 
@@ -142,7 +142,7 @@ class RecordSource:
         lines = self.text().splitlines()
         drawing, left = Drawing(640, 16 * len(lines) + 12), 148 if self.planes else 8
         drawing.add(
-            *(Label(left, 16 + 16 * i, fitted(line, 632 - left, 12), 12) for i, line in enumerate(lines))
+            *(Lettering(left, 16 + 16 * i, fitted(line, 632 - left, 12), 12) for i, line in enumerate(lines))
         )
         if self.planes:
             drawing.add(in_square(thumbnail(self.content, 128)[0], 8, 8, 128))
