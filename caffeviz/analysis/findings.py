@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.accessors import accessor_hits
+from caffeviz.analysis.cards import DEFAULT_CARD
 from caffeviz.analysis.hits import Hit
 from caffeviz.analysis.races import race_hits
 from caffeviz.analysis.schedule import modelled_seconds
 from caffeviz.analysis.traffic import pageable_hits, ping_pong_hits, stalling_hits
-from caffeviz.profiling.cards import DEFAULT_CARD
 from caffeviz.trace.events import Copy, Event, Work
 from caffeviz.util.garbage import no_collection
 from caffeviz.util.text import duration, format_bytes

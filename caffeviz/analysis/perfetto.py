@@ -14,8 +14,8 @@ from caffeviz.util.atomic import write_bytes
 from caffeviz.util.garbage import no_collection
 
 if TYPE_CHECKING:
+    from caffeviz.analysis.cards import Card
     from caffeviz.analysis.timeline import Timeline
-    from caffeviz.profiling.cards import Card
     from caffeviz.trace.trace import Trace
 
 FORMAT, VERSION = "caffeviz-timeline", 1

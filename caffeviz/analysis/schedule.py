@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from caffeviz.analysis.engines import Engines, Job, Position
+from caffeviz.analysis import cards
+from caffeviz.analysis.cards import CALL_SECONDS, COPY_SECONDS, Card
+from caffeviz.analysis.engines import Command, Engines, Position
 from caffeviz.analysis.measured import measure
 from caffeviz.analysis.spans import WaitKind
 from caffeviz.analysis.tasks import Log, Task, task_of
 from caffeviz.analysis.timeline import Timeline
-from caffeviz.profiling import cards
-from caffeviz.profiling.cards import CALL_SECONDS, COPY_SECONDS, Card
 from caffeviz.trace import events as ev
 from caffeviz.util.garbage import no_collection
 
@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 
 
 class _Call(NamedTuple):
-    """The host does a task itself, or launches it as ``job``."""
+    """The host does a task itself, or launches it as ``command``."""
 
     event: int
     task: Task
     start: float
     end: float
-    job: Job | None
+    command: Command | None
 
 
 class _Stall(NamedTuple):
@@ -36,7 +36,7 @@ class _Stall(NamedTuple):
     kind: WaitKind
     start: float
     end: float
-    job: Job
+    command: Command
 
 
 class _Schedule:
@@ -54,25 +54,25 @@ class _Schedule:
                 self._marks[event.mark] = self.engines.position(event.stream)
             elif isinstance(event, ev.Wait):
                 self.engines.hold(event.stream, self._marks.get(event.mark, {}))
-            elif isinstance(event, ev.Synchronize) and (job := self._awaited(event)):
-                self._stall(index, "synchronize", job, job.end)
+            elif isinstance(event, ev.Synchronize) and (command := self._awaited(event)):
+                self._stall(index, "synchronize", command, command.end)
         last = self.engines.finish_all()
         self.seconds = max(self.now, last.end if last else 0.0)
 
     def _call(self, index: int, event: ev.Event, task: Task) -> None:
-        start, job = self.now, None
+        start, command = self.now, None
         seconds = event.seconds if isinstance(event, ev.HostWork) else self._price(task)
         if task.lane == "host":
             self.now += seconds
         else:
             self.now += CALL_SECONDS
-            job = self.engines.launch(task.lane, seconds, task.stream, self.now)
-        self.calls.append(_Call(index, task, start, self.now, job))
-        if job and task.holds:
-            self.engines.finish([job])
+            command = self.engines.launch(task.lane, seconds, task.stream, self.now)
+        self.calls.append(_Call(index, task, start, self.now, command))
+        if command and task.holds:
+            self.engines.finish([command])
             # A pageable upload returns once its last bytes are staged, a little before they arrive.
             is_staged = task.lane == "h2d" and task.kind == "pageable copy"
-            self._stall(index, task.holds, job, job.end - COPY_SECONDS if is_staged else job.end)
+            self._stall(index, task.holds, command, command.end - COPY_SECONDS if is_staged else command.end)
 
     def _price(self, task: Task) -> float:
         if task.lane in ("h2d", "d2h"):
@@ -81,16 +81,16 @@ class _Schedule:
         price = cards.host_seconds if task.lane == "host" else self.card.kernel_seconds
         return price(task.flops, traffic, task.dtype)
 
-    def _awaited(self, event: ev.Synchronize) -> Job | None:
+    def _awaited(self, event: ev.Synchronize) -> Command | None:
         if event.target == "device":
             return self.engines.finish_all()
         if event.target == "stream":
             return self.engines.finish(self.engines.position(event.stream).values())
         return self.engines.finish(self._marks.get(event.mark, {}).values())
 
-    def _stall(self, index: int, kind: WaitKind, job: Job, until: float) -> None:
+    def _stall(self, index: int, kind: WaitKind, command: Command, until: float) -> None:
         if until > self.now:
-            self.stalls.append(_Stall(index, kind, self.now, until, job))
+            self.stalls.append(_Stall(index, kind, self.now, until, command))
             self.now = until
 
 
@@ -110,17 +110,17 @@ def timeline_of(trace: "Trace", card: str | Card | None = None) -> Timeline:
     chosen = cards.find_card(cards.DEFAULT_CARD if card is None else card)
     schedule = _Schedule(trace.events, chosen)
 
-    # The host's spans come first, so a job's span is found from its number.
-    first_job = len(schedule.calls)
-    for index, task, start, end, job in schedule.calls:
-        if job:
+    # The host's spans come first, so a command's span is found from its number.
+    first_command = len(schedule.calls)
+    for index, task, start, end, command in schedule.calls:
+        if command:
             log.add_launch(index, task, start, end)
         else:
             log.add_work(index, task, start, end, None)
-    for launch, (index, task, _, _, job) in enumerate(schedule.calls):
-        if job:
-            behind = first_job + job.behind.number if job.behind else None
-            log.add_work(index, task, job.start, job.end, launch, behind)
-    for index, kind, start, end, job in schedule.stalls:
-        log.add_wait(index, kind, start, end, first_job + job.number)
+    for launch, (index, task, _, _, command) in enumerate(schedule.calls):
+        if command:
+            behind = first_command + command.behind.number if command.behind else None
+            log.add_work(index, task, command.start, command.end, launch, behind)
+    for index, kind, start, end, command in schedule.stalls:
+        log.add_wait(index, kind, start, end, first_command + command.number)
     return Timeline(log.spans, log.waits, "modelled", cards.short_name(chosen), log.notes, on_card)

@@ -10,8 +10,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
+from caffeviz.analysis.cards import Card
 from caffeviz.analysis.spans import LANES, HostWait, Lane, Origin, Span
-from caffeviz.profiling.cards import Card
 from caffeviz.util.text import counted, duration, table
 
 

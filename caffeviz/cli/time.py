@@ -37,8 +37,8 @@ def register(commands: Any) -> None:
 
 def _time(args: argparse.Namespace) -> None:
     from caffeviz import current_device
+    from caffeviz.analysis.cards import find_card
     from caffeviz.net import Net, timing
-    from caffeviz.profiling.cards import find_card
     from caffeviz.views import view_of
 
     if args.iterations is not None and args.iterations < 1:

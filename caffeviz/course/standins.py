@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from caffeviz.analysis.cards import CARDS, LAUNCH_SECONDS
 from caffeviz.course.lenet import write_deploy
 from caffeviz.course.samples import fashion_arrays
 from caffeviz.device import array_module, device_of, host_work
 from caffeviz.math import caffe_copy
 from caffeviz.math.checked import expose
 from caffeviz.math.declarations import Input, Output, Size, declare
-from caffeviz.profiling.cards import CARDS, LAUNCH_SECONDS
 from caffeviz.trace import Trace
 from caffeviz.util.arrays import Array
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from caffeviz.net.windows import Sizes
 
 NETWORK_SECONDS = 0.002  # On a T4.
-_NETWORK_FLOPS = round((NETWORK_SECONDS - LAUNCH_SECONDS) * CARDS["T4"].roof("float32").flops)
+_NETWORK_FLOPS = round((NETWORK_SECONDS - LAUNCH_SECONDS) * CARDS["T4"].speed("float32"))
 _training_sample = functools.cache(fashion_arrays)
 
 

@@ -1,6 +1,6 @@
-"""How fast gemm runs here: measurement, the roofline, and a cost model of named cards."""
+"""How fast gemm runs here: measurement, the roofline, and modelled cards to race."""
 
-from caffeviz.profiling.cards import CARDS, Card
+from caffeviz.analysis.cards import CARDS, Card
 from caffeviz.profiling.profile import GemmProfile, Race
 from caffeviz.profiling.records import Gemm, Roof, Row, Timing, Use
 from caffeviz.profiling.sweep import profile_gemm

@@ -1,4 +1,4 @@
-"""The jobs that time a gemm, its copies and the machine's ceilings, on the host or on a device."""
+"""The workloads that time a gemm, its copies and the machine's ceilings, on the host or on a device."""
 
 import functools
 import itertools
@@ -12,7 +12,7 @@ from caffeviz.profiling.blas import HostBlas
 from caffeviz.profiling.methods import gemm_arguments, host_work
 from caffeviz.profiling.plan import Case, operand_counts
 from caffeviz.profiling.records import Gemm, Roof, Row
-from caffeviz.profiling.timer import Job, time_jobs
+from caffeviz.profiling.timer import Workload, time_workloads
 
 
 def _values(count: int, dtype: str) -> np.ndarray:
@@ -42,15 +42,15 @@ class HostBench:
     def operands(self, gemm: Gemm) -> list[Array]:
         return [buffer[:count] for buffer, count in zip(self.buffers[gemm.dtype], gemm.counts, strict=True)]
 
-    def compute(self, case: Case) -> Job:
+    def compute(self, case: Case) -> Workload:
         work = host_work(case.method, case.gemm, *self.operands(case.gemm))
-        return Job(work, setting=functools.partial(self.blas.limited, case.threads))
+        return Workload(work, setting=functools.partial(self.blas.limited, case.threads))
 
-    def transfers(self, gemm: Gemm) -> list[Job]:
+    def transfers(self, gemm: Gemm) -> list[Workload]:
         return []
 
-    def axpy(self, x: Array, y: Array) -> Job:
-        return Job(functools.partial(caffe_axpy, x.size, 0.5, x, y))
+    def axpy(self, x: Array, y: Array) -> Workload:
+        return Workload(functools.partial(caffe_axpy, x.size, 0.5, x, y))
 
     def rows(self, cases: Sequence[Case], repeats: int) -> list[Row]:
         """Time the cases."""
@@ -58,7 +58,9 @@ class HostBench:
         groups = [[self.compute(case), *self.transfers(case.gemm)] for case in cases]
         # The bar depends on the work and not on the clock, so that a notebook's output is the same each time.
         slow = self.side == "cpu" and sum(case.gemm.flops for case in cases) * repeats > 1e12
-        timings = iter(time_jobs([job for group in groups for job in group], repeats, progress=slow))
+        timings = iter(
+            time_workloads([workload for group in groups for workload in group], repeats, progress=slow)
+        )
         rows = []
         for (gemm, side, method, threads), group in zip(cases, groups, strict=True):
             compute, *copies = itertools.islice(timings, len(group))
@@ -77,8 +79,10 @@ class HostBench:
 
     def _bandwidth(self) -> float:
         self.allocate([])
-        job = self.axpy(*(self.filled(self.stream_bytes // 4, "float32") for _ in "xy"))
-        return 3 * self.stream_bytes / min(job.run() for _ in range(6))  # It reads x and y, and writes y.
+        workload = self.axpy(*(self.filled(self.stream_bytes // 4, "float32") for _ in "xy"))
+        return (
+            3 * self.stream_bytes / min(workload.run() for _ in range(6))
+        )  # It reads x and y, and writes y.
 
     def _peak(self, dtype: str) -> float:
         """The speed of a square gemm that is large for this machine."""
@@ -86,8 +90,8 @@ class HostBench:
         for size in self.probe_sizes:
             gemm = Gemm(size, size, size, dtype=dtype)
             self.allocate([gemm])
-            job = self.compute(Case(gemm, self.side))
-            seconds = min(job.run() for _ in range(4))
+            workload = self.compute(Case(gemm, self.side))
+            seconds = min(workload.run() for _ in range(4))
             speeds.append(gemm.flops / seconds)
             if seconds > 0.002:
                 break
@@ -117,11 +121,11 @@ class DeviceBench(HostBench):
         raw = kernels.resize(kernels.asarray(_values(min(count, 65521), dtype)), count)
         return self.device.wrap(raw)
 
-    def compute(self, case: Case) -> Job:
+    def compute(self, case: Case) -> Workload:
         arguments = gemm_arguments(case.gemm, *self.operands(case.gemm))
-        return Job(functools.partial(caffe_gpu_gemm, *arguments), self.device.stopwatch)
+        return Workload(functools.partial(caffe_gpu_gemm, *arguments), self.device.stopwatch)
 
-    def transfers(self, gemm: Gemm) -> list[Job]:
+    def transfers(self, gemm: Gemm) -> list[Workload]:
         # Both directions copy bytes to and from one spare buffer, which leaves the operands' values alone.
         *inputs, output = [(self.spare[:size], self.staging[:size]) for size in (*gemm.inputs, gemm.output)]
 
@@ -130,7 +134,7 @@ class DeviceBench(HostBench):
                 self.device.upload(target, source)
 
         download = functools.partial(self.device.download, output[1], output[0])
-        return [Job(upload, self.device.stopwatch), Job(download, self.device.stopwatch)]
+        return [Workload(upload, self.device.stopwatch), Workload(download, self.device.stopwatch)]
 
-    def axpy(self, x: Array, y: Array) -> Job:
-        return Job(functools.partial(caffe_gpu_axpy, x.size, 0.5, x, y), self.device.stopwatch)
+    def axpy(self, x: Array, y: Array) -> Workload:
+        return Workload(functools.partial(caffe_gpu_axpy, x.size, 0.5, x, y), self.device.stopwatch)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from caffeviz.analysis.cards import Card, find_card
 from caffeviz.profiling import storage, text
-from caffeviz.profiling.cards import Card, find_card
+from caffeviz.profiling.modelled import modelled_roof, modelled_row
 from caffeviz.profiling.records import METHODS, Gemm, Roof, Row, Use
 from caffeviz.trace.events import SIDES
 
@@ -156,11 +157,13 @@ class GemmProfile:
     def with_card(self, card: str | Card) -> "GemmProfile":
         """The same CPU timings, beside the model of a card, which also prices a trace's GPU calls."""
         model = find_card(card)
-        rows = [row for row in self.rows if row.side == "cpu"] + [model.row(gemm) for gemm in self.shapes]
+        rows = [row for row in self.rows if row.side == "cpu"] + [
+            modelled_row(model, gemm) for gemm in self.shapes
+        ]
         place = {gemm: index for index, gemm in enumerate(self.shapes)}
         rows.sort(key=lambda row: place[row.gemm])
         roofs = [roof for roof in self.roofs if roof.side == "cpu"]
-        roofs += [model.roof(dtype) for dtype in dict.fromkeys(gemm.dtype for gemm in self.shapes)]
+        roofs += [modelled_roof(model, dtype) for dtype in dict.fromkeys(gemm.dtype for gemm in self.shapes)]
         uses = [dataclasses.replace(use, seconds=None) if use.side == "gpu" else use for use in self.uses]
         return dataclasses.replace(
             self, rows=tuple(rows), roofs=tuple(roofs), uses=tuple(uses), gpu=model.name

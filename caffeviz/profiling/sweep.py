@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from caffeviz.analysis.cards import DEFAULT_CARD, Card, find_card
 from caffeviz.device import current_device
 from caffeviz.profiling import plan
 from caffeviz.profiling.bench import DeviceBench, HostBench
 from caffeviz.profiling.blas import HostBlas
-from caffeviz.profiling.cards import DEFAULT_CARD, Card, find_card
+from caffeviz.profiling.modelled import modelled_roof, modelled_row
 from caffeviz.profiling.profile import GemmProfile
 from caffeviz.profiling.records import METHODS, Roof, Row, whole
 from caffeviz.trace import Trace, paused
@@ -75,8 +76,8 @@ def profile_gemm(
                 rows |= zip(own, measured, strict=True)
                 roofs += bench.roofs(measured)
     if "gpu" in sides and not cuda:
-        rows |= {case: model.row(case.gemm) for case in cases if case.side == "gpu"}
-        roofs += map(model.roof, dict.fromkeys(gemm.dtype for gemm in shapes))
+        rows |= {case: modelled_row(model, case.gemm) for case in cases if case.side == "gpu"}
+        roofs += [modelled_roof(model, each) for each in dict.fromkeys(gemm.dtype for gemm in shapes)]
     gpu = "" if "gpu" not in sides else cuda.description if cuda else model.name
     profiled = {case.gemm for case in cases}
     return GemmProfile(

@@ -1,4 +1,4 @@
-"""Timing many small jobs fairly."""
+"""Timing many small workloads fairly."""
 
 import contextlib
 import math
@@ -18,7 +18,7 @@ Work = Callable[[], object]
 
 
 @dataclass(frozen=True)
-class Job:
+class Workload:
     """Some work, the clock that times it, and the conditions it runs under."""
 
     work: Work
@@ -43,13 +43,13 @@ class Job:
         return min(MAX_BATCH, math.ceil(RUN_SECONDS / seconds))
 
 
-def time_jobs(jobs: Sequence[Job], repeats: int, progress: bool = False) -> list[Timing]:
-    """Time the jobs in turns, so that a burst of other load spoils one run of a job, and not them all."""
+def time_workloads(workloads: Sequence[Workload], repeats: int, progress: bool = False) -> list[Timing]:
+    """Time the workloads in turns, so that a burst of other load spoils one run of a workload, and not them all."""
     rounds = []
     with tqdm(total=repeats + 1, desc="profile_gemm", unit="round", leave=False, disable=not progress) as bar:
-        batches = [job.warm_up() for job in jobs]
+        batches = [workload.warm_up() for workload in workloads]
         bar.update()
         for _ in range(repeats):
-            rounds.append([job.run(calls) for job, calls in zip(jobs, batches, strict=True)])
+            rounds.append([workload.run(calls) for workload, calls in zip(workloads, batches, strict=True)])
             bar.update()
     return [Timing.of(runs) for runs in zip(*rounds, strict=True)]

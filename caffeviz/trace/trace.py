@@ -11,9 +11,9 @@ from caffeviz.trace.totals import Totals
 from caffeviz.util.text import Text, counted
 
 if TYPE_CHECKING:
+    from caffeviz.analysis.cards import Card
     from caffeviz.analysis.findings import Findings
     from caffeviz.analysis.timeline import Timeline
-    from caffeviz.profiling.cards import Card
 
 E = TypeVar("E", bound=Event)
 

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caffeviz.profiling import CARDS, Card, Gemm, GemmProfile, Use
+from caffeviz.profiling.modelled import modelled_roof
 from caffeviz.util.text import duration, rate
 from tests.profiling.helpers import cpu_profile, masked
 
@@ -51,7 +52,7 @@ def test_the_model_is_near_the_recorded_h100():
 def test_the_model_stays_under_its_roof_and_grows_with_the_work(m, n, k, card):
     row = card.row(Gemm(m, n, k))
     assert row.source == "modelled"
-    assert row.gflops * 1e9 < card.roof("float32").limit(row.gemm.intensity)
+    assert row.gflops * 1e9 < modelled_roof(card, "float32").limit(row.gemm.intensity)
     for larger in (Gemm(m + 1, n, k), Gemm(m, n, k + 1), Gemm(m, n, k, dtype="float64")):
         assert card.row(larger).seconds(resident=False) > row.seconds(resident=False)
 

@@ -16,7 +16,7 @@ from caffeviz.profiling.blas import HostBlas
 from caffeviz.profiling.methods import host_work
 from caffeviz.profiling.plan import Case
 from caffeviz.profiling.records import METHODS, TRANSPOSES
-from caffeviz.profiling.timer import Job, time_jobs
+from caffeviz.profiling.timer import Workload, time_workloads
 from tests.profiling.helpers import masked
 
 
@@ -83,7 +83,7 @@ def test_the_warm_up_is_not_timed_and_the_median_is_reported():
         def stop(self):
             self.seconds = lambda: next(seconds)
 
-    (timing,) = time_jobs([Job(lambda: None, Scripted)], repeats=5)
+    (timing,) = time_workloads([Workload(lambda: None, Scripted)], repeats=5)
     assert (timing.low, timing.median, timing.high) == (2.0, 3.0, 4.0)
     assert timing.spread == pytest.approx(1 / 3)
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from caffeviz.analysis.cards import CALL_SECONDS, CARDS
 from caffeviz.course.checking import exercise
 from caffeviz.course.standins import NETWORK_SECONDS, host_clock, network
 from caffeviz.course.trial import Trial
 from caffeviz.device import device_of, host_work, peek, pinned, to_device
 from caffeviz.math import caffe_set
-from caffeviz.profiling.cards import CALL_SECONDS, CARDS
 from caffeviz.util.arrays import Array
 from caffeviz.util.text import counted, duration
 

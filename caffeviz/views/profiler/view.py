@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import traitlets
 
+from caffeviz.analysis.cards import find_card
 from caffeviz.profiling import CARDS, GemmProfile, Row
-from caffeviz.profiling.cards import find_card
 from caffeviz.views.base import View
 from caffeviz.views.profiler.model import payload
 

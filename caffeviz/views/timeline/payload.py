@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from caffeviz.analysis.cards import CARDS
 from caffeviz.analysis.spans import HostWait, Span
 from caffeviz.analysis.timeline import Timeline, compare, covered
-from caffeviz.profiling.cards import CARDS
 from caffeviz.util.garbage import no_collection
 from caffeviz.util.text import duration
 from caffeviz.views.timeline import sentences

@@ -5,8 +5,8 @@ from typing import Any
 
 import traitlets
 
+from caffeviz.analysis.cards import CARDS, find_card, short_name
 from caffeviz.analysis.timeline import Timeline
-from caffeviz.profiling.cards import CARDS, find_card, short_name
 from caffeviz.views.base import View
 from caffeviz.views.drawing import Drawing
 from caffeviz.views.timeline.payload import card_choices, headline, on_card, own_card, timeline_payload

@@ -5,8 +5,10 @@ checked against an H100.
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from caffeviz.profiling.records import Gemm, Roof, Row, Timing
+if TYPE_CHECKING:
+    from caffeviz.profiling import Gemm, Row
 
 CALL_SECONDS = 30e-6  # To issue one kernel or copy from Python. The card works meanwhile.
 LAUNCH_SECONDS = 10e-6  # To start one kernel, however small.
@@ -35,45 +37,61 @@ class Card:
     float64: float
     memory: float
     bus: float
+    float16: float | None = None  # The tensor cores' peaks. None if the card has none for that type.
+    tf32: float | None = None
+    capacity: int | None = None  # The bytes that its memory holds, if that is known.
 
     def __post_init__(self) -> None:
-        if not all(1e3 <= peak < 1e24 for peak in (self.float32, self.float64, self.memory, self.bus)):
+        optional = [peak for peak in (self.float16, self.tf32) if peak is not None]
+        if not all(
+            1e3 <= peak < 1e24 for peak in (self.float32, self.float64, self.memory, self.bus, *optional)
+        ):
             raise ValueError(f"a card's peaks are in FLOP/s and bytes a second, such as 8.1e12; got {self}")
+        if self.capacity is not None and not 1e3 <= self.capacity < 1e24:
+            raise ValueError(f"a card's capacity is in bytes, such as 16e9; got {self.capacity}")
 
-    def roof(self, dtype: str) -> Roof:
-        flops = getattr(self, dtype) * ARITHMETIC_SHARE
-        return Roof("gpu", "modelled", dtype, flops, self.memory * BANDWIDTH_SHARE)
+    @property
+    def bandwidth(self) -> float:
+        """The bytes a second that a large kernel reads and writes."""
+        return self.memory * BANDWIDTH_SHARE
+
+    def speed(self, dtype: str) -> float:
+        """The FLOP/s of a large gemm in a dtype, or in "tf32". One with no peak of its own runs as float32."""
+        peaks = {
+            "float64": self.float64,
+            "complex128": self.float64,
+            "float16": self.float16,
+            "bfloat16": self.tf32 and self.float16,  # Tensor cores gained bfloat16 together with TF32.
+            "tf32": self.tf32,
+        }
+        return (peaks.get(dtype) or self.float32) * ARITHMETIC_SHARE
 
     def kernel_seconds(self, flops: int, nbytes: int, dtype: str) -> float:
         """After a fixed start, a kernel takes as long as its arithmetic or its memory traffic needs."""
-        peak = self.float64 if dtype == "float64" else self.float32
-        arithmetic, traffic = flops / (peak * ARITHMETIC_SHARE), nbytes / (self.memory * BANDWIDTH_SHARE)
-        return LAUNCH_SECONDS + max(arithmetic, traffic)
+        return LAUNCH_SECONDS + max(flops / self.speed(dtype), nbytes / self.bandwidth)
 
     def copy_seconds(self, nbytes: int, pinned: bool = True) -> float:
         """One copy over the bus. The host must read and write pageable memory on its way, which is slower."""
         speed = self.bus * BANDWIDTH_SHARE
         return COPY_SECONDS + nbytes / (speed if pinned else min(speed, HOST_BANDWIDTH / 2))
 
-    def row(self, gemm: Gemm) -> Row:
-        """A gemm is no quicker than the call that issues it; each matrix crosses the bus in a copy of its own."""
-        compute = max(CALL_SECONDS, self.kernel_seconds(gemm.flops, gemm.nbytes, gemm.dtype))
-        return Row(
-            gemm, "gpu", "modelled", Timing.of([compute]), self._copy(*gemm.inputs), self._copy(gemm.output)
-        )
+    def row(self, gemm: "Gemm") -> "Row":
+        """The row that ``profile_gemm`` gives this card. Only this method loads the profiler."""
+        from caffeviz.profiling.modelled import modelled_row
 
-    def _copy(self, *sizes: int) -> Timing:
-        return Timing.of([sum(map(self.copy_seconds, sizes))])
+        return modelled_row(self, gemm)
 
 
 PCIE3, PCIE4, PCIE5 = 16e9, 32e9, 64e9  # 16 lanes, one way.
-CARDS = {
-    "K40": Card("Tesla K40", 4.29e12, 1.43e12, 288e9, PCIE3),
-    "T4": Card("Tesla T4", 8.1e12, 8.1e12 / 32, 320e9, PCIE3),
-    "RTX 4090": Card("GeForce RTX 4090", 82.6e12, 82.6e12 / 64, 1008e9, PCIE4),
+GB = 10**9
+CARDS = {  # The tensor cores' peaks are for dense matrices, summed in float32.
+    "K40": Card("Tesla K40", 4.29e12, 1.43e12, 288e9, PCIE3, capacity=12 * GB),
+    "T4": Card("Tesla T4", 8.1e12, 8.1e12 / 32, 320e9, PCIE3, 65e12, capacity=16 * GB),
+    "V100": Card("Tesla V100", 15.7e12, 7.8e12, 900e9, PCIE3, 125e12, capacity=16 * GB),
+    "RTX 4090": Card("GeForce RTX 4090", 82.6e12, 82.6e12 / 64, 1008e9, PCIE4, 165.2e12, 82.6e12, 24 * GB),
     # On these two, float64 is the tensor cores' figure.
-    "A100": Card("A100 SXM 40 GB", 19.5e12, 19.5e12, 1555e9, PCIE4),
-    "H100": Card("H100 SXM", 67e12, 67e12, 3350e9, PCIE5),
+    "A100": Card("A100 SXM 40 GB", 19.5e12, 19.5e12, 1555e9, PCIE4, 312e12, 156e12, 40 * GB),
+    "H100": Card("H100 SXM", 67e12, 67e12, 3350e9, PCIE5, 989e12, 495e12, 80 * GB),
 }
 DEFAULT_CARD = "T4"
 
