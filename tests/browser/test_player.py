@@ -94,6 +94,10 @@ def test_keys_scrubbing_and_playing(place):
     at_step(view, 2)
     click(view, "Play")
     click(view, "Pause")
+    click(view, "First")
+    place.page.keyboard.press(" ")  # Plays, though First was the last button.
+    expect(view.get_by_role("button", name="Pause", exact=True)).to_be_visible()
+    place.page.keyboard.press(" ")
     view.get_by_label("Speed").select_option("16×")
     click(view, "Play")
     at_step(view, 7)
@@ -182,6 +186,30 @@ def test_an_answer_that_was_shown_is_not_scored(saved):
     answer(view, "no copy", "HEAD_AT_CPU")
     expect(view.locator(".pl-feedback")).to_contain_text("not scored")
     expect(view.locator(".pl-detail")).to_have_text("predict each step")
+
+
+def test_a_step_first_seen_with_predict_off_is_not_scored(saved):
+    view = saved.show(LESSON + "view = show(trace)")
+    for name in ("Next", "First", "Predict"):
+        click(view, name)
+    answer(view, "no copy", "HEAD_AT_CPU")
+    expect(view.locator(".pl-feedback")).to_contain_text("not scored")
+    click(view, "Next")
+    answer(view, "host → device", "HEAD_AT_GPU")
+    expect(view.locator(".pl-detail")).to_have_text("1 of 1 right")
+
+
+def test_going_back_in_predict_mode_hides_the_later_copies_again(saved):
+    view = saved.show(LOOP + "view = show(trace, predict=True, step=6)")
+    painted = "canvas => canvas.toDataURL()"
+    before = view.locator(".pl-track canvas").evaluate(painted)
+    click(view, "Next")
+    expect(view.locator(".pl-outline .cv-device")).to_have_text("4 B host → device")
+    click(view, "Back")
+    click(view, "Next")
+    expect(view.locator(".pl-quiz")).to_be_visible()
+    assert view.locator(".pl-track canvas").evaluate(painted) == before
+    expect(view.locator(".pl-outline .cv-badge")).to_have_count(0)
 
 
 def test_the_score_outlasts_the_page_and_is_not_saved(lab, saved):
@@ -312,8 +340,16 @@ def test_the_timeline_shares_the_step(place):
     chart = view.locator(".tl-panel canvas").first
     chart.click(position={"x": chart.bounding_box()["width"] * 0.2, "y": 30})
     at_step(view, 2)
+    view.get_by_label("Card").select_option("A100")
+    if place.live:
+        place.expect_value("view.card", "A100")
     click(view, "Predict")
     expect(chart).to_be_hidden()
+
+
+def test_a_page_opens_on_the_tab_and_the_card_that_were_chosen(saved):
+    view = saved.show(LESSON + "view = show(trace, timeline=True, card='a100')")
+    expect(view.locator(".tl-headline")).to_contain_text("A100")
 
 
 def test_two_long_traces_without_blobs_open_on_one_timeline(place):

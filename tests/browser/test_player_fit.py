@@ -54,6 +54,16 @@ def test_it_fits_jupyterlab_and_its_projector(lab, code):
     assert misfits(lab, view) == []
 
 
+def test_the_lit_step_and_line_stay_in_sight_as_their_room_changes(saved):
+    code = THREE + "view = show(trace, outline=True, branch=True, findings=True, step=-1)"
+    view = saved.show(code, "#projector")
+    for height in (720, 560):
+        saved.resize(1280, height)
+        lit = view.locator(".pl-item[aria-current], .pl-line[aria-current]").all()
+        assert len(lit) == 2
+        assert not [each for each in saved.misfits(view, *lit) if "cut off" in each]
+
+
 def test_a_quiz_fits_a_projector_with_its_answer_too(saved):
     saved.resize(1280, 720)
     view = saved.show(QUIZ, "#projector")

@@ -14,11 +14,12 @@ pytest.importorskip("anywidget")
 
 from PIL import Image
 
-from caffeviz import Blob, Trace, record, show
+from caffeviz import Blob, Trace, record, show, to_device
 from caffeviz.math import caffe_gpu_memcpy, caffe_gpu_scal
 from caffeviz.trace import scope
 from caffeviz.trace.events import Event
 from caffeviz.trace.sources import file_name
+from caffeviz.views.drawing import Lettering, Shape
 from tests.views.player_helpers import programs, run
 
 PROGRAM = """\
@@ -155,6 +156,30 @@ def test_with_the_timeline_open_the_picture_is_of_that(lesson, tmp_path):
     assert "device busy" in svg_text(show(lesson(), timeline=True), tmp_path)
     assert "modelled" not in svg_text(show(lesson(), timeline=True, predict=True), tmp_path)
     assert "After is" in svg_text(show(lesson(), lesson(), timeline=True), tmp_path)
+
+
+def test_the_timeline_s_picture_is_on_the_chosen_card(lesson, tmp_path):
+    view = show(lesson(), timeline=True, card="a100")
+    assert view.card == "A100" and "A100" in svg_text(view, tmp_path)
+    with pytest.raises(ValueError, match="Voodoo"):
+        view.card = "Voodoo"
+
+
+def test_a_trace_without_blobs_is_pictured_on_the_tab_that_it_opens_on(tmp_path):
+    with record() as trace:
+        to_device(np.ones(9)).sum().item()
+    assert "device busy" in svg_text(show(trace), tmp_path)
+    assert "device busy" not in svg_text(show(trace, timeline=False), tmp_path)
+
+
+@pytest.mark.parametrize(("step", "target", "heading"), [(2, "device", 1), (4, "host", -1)])
+def test_a_copy_s_arrow_points_at_the_side_that_it_fills(lesson, step, target, heading):
+    items = show(lesson(), step=step).drawing(small=False).items
+    shaft, head = (item for item in items if isinstance(item, Shape))
+    titles = {item.text.lower(): item.x for item in items if isinstance(item, Lettering)}
+    tail, tip = shaft.points[0][0], head.points[0][0]
+    assert titles["host"] < min(tail, tip) and max(tail, tip) < titles["device"]
+    assert np.sign(tip - tail) == heading and head.colour == target
 
 
 def test_two_traces_are_compared(lesson, tmp_path):

@@ -3,15 +3,12 @@
 import { onAppearance } from "../shared/colour.js";
 import { button, fill, h, segmented } from "../shared/dom.js";
 import { formatBytes, plural } from "../shared/format.js";
+import { isRight } from "./score.js";
 import { HEADS } from "./steps.js";
 import { trafficText, verdict, wayText } from "./words.js";
 
 const QUESTION = "Will it copy, which way, and what is the new head?";
 const wayChoice = (/** @type {string} */ way) => (way ? wayText(way) : "no copy");
-
-/** Whether a finished guess is right. @param {import("./cursor.js").Guess} guess @param {import("./steps.js").Operation} operation */
-export const isRight = ({ way, head }, operation) =>
-  way === undefined || head === undefined ? undefined : way === operation.way && head === operation.new;
 
 /** @param {import("./cursor.js").Cursor} cursor @param {import("./steps.js").Operation} operation */
 function question(cursor, operation) {

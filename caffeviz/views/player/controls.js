@@ -66,10 +66,10 @@ export function controls(cursor) {
   const element = h("div.pl-buttons", play, h("div.cv-segmented", buttons), copy, speeds);
 
   const draw = () => {
-    const { position, limit, asking } = cursor;
+    const { position, limit, asking, predicting } = cursor;
     const atStart = !position && !asking;
-    const { copies } = route.traffic(position + 1, Math.max(position, limit));
-    const spent = [atStart, atStart, position === route.last, position >= limit, !copies];
+    const noCopyAhead = predicting ? position >= limit : !route.traffic(position + 1, limit).copies;
+    const spent = [atStart, atStart, position === route.last, position >= limit, noCopyAhead];
     // Not `disabled`, which would drop the keyboard's focus out of the player.
     for (const [i, each] of [...buttons, copy].entries()) each.ariaDisabled = String(spent[i]);
     write(place, `Step ${formatCount(route.stepAt[cursor.focus])} of ${formatCount(route.steps.last)}`);

@@ -16,7 +16,7 @@ export class Cursor {
     /** How many folds were opened by stepping into them. */
     this.entered = 0;
     this.predicting = false;
-    /** The furthest position that the reader has seen while predicting. */
+    /** The furthest position that the reader has reached while predicting. */
     this.revealed = 0;
     /** Whether the step after `position` is being asked about. */
     this.asking = false;
@@ -27,6 +27,11 @@ export class Cursor {
   /** The furthest that a jump may go. */
   get limit() {
     return this.predicting ? this.revealed : this.route.last;
+  }
+
+  /** The furthest position whose outcome may be shown. */
+  get known() {
+    return this.predicting ? this.position : this.route.last;
   }
 
   /** @param {number} position @param {import("./folds.js").Fold} [whole] @param {Guess} [guess] */

@@ -37,7 +37,7 @@ export function outline(cursor, manual) {
       else cursor.moved(false);
     });
     const traffic = route.traffic(fold.start, fold.end);
-    const known = fold.end <= cursor.limit;
+    const known = fold.end <= cursor.known;
     const label = `${fold.open ? "Fold" : "Unfold"} ${fold.label}`;
     return [
       h(
@@ -61,19 +61,19 @@ export function outline(cursor, manual) {
     return [
       h("span.pl-twist", position > 0 && steps.site(route.stepAt[position]).line),
       h("button.pl-go.cv-mono", { type: "button", onclick: manual(() => cursor.jump(position)) }, title),
-      way && position <= cursor.limit
+      way && position <= cursor.known
         ? h(`span.cv-badge.cv-${PLACES[endsOf(way)[1]]}`, `${formatBytes(nbytes)} ${wayText(way)}`)
         : null,
     ];
   }
 
-  const rowHeight = () => sheet.offsetHeight / items.length || 1;
+  const rowHeight = () => sheet.getBoundingClientRect().height / items.length || 1;
 
   function paint() {
     const first = Math.floor(list.scrollTop / rowHeight());
     const hadFocus = rows.contains(document.activeElement);
     const count = Math.ceil(list.clientHeight / rowHeight()) + 1;
-    const view = `${first} ${count} ${cursor.limit} ${cursor.predicting}`;
+    const view = `${first} ${count} ${cursor.known} ${cursor.predicting}`;
     if (view !== painted) drawRows(first, count);
     painted = view;
     for (const [index, row] of [...rows.children].entries())
@@ -115,7 +115,7 @@ export function outline(cursor, manual) {
   const scroll = () => {
     const [height, top] = [rowHeight(), list.scrollTop];
     if (current * height < top || (current + 1) * height > top + list.clientHeight)
-      list.scrollTop = (current - 3) * height;
+      list.scrollTop = current * height - Math.max(0, list.clientHeight - height) / 3;
     paint();
   };
   return { element: h("div.pl-outline", h("div.cv-label", "Steps"), list), draw, scroll };

@@ -2,7 +2,7 @@
 
 import { onAppearance } from "../shared/colour.js";
 import { h } from "../shared/dom.js";
-import { caption, isRight } from "./caption.js";
+import { caption } from "./caption.js";
 import { controls } from "./controls.js";
 import { Cursor } from "./cursor.js";
 import { diagram } from "./diagram.js";
@@ -10,6 +10,7 @@ import { findings } from "./findings.js";
 import { lanes } from "./lanes.js";
 import { outline } from "./outline.js";
 import { Route } from "./route.js";
+import { scorer } from "./score.js";
 import { scrubber } from "./scrubber.js";
 import { branch, source } from "./source.js";
 
@@ -19,30 +20,28 @@ const SETTLE_MS = 120; // The kernel hears of the step once the reader has stopp
  * @param {import("./steps.js").Steps} steps
  * @param {string} trait the state that holds its step
  * @param {import("../shared/host.js").Context} context
- * @param {object} listeners
- * @param {(step: number, right?: boolean) => boolean} listeners.revealed tells whether that was the first time
- * @param {() => void} listeners.moved
+ * @param {() => void} moved
  */
-export function pane(steps, trait, { state, announce, payload }, { revealed, moved }) {
+export function pane(steps, trait, { state, announce, payload }, moved) {
   const route = new Route(steps, state.get("blobs"));
   let report = 0;
-  const noteAnswer = () => {
-    const { predicting, asking, whole, guess, position, operation } = cursor;
-    if (predicting && !asking && !whole && operation.kind === "access")
-      guess.late ??= !revealed(route.stepAt[position], isRight(guess, operation));
-  };
   const cursor = new Cursor(route, (forward) => {
-    noteAnswer();
+    marks.note();
     draw();
     memory.animate(forward);
     moved();
     clearTimeout(report);
-    report = setTimeout(state.set, SETTLE_MS, trait, route.stepAt[cursor.position]);
+    report = setTimeout(() => {
+      state.set(trait, route.stepAt[cursor.position]);
+      marks.keep();
+    }, SETTLE_MS);
   });
   cursor.position = route.position(state.get(trait));
+  const marks = scorer(cursor, trait, state);
 
   const buttons = controls(cursor);
-  const [track, list, problems] = [scrubber, outline, findings].map((part) => part(cursor, buttons.manual));
+  const track = scrubber(cursor, buttons.manual, payload.traces);
+  const [list, problems] = [outline, findings].map((part) => part(cursor, buttons.manual));
   const [code, states, memory, lines] = [source, diagram, lanes, branch].map((part) => part(cursor));
   const words = caption(cursor, announce);
   const hasRoom = payload.traces.length === 1 && route.rows.length <= 2; // Under the lanes.
@@ -62,13 +61,18 @@ export function pane(steps, trait, { state, announce, payload }, { revealed, mov
     return Boolean(state.get(name) ?? unasked[name]);
   }
 
+  const scrolling = [code, list, lines, problems];
+  function scroll() {
+    for (const part of scrolling) if (!part.element.hidden) part.scroll();
+  }
   function draw() {
     const optional = [list, lines, states].filter((part) => !part.element.hidden);
-    const parts = [buttons, track, code, words, memory, problems, ...optional];
-    for (const part of parts) part.draw();
-    for (const part of parts) part.scroll?.(); // These measure, so they come last and share one layout.
+    for (const part of [buttons, track, code, words, memory, problems, ...optional]) part.draw();
+    scroll(); // This measures, so it comes last.
   }
   onAppearance(element, draw);
+  const resizes = new ResizeObserver(() => requestAnimationFrame(scroll));
+  for (const part of scrolling) resizes.observe(part.element);
 
   /** Follow the view's options. */
   function configure() {

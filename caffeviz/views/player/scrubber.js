@@ -7,8 +7,11 @@ import { PLACES } from "./steps.js";
 
 const MARKS = 50; // At most. A finding has one where it first occurs, and a tick wherever else.
 
-/** Host bytes rise from the middle and device bytes hang from it. @param {HTMLCanvasElement} canvas @param {import("./route.js").Route} route @param {number} most */
-function paint(canvas, route, most, flagged = true) {
+/**
+ * Host bytes rise from the middle and device bytes hang from it.
+ * @param {HTMLCanvasElement} canvas @param {import("./cursor.js").Cursor} cursor @param {number} most bytes
+ */
+function paint(canvas, { route, known, predicting }, most) {
   const scale = devicePixelRatio;
   const [width, height] = [Math.round(canvas.clientWidth * scale), Math.round(canvas.clientHeight * scale)];
   Object.assign(canvas, { width, height });
@@ -18,7 +21,7 @@ function paint(canvas, route, most, flagged = true) {
   const inks = PLACES.map((place) => colour(canvas, place));
   route.steps.data.held.forEach((/** @type {Float64Array} */ held, /** @type {number} */ side) => {
     const peaks = new Float64Array(width);
-    route.stepAt.forEach((step, position) => {
+    route.stepAt.subarray(0, known + 1).forEach((step, position) => {
       for (let column = Math.floor(x(position)); column < x(position + 1); column++)
         peaks[column] = Math.max(peaks[column], held[step]);
     });
@@ -30,7 +33,7 @@ function paint(canvas, route, most, flagged = true) {
   });
   pen.globalAlpha = 1;
   pen.fillStyle = colour(canvas, "warn");
-  for (const { at } of flagged ? route.findings : [])
+  for (const { at } of predicting ? [] : route.findings)
     for (const centre of new Set(at.map((position) => Math.round(x(position + 0.5)))))
       pen.fillRect(centre - scale, 0, 2 * scale, gap);
   for (const [side, way] of ["d2h", "h2d"].entries()) {
@@ -39,20 +42,25 @@ function paint(canvas, route, most, flagged = true) {
     pen.fillStyle = inks[side];
     for (const position of route.copies[way].at) {
       const centre = x(position + 0.5);
-      if (centre < taken) continue;
+      if (centre < taken || position > known) continue;
       taken = centre + 1.5 * gap;
       pen.fill(new Path2D(`M${centre} ${middle + tip}l${half} ${-2 * tip}h${-2 * half}z`));
     }
   }
 }
 
-/** @param {import("./cursor.js").Cursor} cursor @param {(action: () => void) => () => void} manual wraps what the reader does */
-export function scrubber(cursor, manual) {
+/** The most bytes that each side of a trace holds. @param {{held: Float64Array[]}} data */
+const peaksOf = ({ held }) => held.map((bytes) => bytes.reduce((a, b) => Math.max(a, b)));
+
+/**
+ * @param {import("./cursor.js").Cursor} cursor
+ * @param {(action: () => void) => () => void} manual wraps what the reader does
+ * @param {{held: Float64Array[]}[]} traces all that are shown, which share one scale
+ */
+export function scrubber(cursor, manual, traces) {
   const { route } = cursor;
   const share = (/** @type {number} */ position) => (100 * position) / (route.last + 1);
-  const peaks = route.steps.data.held.map((/** @type {Float64Array} */ held) =>
-    held.reduce((a, b) => Math.max(a, b)),
-  );
+  const most = Math.max(1, ...traces.flatMap(peaksOf));
   const canvas = h("canvas", { role: "img", "aria-label": "Bytes held and copies, step by step" });
   const oninput = manual(() => cursor.jump(Math.min(input.valueAsNumber, cursor.limit)));
   const input = h("input", { type: "range", min: 0, max: route.last, "aria-label": "Step", oninput });
@@ -72,20 +80,20 @@ export function scrubber(cursor, manual) {
   });
   const [head, curtain, flags] = [h("div.pl-playhead"), h("div.pl-curtain"), h("div", marks)];
   const track = h("div.pl-track", canvas, curtain, input, head, flags);
-  const [host, device] = peaks.map(formatBytes);
+  const [host, device] = peaksOf(route.steps.data).map(formatBytes);
   const legend = `Bytes on the host (up, at most ${host}) and the device (down, at most ${device}). ▼ copies to the device and ▲ to the host.`;
-  const repaint = () => track.offsetWidth && paint(canvas, route, Math.max(1, ...peaks), !cursor.predicting);
+  const repaint = () => track.offsetWidth && paint(canvas, cursor, most);
   onAppearance(track, repaint);
 
   const draw = () => {
-    const { position, whole, predicting, revealed } = cursor;
+    const { position, whole, predicting, known } = cursor;
     input.value = position;
     input.setAttribute("aria-valuetext", `step ${route.stepAt[position]} of ${route.steps.last}`);
     const start = whole?.start ?? position;
     head.style.left = `${share(start)}%`;
     head.style.width = `${share(position - start + 1)}%`;
-    curtain.style.left = `${share(revealed + 1)}%`;
-    if (curtain.hidden === predicting) repaint();
+    curtain.style.left = `${share(known + 1)}%`;
+    if (predicting || !curtain.hidden) repaint();
     curtain.hidden = !predicting;
     flags.hidden = predicting;
     track.title = predicting ? "" : legend;

@@ -89,6 +89,10 @@ export function branch(cursor) {
     write(label, `syncedmem.py${ran}`);
     fill(listing, rows ?? h("div.pl-line.cv-muted", none));
   };
-  const scroll = () => reveal(listing, [...listing.querySelectorAll(".pl-ran")].at(-1));
+  /** The last line that ran goes to the bottom, so that as many of the others show as can. */
+  const scroll = () => {
+    const last = [...listing.querySelectorAll("div.pl-ran")].at(-1);
+    listing.scrollTop = last ? last.offsetTop + last.offsetHeight + 4 - listing.clientHeight : 0;
+  };
   return { element, draw, scroll };
 }

@@ -8,9 +8,10 @@ import { timelinePanel } from "../timeline/panel.js";
  * @param {any} data the timeline's payload; that of a long trace is asked for when the tab is first opened
  * @param {ReturnType<import("./pane.js").pane>[]} panes
  */
-export function timelineTab({ request, live }, data, panes) {
+export function timelineTab({ request, live, state }, data, panes) {
   const element = h("div");
   const ask = (/** @type {string} */ card) => request("timeline", { card });
+  const oncard = (/** @type {string} */ card) => state.set("card", card);
   let [panel, opened] = [null, false];
 
   /** @param {number} which */
@@ -30,13 +31,18 @@ export function timelineTab({ request, live }, data, panes) {
       opened = true;
       fill(element, h("div.cv-note", "Working out the timeline…"));
       try {
-        panel = timelinePanel(data ?? (await ask(null)), { onpick, ask: live ? ask : undefined });
+        panel = timelinePanel(data ?? (await ask(state.get("card"))), {
+          onpick,
+          oncard,
+          ask: live ? ask : undefined,
+        });
         fill(element, panel.element);
       } catch (error) {
         opened = false;
         fill(element, h("div.cv-note.cv-warn", error.message));
       }
     }
+    if (state.get("card")) await panel?.showCard(state.get("card"));
     requestAnimationFrame(() => {
       for (const which of [...panes.keys()].reverse()) mark(which); // The readout tells of the last one marked.
     });

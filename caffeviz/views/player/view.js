@@ -3,6 +3,7 @@
 import { fill, h, segmented, toggle } from "../shared/dom.js";
 import { filter } from "./filter.js";
 import { pane } from "./pane.js";
+import { quizOf } from "./score.js";
 import { Steps } from "./steps.js";
 import { timelineTab } from "./timeline_tab.js";
 
@@ -34,20 +35,14 @@ export function render(context) {
   el.classList.add("pl-root");
   el.append(both, below, options, choices);
 
-  /** The kernel keeps this, so that it outlasts a reload. A saved page starts without it. */
-  const quiz = () => state.get("_quiz") ?? { score: [0, 0], seen: [] };
-
-  /** A guess is scored only if its step's answer has not been shown before. @param {string} key @param {boolean} [right] */
-  function revealed(key, right) {
-    const { score, seen } = quiz();
-    if (seen.includes(key)) return false;
-    const scored = right === undefined ? score : [score[0] + Number(right), score[1] + 1];
-    state.set("_quiz", { score: scored, seen: [...seen, key] });
-    return true;
+  function drawDetail() {
+    const [right, made] = quizOf(state).score;
+    const score = made ? `${right} of ${made} right` : "predict each step";
+    fill(detail, state.get("predict") ? score : payload.summary);
   }
 
   function drawOptions() {
-    const [predicting, chosen, [right, made]] = [state.get("predict"), state.get("blobs"), quiz().score];
+    const [predicting, chosen] = [state.get("predict"), state.get("blobs")];
     for (const name in switches) switches[name].set(panes.some((each) => each.shows(name)));
     const found = traces.reduce((sum, { data }) => sum + data.findings.length, 0);
     fill(switches.findings, "Findings", found > 0 && ` (${found})`);
@@ -63,7 +58,7 @@ export function render(context) {
     if (timing) tab.open();
     el.classList.toggle("pl-timing", timing);
     el.classList.toggle("pl-predicting", predicting);
-    fill(detail, predicting ? (made ? `${right} of ${made} right` : "predict each step") : payload.summary);
+    drawDetail();
   }
 
   function activate(/** @type {number} */ index) {
@@ -74,12 +69,7 @@ export function render(context) {
   }
 
   function drawPanes() {
-    panes = traces.map((steps, index) =>
-      pane(steps, TRAITS[index], context, {
-        revealed: (step, right) => revealed(`${index} ${step}`, right),
-        moved: () => tab?.mark(index),
-      }),
-    );
+    panes = traces.map((steps, index) => pane(steps, TRAITS[index], context, () => tab?.mark(index)));
     const columns = panes.map(({ element }, index) => {
       const { last, data } = traces[index];
       const totals = h("span.pl-totals", payload.totals[index]);
@@ -110,7 +100,8 @@ export function render(context) {
   }
   update(payload);
 
-  state.on("_quiz", drawOptions);
+  state.on("_quiz", drawDetail);
+  state.on("card", drawOptions);
   for (const name of [...Object.keys(switches), "timeline"])
     state.on(name, () => {
       drawOptions();

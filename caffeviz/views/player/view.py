@@ -6,6 +6,8 @@ from typing import Any
 
 import traitlets
 
+from caffeviz.analysis.timeline import Timeline
+from caffeviz.profiling.cards import CARDS, find_card, short_name
 from caffeviz.trace.trace import HOW_TO_RECORD, Trace
 from caffeviz.util.garbage import no_collection
 from caffeviz.views.base import View
@@ -14,7 +16,7 @@ from caffeviz.views.player import figures, text
 from caffeviz.views.player.build import build_steps
 from caffeviz.views.player.payload import payload
 from caffeviz.views.player.steps import Steps
-from caffeviz.views.timeline.payload import timeline_payload
+from caffeviz.views.timeline.payload import own_card, timeline_payload
 from caffeviz.views.timeline.picture import picture as timeline_picture
 
 _BYTES_PER_EVENT = 500  # About, in the trace and its steps.
@@ -41,7 +43,8 @@ class PlayerView(View):
     diagram = traitlets.Bool(None, allow_none=True, help="Draw the states; None: if it fits.").tag(sync=True)
     findings = traitlets.Bool(False, help="List all findings, not only those of the step.").tag(sync=True)
     timeline = traitlets.Bool(None, allow_none=True, help="Open that tab; None: if no lanes.").tag(sync=True)
-    _quiz = traitlets.Dict({"score": [0, 0], "seen": []}).tag(sync=True)  # Private, so in no saved page.
+    card = traitlets.Unicode(help="The Timeline tab's card; empty: the trace's own.").tag(sync=True)
+    _quiz = traitlets.Dict({"score": [0, 0], "seen": {}}).tag(sync=True)  # Private, so in no saved page.
 
     def __init__(
         self,
@@ -95,13 +98,16 @@ class PlayerView(View):
         }
 
     def answer_timeline(self, card: str | None = None, saved: bool = False) -> dict[str, Any]:
-        return timeline_payload([trace.timeline() for trace in self._traces], self._titles, card, saved)
+        return timeline_payload(self._timelines(), self._titles, card, saved)
+
+    def _timelines(self) -> list[Timeline]:
+        return [trace.timeline() for trace in self._traces]
 
     def held_bytes(self) -> int:
         return super().held_bytes() + _BYTES_PER_EVENT * self._events()
 
     def saved_payload(self) -> dict[str, Any]:
-        return self.payload | {"timeline": self.answer_timeline(saved=True)}
+        return self.payload | {"timeline": self.answer_timeline(self.card, saved=True)}
 
     @traitlets.validate("step", "other_step")
     def _check_step(self, proposal: Any) -> int:
@@ -118,6 +124,20 @@ class PlayerView(View):
             raise ValueError(f"the trace has no blob named {unknown[0]!r}; it has {some or 'none'}")
         return proposal.value
 
+    @traitlets.validate("card")
+    def _check_card(self, proposal: Any) -> str:
+        card = proposal.value
+        if not card or card in CARDS or card == own_card(self._timelines()):
+            return card
+        return short_name(find_card(card))
+
+    def _shows_timeline(self) -> bool:
+        """The same rule as in view.js. In Predict mode the timeline would give the copies away."""
+        has_lanes = any(steps.names for steps in self._steps)
+        is_empty = not has_lanes and not any(steps.last for steps in self._steps)
+        is_open = not has_lanes if self.timeline is None else self.timeline
+        return is_open and not self.predict and not is_empty
+
     def _panes(self) -> list[tuple[Steps, str, int]]:
         return list(zip(self._steps, self._titles, (self.step, self.other_step), strict=False))
 
@@ -128,9 +148,11 @@ class PlayerView(View):
         return "\n".join(parts)
 
     def drawing(self, small: bool) -> Drawing:
-        if self.timeline and not self.predict:
-            shown = self.payload["timeline"] or self.answer_timeline()
-            return timeline_picture(shown["byCard"][shown["card"]], self._titles)
+        if self._shows_timeline():
+            shown = self.payload["timeline"]
+            if not shown or (self.card or shown["card"]) not in shown["byCard"]:
+                shown = self.answer_timeline(self.card)
+            return timeline_picture(shown["byCard"][self.card or shown["card"]], self._titles)
         return figures.still(self._panes(), self.blobs, self.predict)
 
     def animation(self) -> bytes:

@@ -169,7 +169,7 @@ export function reveal(box, part) {
   const [outer, inner] = [box.getBoundingClientRect(), part.getBoundingClientRect()];
   const top = outer.top + (box.querySelector("thead")?.offsetHeight ?? 0);
   if (inner.top < top || inner.bottom > outer.bottom)
-    box.scrollTop += inner.top - top - (outer.bottom - top) / 3;
+    box.scrollTop += inner.top - top - Math.max(0, outer.bottom - top - inner.height) / 3;
   if (inner.width < outer.width && (inner.left < outer.left || inner.right > outer.right))
     box.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
 }

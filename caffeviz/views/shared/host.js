@@ -79,6 +79,12 @@ export function frame(render, payload, state, ask, extras = []) {
   /** @type {Record<string, (event: KeyboardEvent) => unknown>} */
   const actions = {};
   onKeys(root, actions);
+  // Space would press the clicked button again. One that was reached by Tab keeps the focus, and Space with it.
+  root.addEventListener("click", (/** @type {MouseEvent} */ { detail: isByPointer }) => {
+    const clicked = root.querySelector("button:focus");
+    if (isByPointer && " " in actions)
+      clicked?.parentElement.closest("[tabindex]").focus({ preventScroll: true });
+  });
   header.append(h("div.cv-tools", extras, projector(root, state)));
   /** @type {ReturnType<Render>} */
   let view;
