@@ -14,7 +14,7 @@ const wayChoice = (/** @type {string} */ way) => (way ? wayText(way) : "no copy"
 function question(cursor, operation) {
   const check = button("Check", () => cursor.next(), { class: "cv-primary", disabled: true });
   const choose = (/** @type {string} */ name) => (/** @type {any} */ value) => {
-    cursor.guess[name] = value;
+    Object.assign(cursor.guess, { [name]: value });
     check.disabled = isRight(cursor.guess, operation) === undefined;
   };
   const ways = ["", "h2d", "d2h"].map((way) => [way, wayChoice(way)]);
@@ -41,10 +41,13 @@ function feedback(guess, operation) {
 
 /** @param {import("./route.js").Route} route @param {import("./folds.js").Fold} fold */
 function summary(route, { start, end }) {
-  const crossings = ["h2d", "d2h"].flatMap((way) => {
-    const { copies, bytes } = route.traffic(start, end, way);
-    return copies ? `${plural(copies, "copy", "copies")} ${wayText(way)} (${formatBytes(bytes)})` : [];
-  });
+  const crossings = ["h2d", "d2h"]
+    .map((way) => ({ way, ...route.traffic(start, end, way) }))
+    .filter(({ copies }) => copies)
+    .map(
+      ({ way, copies, bytes }) =>
+        `${plural(copies, "copy", "copies")} ${wayText(way)} (${formatBytes(bytes)})`,
+    );
   const work = `${plural(end - start + 1, "step")} taken as one, with ${plural(route.callsIn(start, end), "math call")}`;
   return `${work}: ${crossings.join(" and ") || "nothing crosses between host and device"}.`;
 }
@@ -127,6 +130,7 @@ export function caption(cursor, announce) {
         ...(cursor.predicting ? quiz : []),
       ];
     });
+    /** @type {Partial<import("./cursor.js").Cursor>} */
     const plain = { whole: undefined, asking: false, guess: {} };
     const trials = states.map((state) =>
       h("div", compose(Object.assign(Object.create(cursor), plain, state)).elements),

@@ -4,6 +4,7 @@ import { button, fill, h, select, svg } from "../shared/dom.js";
 import { formatCount } from "../shared/format.js";
 import { write } from "./words.js";
 
+/** @type {Record<string, string>} */
 const ICONS = {
   First: "M2 2h2v12H2zM14 2v12L5 8z",
   Back: "M11 1.5 12.5 3l-5 5 5 5-1.5 1.5L4.5 8z",
@@ -53,6 +54,7 @@ export function controls(cursor) {
   const nextCopy = seek(route.copies.both.at, 1);
 
   const play = button(labelled("Play"), playOrPause, { class: "cv-primary pl-play" });
+  /** @type {Record<string, import("../shared/dom.js").Child>} */
   const labels = { Back: labelled("Back"), Next: ["Next", icon("Next")] };
   const buttons = Object.entries({ First: first, Back: back, Next: next, Last: last }).map(([name, action]) =>
     button(labels[name] ?? icon(name), action, { "aria-label": name }),

@@ -11,6 +11,7 @@ const NODES = [
   [165, 156],
 ];
 // From, to, whether it copies, and its two ends.
+/** @type {[number, number, boolean, ...number[]][]} */
 const EDGES = [
   [0, 1, false, 132, 31, 78, 68],
   [0, 2, false, 198, 31, 252, 68],

@@ -20,7 +20,16 @@ export class Fold {
    * @param {string} label @param {number} start @param {number} end @param {boolean} open @param {() => Item[]} unfold
    */
   constructor(kind, label, start, end, open, unfold) {
-    Object.assign(this, { kind, label, start, end, open, unfold });
+    this.kind = kind;
+    this.label = label;
+    this.start = start;
+    this.end = end;
+    this.open = open;
+    this.unfold = unfold;
+    /** @type {Item[] | undefined} */
+    this.unfolded = undefined;
+    /** @type {import("./steps.js").Operation | undefined} the fold as one step, once that was needed */
+    this.summary = undefined;
   }
 
   /** @returns {Item[]} */
@@ -124,9 +133,13 @@ export function foldSteps(steps, stepAt) {
     [pass === "test" && "test net", layer && `${layer} ${pass}`.trim()].filter(Boolean),
   );
 
-  /** A unit is one step, or a run of them in one scope. @param {number} from @param {number} to @param {number} depth */
+  /**
+   * A unit is one step, or a run of them in one scope.
+   * @param {number} from @param {number} to @param {number} depth @returns {Item[]}
+   */
   function between(from, to, depth) {
     const scopeAt = (/** @type {number} */ position) => scopes[siteOf[stepAt[position]]][depth];
+    /** @type {number[]} */
     const starts = [];
     for (let p = from; p < to; p++)
       if (p === from || !scopeAt(p) || scopeAt(p) !== scopeAt(p - 1)) starts.push(p);

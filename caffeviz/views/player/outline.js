@@ -17,7 +17,9 @@ export function outline(cursor, manual) {
   sheet.append(rows);
   /** @type {import("./folds.js").Item[]} */
   let items = [];
-  let [depths, opened, painted, current] = [[], "", "", 0];
+  /** @type {number[]} */
+  let depths = [];
+  let [opened, painted, current] = ["", "", 0];
 
   /** @param {Fold} fold @param {number} depth */
   function flatten(fold, depth) {
@@ -88,8 +90,8 @@ export function outline(cursor, manual) {
     fill(
       rows,
       items.slice(first, first + count).map((item, index) => {
-        const flagged =
-          !cursor.predicting && !item.open && route.findingsIn(startOf(item), item.end ?? item).length > 0;
+        const { start, end, open } = item instanceof Fold ? item : { start: item, end: item, open: false };
+        const flagged = !cursor.predicting && !open && route.findingsIn(start, end).length > 0;
         return h(
           "div.pl-item",
           { style: { "--depth": depths[first + index] } },

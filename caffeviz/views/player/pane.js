@@ -42,7 +42,7 @@ export function pane(steps, trait, { state, announce, payload }, moved) {
   const buttons = controls(cursor);
   const track = scrubber(cursor, buttons.manual, payload.traces);
   const [list, problems] = [outline, findings].map((part) => part(cursor, buttons.manual));
-  const [code, states, memory, lines] = [source, diagram, lanes, branch].map((part) => part(cursor));
+  const [code, states, memory, lines] = [source(cursor), diagram(cursor), lanes(cursor), branch(cursor)];
   const words = caption(cursor, announce);
   const hasRoom = payload.traces.length === 1 && route.rows.length <= 2; // Under the lanes.
   const texts = h("div.pl-texts", code.element, list.element, !hasRoom && lines.element, problems.element);
@@ -54,6 +54,7 @@ export function pane(steps, trait, { state, announce, payload }, moved) {
   element.classList.toggle("pl-layered", layered);
   /** Whether a part is shown. Where the reader has not said, it is if it matters. @param {string} name */
   function shows(name) {
+    /** @type {Record<string, boolean>} */
     const unasked = {
       outline: layered || (hasFolds && payload.traces.length === 1), // All of a net's steps come from one line.
       diagram: hasRoom && route.rows.length > 0 && !state.get("branch"),

@@ -24,7 +24,9 @@ export class Route {
     this.last = this.stepAt.length - 1;
 
     /** @type {Record<string, {at: number[], bytes: number[]}>} where copies cross, and their running size */
-    this.copies = Object.fromEntries(["both", "h2d", "d2h"].map((way) => [way, { at: [], bytes: [0] }]));
+    this.copies = Object.fromEntries(
+      ["both", "h2d", "d2h"].map((way) => [way, { at: /** @type {number[]} */ ([]), bytes: [0] }]),
+    );
     /** @type {number[]} */
     this.calls = [];
     this.stepAt.forEach((step, position) => {

@@ -38,13 +38,12 @@ const codeLine = (number, text) =>
 /** @param {import("./cursor.js").Cursor} cursor */
 export function source(cursor) {
   const { steps } = cursor.route;
-  const { files } = steps.data;
+  /** @type {[name: string, lines: [number, string][]][]} */
+  const files = steps.data.files;
   const [label, listing] = [h("div.cv-label"), h("div.pl-code")];
-  const longest = files.reduce(
-    (/** @type {number} */ most, /** @type {any} */ [, lines]) => Math.max(most, lines.length),
-    0,
-  );
+  const longest = files.reduce((most, [, lines]) => Math.max(most, lines.length), 0);
   const element = h("div.pl-source", label, listing);
+  /** @type {[number | null, Map<number, Element>, Element[]]} */
   let [shownFile, lines, lit] = [null, new Map(), []];
 
   const draw = () => {
@@ -63,7 +62,7 @@ export function source(cursor) {
       if (site.file === file) numbers.add(site.line);
     }
     for (const row of lit) row.removeAttribute("aria-current");
-    lit = [...numbers].flatMap((number) => lines.get(number) ?? []);
+    lit = [...numbers].map((number) => lines.get(number)).filter(Boolean);
     for (const row of lit) row.setAttribute("aria-current", "step");
     const name = files[file]?.[0] ?? "";
     write(label, (name === "cell" ? "Your code" : name) + (focus && !whole ? `, line ${line}` : ""));
@@ -78,6 +77,7 @@ export function branch(cursor) {
   const element = h("div.pl-source.pl-branch", label, listing);
   const draw = () => {
     const { route, operation } = cursor;
+    /** @type {[number: number, text: string, ran: boolean][] | undefined} */
     const lines = route.steps.data.branches[operation.branch];
     const rows = lines?.map(([number, text, ran]) => {
       const row = codeLine(number, text);

@@ -3,6 +3,7 @@
 export const HEADS = ["UNINITIALIZED", "HEAD_AT_CPU", "HEAD_AT_GPU", "SYNCED"];
 export const PLACES = ["host", "device"];
 const SPAN = 2 ** 24;
+/** @type {Record<string, Function>} */
 const TYPES = {
   uint8: Uint8Array,
   int32: Int32Array,
@@ -79,7 +80,7 @@ export class Steps {
     return operation;
   }
 
-  /** The rows that a step touches. @param {number} step @returns {Iterable<number>} */
+  /** The rows that a step touches. @param {number} step @returns {Uint32Array} */
   rows(step) {
     const { touches, touchEnds, operationOf } = this.data;
     return touches.row.subarray(touchEnds[operationOf[step]], touchEnds[operationOf[step] + 1]);

@@ -6,13 +6,15 @@ import { timelinePanel } from "../timeline/panel.js";
 /**
  * @param {import("../shared/host.js").Context} context
  * @param {any} data the timeline's payload; that of a long trace is asked for when the tab is first opened
- * @param {ReturnType<import("./pane.js").pane>[]} panes
+ * @param {ReturnType<typeof import("./pane.js").pane>[]} panes
  */
 export function timelineTab({ request, live, state }, data, panes) {
   const element = h("div");
   const ask = (/** @type {string} */ card) => request("timeline", { card });
   const oncard = (/** @type {string} */ card) => state.set("card", card);
-  let [panel, opened] = [null, false];
+  /** @type {ReturnType<typeof timelinePanel> | null} */
+  let panel = null;
+  let opened = false;
 
   /** @param {number} which */
   function mark(which) {

@@ -19,9 +19,17 @@ const KEYS = "Keys: ← → step · Space plays · C next copy · F next finding
  */
 export function render(context) {
   const { el, state, heading, tools, keys } = context;
-  let [payload, traces, panes, chooser, tab, active] = [context.payload, [], [], null, null, 0];
-  const switches = {};
-  for (const name in SWITCHES) switches[name] = toggle(SWITCHES[name], false, (on) => state.set(name, on));
+  let [payload, active] = [context.payload, 0];
+  /** @type {[Steps[], ReturnType<typeof pane>[]]} */
+  let [traces, panes] = [[], []];
+  /** @type {[ReturnType<typeof filter>, ReturnType<typeof timelineTab>]} */
+  let [chooser, tab] = [null, null];
+  const switches = Object.fromEntries(
+    Object.entries(SWITCHES).map(([name, label]) => [
+      name,
+      toggle(label, false, (on) => state.set(name, on)),
+    ]),
+  );
   const [choices, both, detail] = [h("div", { hidden: true }), h("div.pl-panes"), h("span.pl-detail")];
   const blobs = toggle("Blobs", false, (on) => {
     choices.hidden = !on;

@@ -2,7 +2,7 @@
 
 /** @typedef {Node | string | number | null | undefined | false | Child[]} Child */
 
-/** @param {Child[]} children @returns {(Node | string)[]} */
+/** @param {unknown[]} children @returns {(Node | string)[]} */
 const nodes = (children) =>
   children
     .flat(Number.POSITIVE_INFINITY)

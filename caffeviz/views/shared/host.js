@@ -25,7 +25,8 @@ import { projector } from "./projector.js";
  * @property {(sentence: string) => void} announce tells screen readers what is shown now
  * @property {(actions: Record<string, (event: KeyboardEvent) => unknown>) => void} keys as `onKeys`, for the view
  *
- * @typedef {(context: Context) => void | {update?: (payload: any) => void, dispose?: () => void}} Render
+ * @typedef {(context: Context) => Rendered | void} Render
+ * @typedef {{update?: (payload: any) => void, dispose?: () => void}} Rendered
  * Without `update`, a new payload renders the view afresh.
  */
 
@@ -86,13 +87,13 @@ export function frame(render, payload, state, ask, extras = []) {
       clicked?.parentElement.closest("[tabindex]").focus({ preventScroll: true });
   });
   header.append(h("div.cv-tools", extras, projector(root, state)));
-  /** @type {ReturnType<Render>} */
+  /** @type {Rendered} */
   let view;
   const start = (/** @type {any} */ data) => {
     const old = el;
     el = h("div.cv-stack");
     old.replaceWith(el);
-    view = render({
+    const rendered = render({
       el,
       payload: data,
       state,
@@ -106,11 +107,12 @@ export function frame(render, payload, state, ask, extras = []) {
       announce: (sentence) => fill(caption, sentence),
       keys: (more) => Object.assign(actions, more),
     });
+    view = rendered || {};
   };
   start(payload);
-  const dispose = () => view?.dispose?.();
+  const dispose = () => view.dispose?.();
   const update = (/** @type {any} */ data) => {
-    if (view?.update) return view.update(data);
+    if (view.update) return view.update(data);
     dispose();
     start(data);
   };

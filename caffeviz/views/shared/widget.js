@@ -13,7 +13,7 @@ function lifeOf(model) {
   const life = new AbortController();
   const end = () => life.abort();
   const kernel = model.widget_manager?.kernel; // Only JupyterLab has one.
-  kernel?.statusChanged?.connect((_, status) => /restarting|terminating|dead/.test(status) && end());
+  kernel?.statusChanged?.connect(() => /restarting|terminating|dead/.test(kernel.status) && end());
   kernel?.disposed?.connect(end);
   return life;
 }

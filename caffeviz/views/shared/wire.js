@@ -1,6 +1,7 @@
 // Reads what wire.py packs.
 
 const MARK = "\0";
+/** @type {Record<string, new (buffer: any, start: number, length: number) => ArrayBufferView>} */
 const TYPES = {
   i1: Int8Array,
   u1: Uint8Array,
