@@ -6,8 +6,8 @@ from typing import Any
 
 import traitlets
 
+from caffeviz.analysis.cards import CARDS, find_card, short_name
 from caffeviz.analysis.timeline import Timeline
-from caffeviz.profiling.cards import CARDS, find_card, short_name
 from caffeviz.trace.trace import HOW_TO_RECORD, Trace
 from caffeviz.util.garbage import no_collection
 from caffeviz.views.base import View
