@@ -1,7 +1,7 @@
 """A cost model of a few named cards, for machines that have none.
 
 The cards' figures are NVIDIA's published peaks. The constants are assumptions that all cards share,
-checked against an H100.
+checked against traces of a V100, an A100 and an H100.
 """
 
 from dataclasses import dataclass
@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from caffeviz.profiling import Gemm, Row
 
 CALL_SECONDS = 30e-6  # To issue one kernel or copy from Python. The card works meanwhile.
-LAUNCH_SECONDS = 10e-6  # To start one kernel, however small.
+LAUNCH_SECONDS = 2e-6  # The card's time for one kernel, however small.
 COPY_SECONDS = 10e-6  # To start one copy, however small.
+SMALL_UPLOAD = 64 << 10  # CUDA sets this many pageable bytes aside at once, and does not wait for the stream.
 ARITHMETIC_SHARE = 0.75  # Of the published FLOP/s, what a large gemm reaches.
 BANDWIDTH_SHARE = 0.8  # Of the published bandwidth, of memory and of the bus alike.
 

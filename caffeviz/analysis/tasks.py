@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from caffeviz.analysis.cards import SMALL_UPLOAD
 from caffeviz.analysis.spans import HostWait, Lane, Origin, Span, SpanKind, WaitKind
-from caffeviz.trace.events import COPYING_CALLS, Call, Copy, Event, HostWork, Kernel, Site, Synchronize
+from caffeviz.trace.events import COPYING_CALLS, Alloc, Call, Copy, Event, HostWork, Kernel, Site, Synchronize
 from caffeviz.trace.sources import file_name
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ def task_of(event: Event) -> Task | None:
         return _copy_task(event)
     if isinstance(event, HostWork):
         return Task("host", event.name)
+    if isinstance(event, Alloc) and event.pinned:  # The host must fill it, which costs as much as a copy.
+        return Task("host", "pinning", nbytes=2 * event.nbytes)
     if not isinstance(event, Call | Kernel) or event.name in COPYING_CALLS:
         return None
     nbytes = sum([operand.nbytes * (operand.reads + operand.writes) for operand in event.operands])
@@ -44,7 +47,7 @@ def _copy_task(copy: Copy) -> Task:
     holds: WaitKind | None = None
     if copy.crosses and copy.blocking:
         holds = "upload" if copy.direction == "h2d" else "download"
-    elif is_pageable:
+    elif is_pageable and (copy.direction == "d2h" or copy.nbytes > SMALL_UPLOAD):
         holds = "pageable copy"
     kind: SpanKind = "pageable copy" if is_pageable else "copy"
     return Task(_LANES[copy.direction], name, kind, copy.stream, copy.nbytes, holds=holds)

@@ -29,10 +29,10 @@ def test_traffic_and_intensity():
 def test_the_model_follows_its_documented_formula():
     card = Card("Round numbers", float32=4e12, float64=1e12, memory=100e9, bus=10e9)
     large, thin = card.row(Gemm(1000, 1000, 1000)), card.row(Gemm(1, 1000, 1000, accumulate=True))
-    assert large.compute.median == pytest.approx(10e-6 + 2e9 / 3e12)
+    assert large.compute.median == pytest.approx(2e-6 + 2e9 / 3e12)
     assert large.upload.median == pytest.approx(20e-6 + 8e6 / 8e9)
     assert large.download.median == pytest.approx(10e-6 + 4e6 / 8e9)
-    assert thin.compute.median == pytest.approx(10e-6 + 4_012_000 / 80e9)
+    assert thin.compute.median == pytest.approx(2e-6 + 4_012_000 / 80e9)
     assert thin.upload.median == pytest.approx(30e-6 + 4_008_000 / 8e9)
     assert card.row(Gemm(8, 8, 8)).compute.median == 30e-6
     with pytest.raises(ValueError, match="FLOP/s"):

@@ -18,7 +18,7 @@ from caffeviz.trace.events import Copy, Mark, Synchronize, Wait, Work
 
 # After the model's shares: 1,000 bytes a microsecond in memory and over the bus, and arithmetic for nothing.
 ROUND = Card("Round", float32=1e20, float64=1e20, memory=1.25e9, bus=1.25e9)
-N = 25_000  # 100 kB. A copy takes 10 + 100 µs, scaling in place 10 + 200, and each launch 30.
+N = 25_000  # 100 kB. A copy takes 10 + 100 µs, scaling in place 2 + 200, and each launch 30.
 
 pytestmark = pytest.mark.usefixtures("simulated")
 
@@ -44,25 +44,25 @@ def test_launches_return_at_once_and_a_read_waits_for_them_all():
     line = trace.timeline(ROUND)
     assert (line.source, line.provenance) == ("modelled", "modelled on a Round")
     assert lane(line, "host") == [(0, 30), (30, 60), (60, 90)]
-    assert lane(line, "compute") == [(30, 240), (240, 450)]
-    assert lane(line, "d2h") == [(450, 560)]
+    assert lane(line, "compute") == [(30, 232), (232, 434)]
+    assert lane(line, "d2h") == [(434, 544)]
     (wait,) = line.waits
-    assert (times([wait]), wait.cause, wait.origin.code) == ([(90, 560)], "to_host", "to_host(x)")
+    assert (times([wait]), wait.cause, wait.origin.code) == ([(90, 544)], "to_host", "to_host(x)")
     assert wait.line == trace.events[wait.event].line > 0
     copy = line.spans[wait.on]
     assert times([copy, line.spans[copy.launch], line.spans[copy.behind]]) == [
-        (450, 560),
+        (434, 544),
         (60, 90),
-        (240, 450),
+        (232, 434),
     ]
-    assert (line.seconds, line.busy(), line.waited) == pytest.approx((560e-6, 530e-6, 470e-6))
+    assert (line.seconds, line.busy(), line.waited) == pytest.approx((544e-6, 514e-6, 454e-6))
 
 
 def test_the_timeline_ends_when_the_device_does():
     x = to_device(ones())
     with record() as trace:
         x *= 2
-    assert trace.timeline(ROUND).seconds == pytest.approx(240e-6)
+    assert trace.timeline(ROUND).seconds == pytest.approx(232e-6)
     assert not trace.timeline(ROUND).waits
 
 
@@ -70,9 +70,9 @@ def test_the_timeline_ends_when_the_device_does():
     ("is_pinned", "is_async", "waits", "kind"),
     [
         (True, True, [], None),
-        (True, False, [(60, 350)], "upload"),
-        (False, False, [(60, 340)], "upload"),  # It returns once the bytes are staged.
-        (False, True, [(60, 340)], "pageable copy"),
+        (True, False, [(60, 342)], "upload"),
+        (False, False, [(60, 332)], "upload"),  # It returns once the bytes are staged.
+        (False, True, [(60, 332)], "pageable copy"),
     ],
 )
 def test_only_a_pinned_asynchronous_upload_lets_the_host_go(is_pinned, is_async, waits, kind):
@@ -81,9 +81,33 @@ def test_only_a_pinned_asynchronous_upload_lets_the_host_go(is_pinned, is_async,
         x *= 2
         to_device(source, stream=stream if is_async else None)
     line = trace.timeline(ROUND)
-    assert lane(line, "h2d") == [(240, 350)]
+    assert lane(line, "h2d") == [(232, 342)]
     assert times(line.waits) == waits
     assert all(wait.kind == kind for wait in line.waits)
+
+
+@pytest.mark.parametrize(
+    ("count", "is_async", "holds"), [(16_384, True, False), (16_385, True, True), (1, False, True)]
+)
+def test_a_small_asynchronous_upload_does_not_wait_for_its_stream(count, is_async, holds):
+    x = to_device(ones())
+    with record() as trace, Stream() as stream:
+        x *= 2
+        to_device(ones(count), stream=stream if is_async else None)
+    line = trace.timeline(ROUND)
+    assert (lane(line, "h2d")[0][0], bool(line.waits)) == (232, holds)
+
+
+def test_pinning_costs_the_host_as_much_as_a_copy():
+    caffeviz.set_mode_gpu()
+    with record() as trace:
+        Blob(N).cpu_data()
+    (span,) = trace.timeline(ROUND).spans
+    assert (span.lane, span.name, times([span])) == (
+        "host",
+        "pinning",
+        [(0, 17.5)],
+    )  # 5 µs, and 200 kB at 16 GB/s.
 
 
 def test_pageable_memory_is_slower_than_the_bus():
@@ -105,8 +129,8 @@ def test_double_buffering_hides_the_copies():
         synchronize()
     line = trace.timeline(ROUND)
     assert lane(line, "h2d") == [(30, 140), (140, 250), (250, 360)]
-    assert lane(line, "compute") == [(140, 350), (350, 560), (560, 770)]
-    assert times(line.waits) == [(180, 770)]
+    assert lane(line, "compute") == [(140, 342), (342, 544), (544, 746)]
+    assert times(line.waits) == [(180, 746)]
     assert {span.stream for span in line.spans} == {0, 1, 2}
 
 
@@ -121,7 +145,7 @@ def test_uploads_and_downloads_have_an_engine_each_and_kernels_share_one():
                 array *= 2
     line = trace.timeline(ROUND)
     assert (lane(line, "h2d"), lane(line, "d2h")) == ([(30, 140)], [(60, 170)])
-    assert lane(line, "compute") == [(90, 300), (300, 510)]
+    assert lane(line, "compute") == [(90, 292), (292, 494)]
 
 
 def test_a_kernel_overtakes_one_that_waits_for_its_copy():
@@ -131,10 +155,10 @@ def test_a_kernel_overtakes_one_that_waits_for_its_copy():
             x = to_device(source, stream=stream)
             x *= 2
         y *= 2
-    assert lane(trace.timeline(ROUND), "compute") == [(300, 510), (90, 300)]
+    assert lane(trace.timeline(ROUND), "compute") == [(292, 494), (90, 292)]
 
 
-@pytest.mark.parametrize(("target", "end"), [("event", 240), ("stream", 450), ("device", 660)])
+@pytest.mark.parametrize(("target", "end"), [("event", 232), ("stream", 434), ("device", 636)])
 def test_each_synchronize_waits_for_its_own_part(target, end):
     x, y, stream = to_device(ones()), to_device(ones()), Stream()
     with record() as trace:
@@ -156,8 +180,8 @@ def test_a_reduction_waits_and_a_copy_within_the_device_does_not():
         caffe_copy(N, x, y)
         caffe_gpu_asum(N, y)
     line = trace.timeline(ROUND)
-    assert lane(line, "compute") == [(30, 240), (240, 350)]
-    assert [(wait.cause, *times([wait])) for wait in line.waits] == [("caffe_gpu_asum", (60, 350))]
+    assert lane(line, "compute") == [(30, 232), (232, 334)]
+    assert [(wait.cause, *times([wait])) for wait in line.waits] == [("caffe_gpu_asum", (60, 334))]
 
 
 def test_host_math_and_host_work_are_priced_and_accessors_are_free():
@@ -185,8 +209,9 @@ def test_a_gemm_and_its_copies_cost_what_the_profiler_says(card):
 
 def test_an_edited_list_of_events_is_priced_as_the_edited_program():
     def program(stream):
+        source = pinned(ones())
         with record() as trace:
-            to_device(pinned(ones()), stream=stream)
+            to_device(source, stream=stream)
             host_work(0.001)
         return trace
 
@@ -283,7 +308,7 @@ def test_no_engine_overlaps_itself_and_nothing_starts_before_what_it_waits_for(p
             assert span.start == earliest or (span.start > earliest and span.start in engine_ends)
             free[event.stream] = span.end
             is_pageable = isinstance(event, Copy) and not event.pinned
-            if event.blocking or is_pageable:
+            if event.blocking or (is_pageable and (span.lane == "d2h" or event.nbytes > 65_536)):
                 host_free = span.end - (10e-6 if is_pageable and span.lane == "h2d" else 0)
         elif isinstance(event, Mark):
             marks[event.mark] = free.get(event.stream, 0)
