@@ -156,7 +156,10 @@ def _refusal(skip: SkippedField) -> str:
             return f"{bare}; the file looks like a {other.name}"
     if skip.parent == "V1LayerParameter" and skip.name in LayerParameter.DESCRIPTOR.fields_by_name:
         return f"{bare}: only the current 'layer' block has it, and this one is an old 'layers' block"
-    return f"{skip}. If it belongs to a fork of Caffe, load it with skip_unknown=True"
+    return (
+        f"{skip}. If it belongs to a fork of Caffe, delete it from the file; or in Python, use what "
+        "caffeviz.load(path, skip_unknown=True) returns in place of the path"
+    )
 
 
 def _syntax_error(error: text_format.ParseError, text: str) -> ValueError:

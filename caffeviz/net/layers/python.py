@@ -65,8 +65,8 @@ class Python(ShapedByData):
     def __init__(self, param: LayerParameter, context: Context | None = None) -> None:
         if not _allowed:
             raise UnsupportedError(
-                f"a Python layer would run the module {param.python_param.module!r}. If you trust it, first "
-                "call caffeviz.pycaffe.install(python_layers=True); or use caffeviz.net.register_layer"
+                f"a Python layer would run the module {param.python_param.module!r}. If you trust it, give "
+                "the command --python-layers, or in Python first call caffeviz.pycaffe.install(python_layers=True)"
             )
         super().__init__(param, context)
 
