@@ -12,6 +12,7 @@ from caffeviz.shape import MAX_AXES
 from caffeviz.util.arrays import unmasked
 
 LEGACY_AXES = ("num", "channels", "height", "width")
+_RAW_TYPES = {BlobProto.DOUBLE: "<f8", BlobProto.FLOAT: "<f4", BlobProto.FLOAT16: "<f2"}
 
 
 def require_message(message: Any, name: str) -> None:
@@ -31,8 +32,24 @@ def _dtype(field: Any) -> np.dtype:
     return np.dtype("<f8" if field.type == field.TYPE_DOUBLE else "<f4")
 
 
+def _raw_values(proto: Any) -> np.ndarray:
+    """A view of the values that NVCaffe and OpenCV store as bytes."""
+    kind, raw = BlobProto.RawType.Name(proto.raw_data_type), proto.raw_data
+    if proto.raw_data_type not in _RAW_TYPES:
+        raise ValueError(f"the BlobProto's raw_data is of the type {kind}; only floats can be read")
+    dtype = np.dtype(_RAW_TYPES[proto.raw_data_type])
+    if len(raw) % dtype.itemsize:
+        raise ValueError(
+            f"the BlobProto's raw_data has {len(raw):,} bytes, which is no whole number of {kind}s"
+        )
+    return np.frombuffer(raw, dtype)
+
+
 def field_to_array(message: Any, name: str) -> np.ndarray:
-    """A repeated float or double field as a new flat array."""
+    """A repeated float or double field, or a blob's raw_data, as a new flat array. float16 becomes float32."""
+    if name == "raw_data":
+        raw = _raw_values(message)
+        return raw.astype(np.promote_types(raw.dtype, np.float32))
     values, field = getattr(message, name), message.DESCRIPTOR.fields_by_name[name]
     dtype, count = _dtype(field), len(values)
     if hasattr(values, "__array__") or count < 64:
@@ -83,6 +100,8 @@ def check_blob_proto(proto: Any) -> tuple[tuple[int, ...], str, str | None]:
     if any(size < 0 for size in shape):
         raise ValueError(f"the BlobProto's shape {shape} has a negative size")
     data = "double_data" if proto.double_data else "data"
+    if not getattr(proto, data) and getattr(proto, "raw_data", None):  # Another package's schema may lack it.
+        data = "raw_data"
     diff = "double_diff" if proto.double_diff else "diff" if proto.diff else None
     if not getattr(proto, data):
         foreign = unknown_fields(proto)
@@ -91,14 +110,15 @@ def check_blob_proto(proto: Any) -> tuple[tuple[int, ...], str, str | None]:
             raise ValueError("the BlobProto holds no data; its fields look like a Datum's, not a blob's")
         if foreign:
             raise ValueError(
-                f"the BlobProto holds no data, only unknown fields {foreign}: "
+                f"the BlobProto holds no data, only unknown fields {sorted(foreign)[:10]}: "
                 "it is another kind of message, or comes from a fork of Caffe"
             )
         if not shape:
             raise ValueError("the BlobProto is empty: it has neither a shape nor data")
     count = math.prod(shape)
     for name in filter(None, (data, diff)):
-        if (held := len(getattr(proto, name))) != count:
+        held = len(_raw_values(proto) if name == "raw_data" else getattr(proto, name))
+        if held != count:
             raise ValueError(f"the BlobProto's shape {shape} needs {count} values, but its {name} has {held}")
     return shape, data, diff
 

@@ -67,10 +67,10 @@ def test_load_reads_a_trace(tmp_path):
 
 
 def test_a_forks_binary_fields_are_kept_and_listed(tmp_path):
-    layer = proto.LayerParameter.FromString(b"\x0a\x01a\xd2\x0c\x00")
+    layer = proto.LayerParameter.FromString(b"\x0a\x01a\xca\x0c\x00")
     io.write_proto_to_binary_file(proto.NetParameter(layer=[layer, layer]), tmp_path / "fork.caffemodel")
     net, skipped = load_with_skipped(tmp_path / "fork.caffemodel")
-    assert (net.layer[0], list(map(str, skipped))) == (layer, ['LayerParameter has no "field 202"'])
+    assert (net.layer[0], list(map(str, skipped))) == (layer, ['LayerParameter has no "field 201"'])
 
 
 BAD_NET = proto.NetParameter(layer=[{"name": "fc", "blobs": [{"shape": {"dim": [2**31, 9]}, "data": [1]}]}])

@@ -10,10 +10,10 @@ from caffeviz.proto import BlobProto, Datum, NetParameter, SolverParameter
 from tests.io.helpers import WRITTEN, damage
 
 CLEAN = (WRITTEN / "tiny.prototxt").read_bytes().replace(b"\r\n", b"\n")
-FORK = """name: "ssd"  # permute_param { in a comment
+FORK = """name: "ssd"  # shuffle_param { in a comment
 layer {
   name: "a } b"
-  permute_param { order: 0 order: [2, 3] inner < x: "}" > }
+  shuffle_param { order: 0 order: [2, 3] inner < x: "}" > }
   convolution_param { num_ouput: 3, engine: MKL2017; pad: 1 }
   extras: [{ a: 1 }, { b: -inf }]
   note: "one"
@@ -82,9 +82,9 @@ def test_a_forks_fields_are_skipped_and_listed(file):
     net, skipped = load_with_skipped(file(FORK))
     layer = {"name": "a } b", "top": ["t"], "convolution_param": {"pad": [1]}}
     assert net == NetParameter(name="ssd", layer=[layer])
-    names = ["permute_param", "num_ouput", "MKL2017", "extras", "note", "eval_type"]
+    names = ["shuffle_param", "num_ouput", "MKL2017", "extras", "note", "eval_type"]
     assert [(skip.name, skip.line) for skip in skipped] == list(zip(names, [4, 5, 5, 6, 7, 11], strict=True))
-    with pytest.warns(UserWarning, match="(?s)permute_param.*eval_type"):
+    with pytest.warns(UserWarning, match="(?s)shuffle_param.*eval_type"):
         assert io.read_net_params_from_text_file(file(FORK), skip_unknown=True) == net
 
 

@@ -41,7 +41,7 @@ def test_rules(rules, kept):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (layer("LSTM") + layer("Permute", "y", "z"), "'LSTM' is not supported.*'Permute' is not supported"),
+        (layer("LSTM") + layer("Interp", "y", "z"), "'LSTM' is not supported.*'Interp' is not supported"),
         (layer("Relu"), "did you mean 'ReLU'"),
         (layer("INNER_PRODUCT"), "did you mean 'InnerProduct'"),
         (layer("Data", "", "d", "data_param { source: 'a' batch_size: 1 }"), "LEVELDB"),

@@ -25,7 +25,7 @@ def test_outline_needs_no_data_and_passes_over_what_cannot_run():
         + convolution
         + layer("Mish", "c", "c")
         + dense("c", "ip")
-        + layer("Permute", "c", "t")
+        + layer("Interp", "c", "t")
     )
     with record() as trace:
         layers = outline(parse(text + layer("ReLU", "t", "r")))
@@ -36,7 +36,7 @@ def test_outline_needs_no_data_and_passes_over_what_cannot_run():
         ("Mish", (8, 6, None, None), True),
         ("Split", (8, 6, None, None), False),
         ("InnerProduct", (8, 3), False),
-        ("Permute", None, True),
+        ("Interp", None, True),
         ("ReLU", None, False),
     ]
 

@@ -24,7 +24,7 @@ def default(text, kind):
     return np.float32(text) if text and kind == "float" else text.strip('"')
 
 
-def test_the_schema_is_caffes():
+def test_the_schema_is_caffes_with_a_few_fields_of_forks():
     file, ours = schema(SHIPPED).file[0], set()
     enums = [(enum.name, enum) for enum in file.enum_type]
     for message in file.message_type:
@@ -37,7 +37,17 @@ def test_the_schema_is_caffes():
     ours |= {(name, value.name, value.number, "", "", "", "") for name, enum in enums for value in enum.value}
     with (ROOT / "tests" / "data" / "schema.tsv").open(encoding="utf-8") as table:
         rows = list(csv.reader(table, delimiter="\t", quoting=csv.QUOTE_NONE))[1:]
-    assert ours == {(r[1], r[2], int(r[3]), r[4], r[5], default(r[6], r[5]), r[7]) for r in rows}
+    caffes = {(r[1], r[2], int(r[3]), r[4], r[5], default(r[6], r[5]), r[7]) for r in rows}
+    messages = {row[0] for row in caffes}
+    assert caffes <= ours
+    assert {row[:3] for row in ours - caffes if row[0] in messages} == {
+        ("BlobProto", "raw_data_type", 10),
+        ("BlobProto", "raw_data", 12),
+        ("LayerParameter", "permute_param", 202),
+        ("LayerParameter", "prior_box_param", 203),
+        ("LayerParameter", "detection_output_param", 204),
+        ("LayerParameter", "norm_param", 206),
+    }
 
 
 def test_the_shipped_descriptor_is_in_step_with_caffe_proto(tmp_path):

@@ -16,6 +16,7 @@ from caffeviz.net.layers import (
     python,
     reshaping,
     routing,
+    ssd,
 )
 
 __all__ = [
@@ -34,4 +35,5 @@ __all__ = [
     "python",
     "reshaping",
     "routing",
+    "ssd",
 ]
