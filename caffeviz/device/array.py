@@ -40,7 +40,7 @@ _METHODS = [
 _VIEWS = ("diagonal", "squeeze", "swapaxes", "transpose")
 # What host code makes of a device array's values. Each downloads them first.
 _READS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np.ndarray, name) for name in ("item", "tolist", "tobytes")},
+    **{name: getattr(np.ndarray, name) for name in ("item", "tolist", "tobytes", "tofile")},
     **{f"__{read.__name__}__": read for read in (bool, complex, float, format, int, repr, str)},
 }
 # Arguments that CuPy uploads if they come from the host: indices, and values to scatter.
@@ -81,6 +81,15 @@ def _uploaded(device: Device, value: Any, cause: str) -> Any:
     if any(map(device_of, arrays_in(value))):
         return device.xp.array(value)
     return upload(device, value if np.size(value) else np.asarray(value, np.intp), cause)
+
+
+def _with_host_bounds(index: Any) -> Any:
+    """The index with the device scalars that bound its slices downloaded."""
+    if type(index) is tuple:
+        return tuple(map(_with_host_bounds, index))
+    if type(index) is slice and (device_of(index.start) or device_of(index.stop) or device_of(index.step)):
+        return slice(*[int(end) if device_of(end) else end for end in (index.start, index.stop, index.step)])
+    return index
 
 
 class DeviceArray(NDArrayOperatorsMixin):
@@ -127,12 +136,14 @@ class DeviceArray(NDArrayOperatorsMixin):
         return NotImplemented if module is None else module(*args, **kwargs)
 
     def __getitem__(self, index: Any) -> Array:
+        index = _with_host_bounds(index)
         if (view := basic_view(self._raw, index)) is not None:
             return self._device.wrap(view)
         index = _uploaded(self._device, index, "index")
         return launch(self._device, "index", operator.getitem, (self, index), {})
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        index = _with_host_bounds(index)
         device, view = self._device, basic_view(self._raw, index)
         if isinstance(value, np.ndarray) and not value.ndim:
             value = unmasked(value, "a device array")[()]
@@ -142,6 +153,29 @@ class DeviceArray(NDArrayOperatorsMixin):
         if isinstance(value, list | tuple | range | np.ndarray):
             value = device.xp.asarray(value, self._raw.dtype)
         launch(device, "scatter", operator.setitem, (self, _uploaded(device, index, "index"), value), {})
+
+    @property
+    def real(self) -> Array:
+        return self._device.wrap(self._raw.real)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Array:
+        raw = self._raw
+        return self._device.wrap(raw.imag) if raw.dtype.kind == "c" else self._device.xp.zeros_like(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self._raw.dtype.kind != "c":
+            raise TypeError(f"an array of {self._raw.dtype} has no imaginary part to set")
+        self.imag[...] = value
+
+    @property
+    def flat(self) -> FlatIndexer:
+        return FlatIndexer(self)
 
     def ptp(self, *args: Any, **kwargs: Any) -> Array:
         return self._device.xp.ptp(self, *args, **kwargs)
@@ -162,6 +196,31 @@ class DeviceArray(NDArrayOperatorsMixin):
         return to_device, (download(self._device, self, "pickle"),)
 
 
+class FlatIndexer:
+    """What ``array.flat`` gives: the elements in row-major order, by position or slice."""
+
+    def __init__(self, array: Any) -> None:
+        self.base = array
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __getitem__(self, index: Any) -> Array:
+        return self.base.ravel()[index].copy()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        def scatter(raw: Array, new: Any) -> None:
+            raw.flat[index] = new
+
+        array = self.base
+        if isinstance(value, list | tuple | np.ndarray):
+            value = array._device.xp.asarray(value, array.dtype)
+        launch(array._device, "scatter", scatter, (array, value), {})
+
+    def copy(self) -> Array:
+        return self.base.flatten()
+
+
 def _method(name: str) -> Callable[..., Any]:
     def method(self: DeviceArray, *args: Any, **kwargs: Any) -> Any:
         raw = self._raw
@@ -176,8 +235,8 @@ def _method(name: str) -> Callable[..., Any]:
 def _reader(name: str, read: Callable[..., Any]) -> Callable[..., Any]:
     cause = "print" if name in ("__format__", "__repr__", "__str__") else name.strip("_")
 
-    def method(self: DeviceArray, *args: Any) -> Any:
-        return read(download(self._device, self, cause), *args)
+    def method(self: DeviceArray, *args: Any, **kwargs: Any) -> Any:
+        return read(download(self._device, self, cause), *args, **kwargs)
 
     method.__name__ = name
     return method
@@ -225,6 +284,15 @@ class ArrayModule(DeviceModule):
     def __init__(self, device: Device, ndarray: type) -> None:
         super().__init__(device, device.kernels)
         self.ndarray = ndarray
+        self.errstate = np.errstate  # CuPy lacks it. Kernels warn of nothing, so it only affects host code.
+
+    def empty(self, *args: Any, **options: Any) -> Array:
+        with self._device.for_any_stream():
+            return launch(self._device, "empty", self._target.empty, args, options)
+
+    def empty_like(self, *args: Any, **options: Any) -> Array:
+        with self._device.for_any_stream():
+            return launch(self._device, "empty_like", self._target.empty_like, args, options)
 
     def array(self, values: Any, dtype: Any = None, copy: bool = True, **options: Any) -> Array:
         """A device array of host values, which are uploaded, or of device arrays."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import zlib
 from collections.abc import Callable
 from time import perf_counter
@@ -102,8 +103,12 @@ class Device(abc.ABC):
         """New device memory that any stream may use at once."""
 
     @abc.abstractmethod
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], for_any_stream: bool) -> Array:
-        """New device memory, for the current stream or for any."""
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        """New raw memory, which the current stream must be the first to write."""
+
+    def for_any_stream(self) -> contextlib.AbstractContextManager[object]:
+        """A block for allocating, and nothing else, whose memory any stream may be the first to write."""
+        return contextlib.nullcontext()
 
     @abc.abstractmethod
     def allocate_pinned(self, nbytes: int) -> Any:
@@ -146,8 +151,8 @@ class Device(abc.ABC):
     @abc.abstractmethod
     def default_stream(self) -> NativeStream: ...
 
-    def retain(self, arrays: object) -> None:  # noqa: B027
-        """Keep arrays allocated until the current stream has done the work queued so far."""
+    def hold(self, arrays: object) -> None:  # noqa: B027
+        """Keep the arrays' memory from being reused until the current stream has done the work queued so far."""
 
     @abc.abstractmethod
     def stopwatch(self) -> Stopwatch:
@@ -155,7 +160,7 @@ class Device(abc.ABC):
 
     @abc.abstractmethod
     def synchronize(self) -> None:
-        """Wait for all streams."""
+        """Wait for the kernels of all streams, with no event."""
 
     @abc.abstractmethod
     def keep_host_busy(self, seconds: float) -> None:
@@ -179,9 +184,13 @@ def array_module(array: Array) -> Any:
 
 
 def peek(array: Array) -> np.ndarray:
-    """A device array's values on the host, with no event. A host array passes through."""
-    if not device_of(array):
+    """A device array's values on the host, with no event. A host array passes through.
+
+    Like ``checksum``, it sees what the kernels queued on any stream will have written.
+    """
+    if not (device := device_of(array)):
         return np.asarray(array)
+    device.synchronize()
     raw = raw_of(array)
     return raw.copy() if isinstance(raw, np.ndarray) else raw.get()
 
@@ -189,5 +198,6 @@ def peek(array: Array) -> np.ndarray:
 def checksum(array: Array) -> int:
     """A number that changes with an array's contents, worked out where it lives."""
     if device := device_of(array):
+        device.synchronize()
         return device.checksum(flat_bytes(device.kernels.ascontiguousarray(raw_of(array))))
     return zlib.crc32(flat_bytes(np.ascontiguousarray(array)))

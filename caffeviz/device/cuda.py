@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import collections
+import contextlib
 import ctypes
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from caffeviz.device.array import ArrayModule, DeviceArray, launch
+from caffeviz.device.array import ArrayModule
 from caffeviz.device.base import Device
-from caffeviz.trace.events import DeviceTime
 from caffeviz.util.arrays import Array
 
 _INSTALL = (
@@ -23,6 +22,10 @@ _INSTALL = (
 try:
     import cupy
     from cupy.cuda import cublas
+
+    from caffeviz.device.cuda_array import CudaArray, hear_elementwise_kernels
+    from caffeviz.device.cuda_memory import HeldMemory
+    from caffeviz.device.cuda_stopwatch import CudaStopwatch, leave_out_compiling
 except ModuleNotFoundError as error:
     raise RuntimeError(f"{error.name} is not installed. {_INSTALL}") from error
 except Exception as error:  # A broken installation raises anything.
@@ -85,78 +88,13 @@ class CudaBlas:
         return self._call("asum", x, x.size, x.data.ptr, 1, 0.0)
 
 
-class CudaArray(DeviceArray, cupy.ndarray):
-    """A CuPy array, so that CuPy's own functions and kernels take it. They tell it through the two hooks."""
-
-    __slots__ = ()
-
-    @property
-    def _raw(self) -> Array:
-        return cupy.ndarray.view(self, type=cupy.ndarray)
-
-    def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        return launch(self._device, kernel.name.removeprefix("cupy_"), kernel, args, kwargs)
-
-    def __cupy_override_reduction_kernel__(self, kernel: Any, *args: Any) -> Any:
-        return launch(self._device, kernel.name.removeprefix("cupy_"), kernel, (self, *args), {})
-
-    def get(self, stream: Any = None, *args: Any, **kwargs: Any) -> np.ndarray:
-        if not isinstance(stream, cupy.cuda.Stream):
-            return super().get(stream, *args, **kwargs)
-        with stream:  # One of CuPy's own, which recordings take for the default stream.
-            return super().get(None, *args, **kwargs)
-
-    def set(self, arr: np.ndarray, stream: Any = None) -> None:
-        if not isinstance(stream, cupy.cuda.Stream):
-            return super().set(arr, stream)
-        with stream:
-            return super().set(arr)
-
-
-class CudaStopwatch:
-    """Two CUDA events. Nothing waits until the time is read, or until it is far behind the newest."""
-
-    _unread: ClassVar[collections.deque[CudaStopwatch]] = collections.deque()
-    # An event and the host's time when it happened. CUDA's intervals are float32, so it is renewed often.
-    _epoch: ClassVar[tuple[Any, float]] = (None, -np.inf)
-
-    def __init__(self) -> None:
-        if perf_counter() - self._epoch[1] > 1:
-            event = cupy.cuda.Stream(non_blocking=True).record(cupy.cuda.Event())
-            event.synchronize()
-            CudaStopwatch._epoch = event, perf_counter()
-        self._since = self._epoch
-        self._events: Any = (cupy.cuda.Event(), cupy.cuda.Event())
-        self._result = DeviceTime(0.0, 0.0, 0.0)
-        self._called = self._returned = perf_counter()
-        self._events[0].record()
-
-    def stop(self) -> None:
-        self._events[1].record()
-        self._returned = perf_counter()
-        self._unread.append(self)
-        if len(self._unread) > 2048:
-            self._unread.popleft().result()
-
-    def result(self) -> DeviceTime:
-        if self._events:
-            (start, end), (epoch, then) = self._events, self._since
-            end.synchronize()
-            began = max(self._called, then + cupy.cuda.get_elapsed_time(epoch, start) / 1e3)
-            seconds = cupy.cuda.get_elapsed_time(start, end) / 1e3
-            self._result, self._events = DeviceTime(seconds, began, self._returned - self._called), None
-        return self._result
-
-    def seconds(self) -> float:
-        return self.result().seconds
-
-
 class CudaDevice(Device):
     name = "cuda"
     works_apart = True
     kernels = cupy
     blas = CudaBlas()
     pinned_type = cupy.cuda.PinnedMemoryPointer
+    _held: HeldMemory | None = None  # A program with one stream needs none.
 
     def __init__(self) -> None:
         try:  # A device that can be counted may still lack a compiler or cuBLAS.
@@ -172,7 +110,8 @@ class CudaDevice(Device):
         CudaArray._device = self
         self.xp = ArrayModule(self, cupy.ndarray)
         self.description = card.decode()
-        self._retained: collections.deque[tuple[Any, object]] = collections.deque()
+        hear_elementwise_kernels()
+        leave_out_compiling()
         self._checksums = {
             size: cupy.RawKernel(_CHECKSUM.replace("WORD", word), "checksum")
             for size, word in ((1, "unsigned char"), (4, "unsigned int"))
@@ -186,12 +125,11 @@ class CudaDevice(Device):
         cupy.cuda.get_current_stream().synchronize()
         return self.wrap(raw)
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], for_any_stream: bool) -> Array:
-        if not for_any_stream:
-            return cupy.empty(shape, dtype)
-        # A block from CuPy's pool may still be in use by kernels of the stream that it came from.
-        memory = cupy.cuda.Memory(int(np.prod(shape)) * dtype.itemsize)
-        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        return cupy.empty(shape, dtype)
+
+    def for_any_stream(self) -> contextlib.AbstractContextManager[object]:
+        return self._held.idle_stream if self._held else contextlib.nullcontext()
 
     def allocate_pinned(self, nbytes: int) -> Any:
         return cupy.cuda.alloc_pinned_memory(nbytes)
@@ -214,25 +152,29 @@ class CudaDevice(Device):
             target.set(source)
         else:
             source.get(out=target, blocking=False)
-        self.retain((target, source))
+        self.hold((target, source))
         return lambda: None  # The card keeps the order itself.
 
     def new_stream(self) -> Any:
+        if not self._held:
+            self.synchronize()  # So far, memory was reused with no thought of other streams.
+            self._held = HeldMemory()
         return cupy.cuda.Stream(non_blocking=True)
 
     def default_stream(self) -> Any:
         return cupy.cuda.Stream.null
 
-    def retain(self, arrays: object) -> None:
-        while self._retained and self._retained[0][0].done:
-            self._retained.popleft()
-        self._retained.append((cupy.cuda.get_current_stream().record(), arrays))
+    def hold(self, arrays: object) -> None:
+        if self._held:
+            self._held.hold(arrays)
 
     def stopwatch(self) -> CudaStopwatch:
         return CudaStopwatch()
 
     def synchronize(self) -> None:
         cupy.cuda.runtime.deviceSynchronize()
+        if self._held:
+            self._held.release_finished()
 
     def keep_host_busy(self, seconds: float) -> None:
         end = perf_counter() + seconds

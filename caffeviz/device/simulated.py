@@ -60,7 +60,7 @@ class SimulatedDevice(Device):
     def zeros(self, nbytes: int) -> SimulatedArray:
         return SimulatedArray(np.zeros(nbytes, np.uint8))
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], for_any_stream: bool) -> np.ndarray:
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
         return np.zeros(shape, dtype)  # A missing wait then gives the same wrong values every time.
 
     def allocate_pinned(self, nbytes: int) -> PageLocked:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.device.array import MIXED, DeviceArray, launch
+from caffeviz.device.array import MIXED, DeviceArray
 from caffeviz.device.stream import synchronize
+from caffeviz.device.transfer import require_device_type
 from caffeviz.trace.effects import arrays_in
 
 _ARRAY_FUNCTION = type(np.sum)  # numpy's functions that work on arrays, as opposed to making them.
@@ -40,17 +41,24 @@ class SimulatedArray(DeviceArray):
         return SimulatedCard()
 
     @property
-    def flat(self) -> FlatIndexer:
-        return FlatIndexer(self)
+    def shape(self) -> tuple[int, ...]:
+        return self._raw.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        view = self._raw.reshape(shape)
+        if view.size and not np.may_share_memory(view, self._raw):
+            raise AttributeError(f"this array cannot take the shape {shape} without a copy; use reshape")
+        self._raw = view
 
 
 def _view_property(name: str) -> property:
     return property(lambda self: SimulatedArray(getattr(self._raw, name)))
 
 
-for _name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
+for _name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "size", "strides"):
     setattr(SimulatedArray, _name, property(operator.attrgetter(f"_raw.{_name}")))
-for _name in ("T", "mT", "real", "imag"):
+for _name in ("T", "mT"):
     setattr(SimulatedArray, _name, _view_property(_name))
 
 
@@ -72,31 +80,6 @@ class SimulatedCard(int):
         return "<simulated device 0>"
 
 
-class FlatIndexer:
-    """What ``array.flat`` gives: the elements in row-major order, by position or slice."""
-
-    def __init__(self, array: Any) -> None:
-        self._array = array
-
-    def __len__(self) -> int:
-        return self._array.size
-
-    def __getitem__(self, index: Any) -> SimulatedArray:
-        return self._array.ravel()[index].copy()
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        array = self._array
-        if isinstance(value, list | tuple | np.ndarray):
-            value = array._device.xp.asarray(value, array.dtype)
-        launch(
-            array._device,
-            "scatter",
-            lambda raw, new: operator.setitem(raw.flat, index, new),
-            (array, value),
-            {},
-        )
-
-
 def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
     """Raise what CuPy would, for a call that numpy accepts."""
     for keyword in kwargs:
@@ -114,6 +97,8 @@ def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[
     for operand in operands:
         if type(operand) in (list, tuple, range):
             raise TypeError(MIXED.format(type(operand).__name__))
+        if operand is None and isinstance(function, np.ufunc):
+            raise TypeError(f"{name} on the device does not take None; to test for it, write `is None`")
 
 
 @np.errstate(all="ignore")
@@ -128,6 +113,8 @@ def run(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, An
             result = function(args[0], _wrapped_round(args[1], args[0].shape), *args[2:])
         else:
             raise
+    if isinstance(result, np.ndarray | np.generic):
+        require_device_type(result.dtype, name)
     if name in _STAY_ON_DEVICE or isinstance(result, np.generic):
         return np.asarray(result)
     if isinstance(result, tuple) and any(isinstance(each, np.generic) for each in result):

@@ -26,9 +26,12 @@ _MOST_PENDING_BYTES = 256 << 20
 
 
 class PendingCopy:
-    def __init__(self, finish: Callable[[], None], nbytes: int) -> None:
+    """It keeps its two arrays until it lands, so that they end at the same point on both devices."""
+
+    def __init__(self, finish: Callable[[], None], target: Any, source: Any) -> None:
         self._finish: Callable[[], None] | None = finish
-        self.number, self.nbytes = new_id(), nbytes
+        self.number, self.nbytes = new_id(), target.nbytes
+        self._arrays: tuple[Any, ...] = target, source
 
     @property
     def landed(self) -> bool:
@@ -37,7 +40,7 @@ class PendingCopy:
     def land(self) -> None:
         if self._finish:
             self._finish()
-        self._finish = None
+        self._finish, self._arrays = None, ()
         _pending.pop(self.number, None)
 
 
@@ -99,12 +102,11 @@ class Stream:
             _land(self._behind)
             self._behind.clear()
         result = work(*args)
-        if self.id:
-            self.device.retain(args)
+        self.device.hold(args)
         return result
 
     def start_copy(self, target: Any, source: Any) -> PendingCopy:
-        copy = PendingCopy(self.device.start_copy(target, source), target.nbytes)
+        copy = PendingCopy(self.device.start_copy(target, source), target, source)
         _pending[copy.number] = copy
         self._behind = {copy, *self._unlanded()}
         *older, _ = _pending.values()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any
 
@@ -68,10 +69,16 @@ def _move(
     return None
 
 
+def require_device_type(dtype: np.dtype[Any], what: str) -> None:
+    if dtype.itemsize > (16 if dtype.kind == "c" else 8) and dtype.kind in "fc":
+        raise TypeError(f"{what}: a GPU has no {dtype}; its widest types are float64 and complex128")
+
+
 def _numbers(values: Any, what: str) -> np.ndarray:
     array = unmasked(values, what)
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{what} needs numbers, not {array.dtype}")
+    require_device_type(array.dtype, what)
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
@@ -93,7 +100,8 @@ def upload(device: Device, values: Any, cause: str, stream: Stream | None = None
         require_stream(stream, device, cause)
     source = _numbers(values, cause)
     if out is None:
-        out = device.wrap(device.empty(source.shape, source.dtype, for_any_stream=stream is not None))
+        with stream or contextlib.nullcontext():
+            out = device.wrap(device.empty(source.shape, source.dtype))
     elif not device_of(out):
         raise TypeError(f"{cause} writes to a device array, not to {type(out).__name__}")
     _check_target(out, source, cause)

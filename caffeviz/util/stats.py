@@ -41,6 +41,8 @@ class Stats:
 def pieces(array: Any) -> Iterator[Any]:
     """The array in order as flat pieces that fit a CPU's cache, or keep a GPU busy."""
     device = device_of(array)
+    if device is not None:
+        device.synchronize()  # Another stream may still have to write it.
     most = 1 << 24 if device is not None and device.name == "cuda" else 1 << 17
     if array.flags.c_contiguous or array.size <= most:
         array = array.reshape(-1)

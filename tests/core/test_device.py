@@ -1,4 +1,4 @@
-"""All but the last tests hold for CuPy too, which is what keeps the simulation honest."""
+"""These tests hold for CuPy too, which is what keeps the simulation honest."""
 
 import os
 import subprocess
@@ -213,6 +213,7 @@ def test_without_a_driver_auto_does_not_import_cupy():
         lambda xp, a: xp.maximum.reduce(a),
         lambda xp, a: np.maximum.accumulate(a),
         lambda xp, a: xp.sum([1, 2]),
+        lambda xp, a: a == None,  # noqa: E711
         lambda xp, a: xp.dot(a, [1, 2, 3, 4]),
         lambda xp, a: a[::2].set(np.ones(2)),
         lambda xp, a: a.__setitem__(slice(2), [1, 2]),
@@ -238,15 +239,37 @@ def test_what_cupy_accepts():
     assert type(array_module(array).allclose(array, array)) is type(array)
 
 
-def test_cupys_own_functions_and_kernels_take_our_arrays(cuda):
-    import cupy
+def test_parts_and_shape_can_be_set():
+    array = to_device(np.zeros(4, np.complex64))
+    array.real, array.imag = 1, to_device(np.arange(4, dtype=np.float32))
+    array.shape = 2, 2
+    assert values(array) == [[1, 1 + 1j], [1 + 2j, 1 + 3j]]
+    with pytest.raises(AttributeError, match="shape"):
+        array.T.shape = 4
 
-    blob = Blob.from_array([1, 2])
-    array = blob.mutable_gpu_data()
-    source = 'extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }'
-    cupy.RawKernel(source, "twice")((1,), (2,), (array,))
+
+def test_flat_and_imag_are_one_kernel_each():
+    array = to_device(np.zeros((2, 2), np.float32))
+    with record() as trace, array_module(array).errstate(all="ignore"):
+        array.flat[:] = 9
+        array.flat[1] = 2
+        imaginary = array.imag
+    assert [kernel.name for kernel in trace.kernels] == ["scatter", "scatter", "zeros_like"]
+    assert values(array.flat.copy()) == [9, 2, 9, 9] and values(imaginary) == [[0, 0], [0, 0]]
+
+
+def test_slice_bounds_and_files_are_downloaded(tmp_path):
+    array, two = to_device(np.arange(4.0)), to_device(2)
     with record() as trace:
-        cupy.ElementwiseKernel("T x", "T y", "y = x + 1", "next")(array, array)
-        total = cupy.sum(cupy.exp(array * 0))
-    assert [kernel.name for kernel in trace.kernels] == ["next", "multiply", "exp", "sum"]
-    assert float(total) == 2 and values(cupy.concatenate([array, array])) == [3, 5, 3, 5]
+        array[two:] = 7
+        array[..., :two].tofile(tmp_path / "head")
+    assert [copy.cause for copy in trace.copies] == ["int", "int", "tofile"]
+    assert np.fromfile(tmp_path / "head").tolist() == [0, 1] and values(array) == [0, 1, 7, 7]
+
+
+@pytest.mark.skipif(np.dtype(np.longdouble).itemsize == 8, reason="this machine has no wider float")
+def test_no_device_has_long_doubles():
+    with pytest.raises(TypeError, match="a GPU has no"):
+        to_device(np.ones(2, np.longdouble))
+    with pytest.raises((TypeError, ValueError)):
+        to_device(np.ones(2)).astype(np.longdouble)

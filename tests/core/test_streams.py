@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import caffeviz
 from caffeviz import Blob, Stream, current_stream, host_work, pinned, record, synchronize, to_device, to_host
 from caffeviz.analysis import races
-from caffeviz.device import peek
+from caffeviz.device import checksum, peek
 from caffeviz.math import caffe_gpu_scal
+from caffeviz.util.stats import stats_of
 
 
 def test_work_goes_to_the_current_stream():
@@ -73,6 +74,14 @@ def test_only_pinned_memory_is_read_and_written_late(simulated):
     to_host(first, stream=stream, out=locked)
     assert locked.tolist() == [7, 7]
     assert to_host(first, stream=stream, out=pageable).tolist() == locked.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("look", [lambda x: peek(x).tolist(), checksum, lambda x: stats_of(x.T).max])
+def test_looking_sees_the_kernels_of_every_stream(look):
+    x = to_device(np.ones((2, 2)))
+    with Stream():
+        x *= 2
+    assert look(x) == look(to_device(np.full((2, 2), 2.0)))
 
 
 def test_copies_that_nobody_waits_for_land_in_the_end(simulated):
