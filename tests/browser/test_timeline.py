@@ -77,6 +77,41 @@ def test_the_kernel_models_a_long_timeline_on_demand(lab):
     expect(view.locator(".tl-headline")).to_contain_text("modelled on an A100")
 
 
+PROFILE = """
+from caffeviz.analysis.spans import HostWait, Origin, Span
+from caffeviz.analysis.timeline import Timeline
+def layer(name): return Origin(code=name, layer="[param|pytorch.model.alex_net|0|0|0|" + name)
+spans = [
+    Span("compute", 0, 40, "k", origin=layer("warmup")),
+    Span("compute", 40.9123, 40.9127, "k", origin=layer("measure")),
+]
+waits = [HostWait(1, 40, "sync", origin=layer("warmup"))]
+waits += [HostWait(40.9126, 40.95, "sync", origin=Origin(code="measure"))]
+view = show(Timeline(spans, waits, "measured", ""))
+"""
+
+
+def test_a_layers_row_zooms_to_it_and_the_tables_and_the_readout_follow(place):
+    view = place.show(PROFILE)
+    waits, layers = (table.locator("tbody tr").first for table in view.locator(".tl-table").all())
+    expect(waits).to_have_text("sync at warmup139 s")
+    view.get_by_role("button", name="|measure").click()
+    assert in_sight(view) == pytest.approx((40.9121, 40.9129))
+    expect(view.locator(".tl-readout")).to_contain_text("at 40.912300 s")
+    expect(waits).to_have_text("sync at measure1300 µs")
+    expect(layers).to_contain_text("measure–400 µs")
+    if place.live:
+        place.expect_value("[round(time, 4) for time in view.zoom]", [40.9121, 40.9129])
+        place.execute("view.zoom = None")
+    else:
+        place.page.keyboard.press("0")  # The row that had the focus is gone, but the view still has it.
+    expect(waits).to_have_text("sync at warmup139 s")
+
+
+def test_a_page_opens_at_the_zoom_that_it_was_saved_with(saved):
+    assert in_sight(saved.show(PROFILE + "view.zoom = 10, 30")) == (10, 30)
+
+
 def test_a_comparison_gives_its_verdict_and_each_sides_waits(saved):
     view = saved.show(LOOPS + "view = show(slow.timeline(), fast.timeline())")
     expect(view.locator(".tl-headline")).to_have_text("After is 1.4 times as fast, modelled on a T4")

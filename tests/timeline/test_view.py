@@ -8,11 +8,13 @@ from PIL import Image
 
 import caffeviz
 from caffeviz import host_work, record
-from caffeviz.analysis.spans import Origin, Span
+from caffeviz.analysis.spans import HostWait, Origin, Span
 from caffeviz.analysis.timeline import Timeline, compare
 from caffeviz.profiling import CARDS, Card
 from caffeviz.views import palette, view_of
+from caffeviz.views.drawing import Box, Lettering, Shape
 from caffeviz.views.timeline import payload
+from caffeviz.views.timeline.names import shorter_forms
 from caffeviz.views.timeline.rows import rows_of
 from tests.timeline.programs import blocking, overlapped
 
@@ -99,6 +101,50 @@ def test_the_picture_draws_two_timelines_on_one_scale():
     widths = (pixels == palette.rgb("device")).all(2).sum(1)
     half = len(widths) * 6 // 10
     assert widths[half:].max() / widths[:half].max() == pytest.approx(0.25, abs=0.01)
+
+
+def drawn(view, kind, **having):
+    items = [item for item in view.drawing(False).items if isinstance(item, kind)]
+    return [item for item in items if having.items() <= item._asdict().items()]
+
+
+def clock_of(view):
+    """Reads a picture's x as milliseconds, by its own ticks."""
+    ticks = [(item.x - 4, item.text) for item in drawn(view, Lettering) if item.text.endswith(" ms")]
+    return np.poly1d(np.polyfit([x for x, _ in ticks], [float(text[:-3]) for _, text in ticks], 1))
+
+
+@pytest.mark.parametrize(("zoom", "bar"), [(None, (4, 7)), ((0.003, 0.006), (4, 6))])
+def test_a_pictures_bars_and_arrows_lie_where_its_axis_says(zoom, bar):
+    spans = [
+        Span("host", 0.003, 0.0035, "launch k", "launch"),
+        Span("compute", 0.004, 0.007, "k", launch=0),
+        Span("d2h", 0.009, 0.01, "fetch", "copy"),
+    ]
+    line = Timeline(spans, [HostWait(0.008, 0.01, "item", on=2)], "modelled", "T4")
+    view = view_of(line, zoom=zoom)
+    clock, (work,) = clock_of(view), drawn(view, Box, fill="device")
+    assert clock([work.x, work.x + work.width]) == pytest.approx(bar, abs=0.03)
+    shaft, head = drawn(view, Shape, colour="host")
+    assert clock([shaft.points[0][0], head.points[0][0]]) == pytest.approx([3.5, 4])
+    assert shaft.points[0][1] < head.points[0][1] == work.y
+    assert bool(drawn(view, Lettering, text="fetch")) == bool(drawn(view, Shape, colour="bad")) == (not zoom)
+
+
+@pytest.mark.parametrize("zoom", [2, (1,), (2, 1), (-1, 1), (0, float("inf")), ("0", "1")])
+def test_a_zoom_that_is_no_stretch_of_time_is_refused(zoom):
+    with pytest.raises(ValueError, match=r"zoom is None, or \(start, end\) in seconds"):
+        view_of(lasting(1), zoom=zoom)
+
+
+def test_names_are_shortened_to_what_tells_them_apart():
+    kernels = [f"vectorized_elementwise_kernel ({name}Functor)" for name in ("Add", "Fill")]
+    tiles = [f"volta_{kind}_{size}" for kind in ("sgemm", "scudnn") for size in ("small", "large")]
+    forms = shorter_forms([*kernels, *tiles, "volta_sgemm_huge", "caffe_gpu_gemm"])
+    assert forms[kernels[1]] == [kernels[1], "…FillFunctor)"]
+    assert forms["caffe_gpu_gemm"] == ["caffe_gpu_gemm", "gemm"]
+    every = [form for own in forms.values() for form in own]
+    assert len(set(every)) == len(every) and "…sgemm_small" in every
 
 
 def test_two_cards_side_by_side_offer_no_third_to_put_under_their_titles():

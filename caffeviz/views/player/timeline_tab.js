@@ -6,23 +6,22 @@ import { timelinePanel } from "../timeline/panel.js";
 /**
  * @param {import("../shared/host.js").Context} context
  * @param {any} data the timeline's payload; that of a long trace is asked for when the tab is first opened
- * @param {ReturnType<typeof import("./pane.js").pane>[]} panes
+ * @param {ReturnType<import("./pane.js").pane>[]} panes
  */
 export function timelineTab({ request, live, state }, data, panes) {
   const element = h("div");
   const ask = (/** @type {string} */ card) => request("timeline", { card });
-  const oncard = (/** @type {string} */ card) => state.set("card", card);
   /** @type {ReturnType<typeof timelinePanel> | null} */
   let panel = null;
   let opened = false;
 
   /** @param {number} which */
-  function mark(which) {
+  function mark(which, shouldReveal = true) {
     if (!panel || !element.offsetParent) return;
     const { route, whole, position } = panes[which].cursor;
     const { endOf } = route.steps.data;
     const [first, last] = [route.stepAt[whole?.start ?? position], route.stepAt[position]];
-    panel.mark(which, last ? endOf[first - 1] + 1 : -1, endOf[last]);
+    panel.mark(which, last ? endOf[first - 1] + 1 : -1, endOf[last], shouldReveal);
   }
 
   /** @param {number} which @param {number} event */
@@ -33,20 +32,17 @@ export function timelineTab({ request, live, state }, data, panes) {
       opened = true;
       fill(element, h("div.cv-note", "Working out the timeline…"));
       try {
-        panel = timelinePanel(data ?? (await ask(state.get("card"))), {
-          onpick,
-          oncard,
-          ask: live ? ask : undefined,
-        });
+        const payload = data ?? (await ask(state.get("card")));
+        panel = timelinePanel(payload, state, { onpick, ask: live ? ask : undefined });
         fill(element, panel.element);
       } catch (error) {
         opened = false;
-        fill(element, h("div.cv-note.cv-warn", error.message));
+        fill(element, h("div.cv-note.cv-warn", /** @type {Error} */ (error).message));
       }
     }
-    if (state.get("card")) await panel?.showCard(state.get("card"));
     requestAnimationFrame(() => {
-      for (const which of [...panes.keys()].reverse()) mark(which); // The readout tells of the last one marked.
+      // The readout tells of the last one marked. The zoom stays as it was left.
+      for (const which of [...panes.keys()].reverse()) mark(which, false);
     });
   }
   return { element, open, mark };

@@ -3,20 +3,28 @@
 import { onAppearance } from "../shared/colour.js";
 import { h } from "../shared/dom.js";
 
-import { MOST_ARROWS, Painter, pixel } from "./paint.js";
+import { QUEUE, WAIT } from "./items.js";
+import { formatMoment, Painter, pixel } from "./paint.js";
 
 /**
  * @typedef {import("./items.js").Items} Items
  * @typedef {{which: number, items: number[]}} Choice some items of the first or second timeline
+ *
+ * @typedef {object} Listeners
+ * @property {(choice: Choice | null) => void} onpoint
+ * @property {(choice: Choice | null) => void} onpick
+ * @property {() => void} onlook other times have come into sight
  */
 
 const SHORTEST = 1e-7; // Seconds across the chart, at the deepest zoom.
 // Heights in em, before they are stretched to fill the chart.
-const [AXIS, TITLE, LAYERS, ROW] = [1.4, 1.35, 1.0, 1.5];
+const [AXIS, TITLE] = [1.4, 1.35];
 
 export class Chart {
-  /** @param {{onpoint: (choice: Choice | null) => void, onpick: (choice: Choice | null) => void}} listeners */
-  constructor(listeners) {
+  /** @param {import("./paint.js").Rules} rules @param {Listeners} listeners */
+  constructor(rules, listeners) {
+    this.rules = rules;
+    this.onlook = listeners.onlook;
     this.canvas = h("canvas", { role: "img" });
     this.element = h("div.cv-fill.tl-chart", this.canvas);
     /** @type {Items[]} */
@@ -44,13 +52,12 @@ export class Chart {
     Object.assign(this, { timelines, titles });
     this.total = Math.max(SHORTEST, ...timelines.map(({ data }) => data.seconds)) * 1.01;
     this.element.style.setProperty("--tl-height", `${AXIS + this.naturalHeight()}em`);
-    this.fit();
   }
 
   naturalHeight() {
     const rows = this.timelines.flatMap((items) => items.rows);
     const titles = this.timelines.length > 1 ? TITLE * this.timelines.length : 0;
-    return rows.reduce((sum, row) => sum + (row.lane === "layers" ? LAYERS : ROW), titles);
+    return rows.reduce((sum, row) => sum + row.height, titles);
   }
 
   /** Show these times, or the nearest that can be shown. @param {number} from @param {number} length */
@@ -60,10 +67,21 @@ export class Chart {
     this.axis.to = this.axis.from + kept;
     Object.assign(this.canvas.dataset, { from: this.axis.from, to: this.axis.to });
     this.redraw();
+    this.onlook();
   }
 
   get length() {
     return this.axis.to - this.axis.from;
+  }
+
+  /** The times in sight, or null if all are. @returns {[number, number] | null} */
+  get times() {
+    return this.length < 0.999 * this.total ? [this.axis.from, this.axis.to] : null;
+  }
+
+  /** A time with as many digits as the zoom calls for. @param {number} time */
+  moment(time) {
+    return formatMoment(time, this.length / 500, this.axis.to);
   }
 
   fit() {
@@ -124,7 +142,7 @@ export class Chart {
     return null;
   }
 
-  /** @param {ConstructorParameters<typeof Chart>[0]} listeners */
+  /** @param {Listeners} listeners */
   listen({ onpoint, onpick }) {
     const on = this.canvas.addEventListener.bind(this.canvas);
     let press = { x: 0, from: 0, dragged: false };
@@ -175,7 +193,7 @@ export class Chart {
       height: Math.round(height * devicePixelRatio),
     };
     if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
-    this.painter ??= new Painter(canvas);
+    this.painter ??= new Painter(canvas, this.rules);
     const { painter } = this;
     const { pen, em, colours } = painter;
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
@@ -195,23 +213,24 @@ export class Chart {
       pen.beginPath();
       pen.rect(axis.left - 1, 0, width, height);
       pen.clip();
-      const linked = items.linked(axis.from, axis.to, MOST_ARROWS + 1);
+      const arrows = items.arrows.bind(items, axis.from, axis.to, this.rules.mostArrows);
+      const linked = arrows((kind) => kind !== QUEUE);
       painter.arrows(items, linked, boxes, axis);
       for (const [row, box] of boxes.entries()) painter.row(items, items.rows[row].items, box, axis);
       const [{ top }, last] = [boxes[0], boxes[boxes.length - 1]];
       const finish = pixel(axis, items.data.seconds);
       painter.block(colours.muted, finish, 1, { top, height: last.top + last.height - top });
-      const waits =
-        linked.length > MOST_ARROWS ? [] : linked.filter((item) => items.kind(item).style === "wait");
+      const waits = linked.filter((arrow) => items.data.arrows.kind[arrow] === WAIT);
       painter.arrows(items, waits, boxes, axis);
-      const work = chosen.map((item) => (items.launched[item] < 0 ? item : items.launched[item]));
-      painter.arrows(items, work, boxes, axis, true);
+      const work = new Set(chosen.map((item) => (items.launched[item] < 0 ? item : items.launched[item])));
+      const ofWork = work.size ? arrows((_, item) => work.has(item)) : [];
+      painter.arrows(items, ofWork, boxes, axis, true);
       painter.frames(items, boxes, axis, chosen);
       pen.restore();
     }
     const overview = { top: AXIS * em - 3, height: 2 }; // Like a scroll bar: the part of the whole that is in sight.
     const [from, part] = [axis.from / this.total, this.length / this.total];
-    if (part < 0.999) {
+    if (this.times) {
       painter.block(colours.line, axis.left, axis.width, overview);
       painter.block(colours.accent, axis.left + from * axis.width, Math.max(4, part * axis.width), overview);
     }
@@ -223,8 +242,8 @@ export class Chart {
     const stretch = (height - top) / this.naturalHeight();
     this.boxes = this.timelines.map(({ rows }) => {
       if (this.timelines.length > 1) top += TITLE * stretch;
-      return rows.map(({ lane }) => {
-        const room = (lane === "layers" ? LAYERS : ROW) * stretch;
+      return rows.map(({ lane, height: natural }) => {
+        const room = natural * stretch;
         // Arrows need the space below a row, if there is any to spare.
         const gap = lane === "layers" ? 1 : Math.max(2, 0.4 * (room - 1.3 * em));
         const box = { top: Math.round(top), height: Math.round(room - gap) };
@@ -250,10 +269,10 @@ export class Chart {
     const [y, width] = [boxes[0].top - 0.65 * em, this.axis.left + this.axis.width];
     painter.block(colours.bg, 0, width, { top: y - 0.6 * em, height: 1.2 * em });
     painter.type(colours.text, "left", 0.93, 600);
-    const title = painter.fitted(this.titles[which], width / 2);
+    const title = painter.fitted([this.titles[which]], width / 2);
     const x = Math.max(this.axis.left, pen.measureText(title).width + em);
     pen.fillText(title, 0, y);
     painter.type(colours.muted);
-    pen.fillText(painter.fitted(data.summary, width - x), x, y);
+    pen.fillText(painter.fitted([data.summary], width - x), x, y);
   }
 }

@@ -2,8 +2,13 @@
 
 import { formatSeconds } from "../shared/format.js";
 
-/** @typedef {{style: string, label: string, sentence: string, where: string, layer: string}} Kind */
-/** @typedef {{lane: string, title?: string, share?: string, items: Int32Array}} Row */
+/** @typedef {{style: string, name: string, labels: string[], sentence: string, where: string, layer: string}} Kind */
+/** @typedef {{lane: string, height: number, title?: string, share?: string, items: Int32Array}} Row */
+
+// The kinds of arrow, as in arrows.py.
+export const LAUNCH = 0;
+export const WAIT = 1;
+export const QUEUE = 2;
 
 export class Items {
   /** @param {any} data */
@@ -15,8 +20,8 @@ export class Items {
     this.start = data.start;
     /** @type {Float64Array} */
     this.end = data.end;
-    this.rowOf = new Uint8Array(data.start.length);
-    for (const [number, row] of this.rows.entries()) for (const item of row.items) this.rowOf[item] = number;
+    /** @type {Uint8Array} */
+    this.rowOf = data.row;
     this.launched = new Int32Array(data.start.length).fill(-1);
     for (let item = 0; item < data.launch.length; item++) {
       if (data.launch[item] >= 0) this.launched[data.launch[item]] = item;
@@ -50,16 +55,24 @@ export class Items {
     return found;
   }
 
-  /** At most so many items whose arrows lie between two times. @param {number} from @param {number} to @param {number} most */
-  linked(from, to, most) {
+  /**
+   * The arrows between two times, or none if there are too many.
+   * @param {number} from @param {number} to @param {number} most
+   * @param {(kind: number, item: number) => boolean} test
+   */
+  arrows(from, to, most, test) {
+    const { item, kind, fromTime, toTime } = this.data.arrows;
     const found = [];
-    for (let item = 0; item < this.data.awaited.length && found.length < most; item++) {
-      if (this.end[item] < from) continue;
-      const launch = this.launch(item);
-      if (launch >= 0 ? this.end[launch] <= to : this.awaited(item) >= 0 && this.end[item] <= to)
-        found.push(item);
+    for (let arrow = 0; arrow < item.length && found.length <= most; arrow++) {
+      const [a, b] = [fromTime[arrow], toTime[arrow]];
+      if (Math.max(a, b) >= from && Math.min(a, b) <= to && test(kind[arrow], item[arrow])) found.push(arrow);
     }
-    return found;
+    return found.length > most ? [] : found;
+  }
+
+  /** The seconds of an item that lie between two times. @param {number} item @param {number} from @param {number} to */
+  within(item, from, to) {
+    return Math.max(0, Math.min(to, this.end[item]) - Math.max(from, this.start[item]));
   }
 
   /**
@@ -81,7 +94,7 @@ export class Items {
     const [launch, awaited] = [this.launch(item), this.awaited(item)];
     const queued = launch < 0 ? 0 : this.start[item] - this.end[launch];
     if (queued < 1e-6) return said;
-    const behind = awaited < 0 ? "" : `, behind ${this.kind(awaited).label}`;
+    const behind = awaited < 0 ? "" : `, behind ${this.kind(awaited).name}`;
     return `${said} It lay in the queue for ${formatSeconds(queued)}${behind}.`;
   }
 }

@@ -3,16 +3,17 @@
 import { linear } from "../shared/axes.js";
 import { colour } from "../shared/colour.js";
 
+import { LAUNCH } from "./items.js";
+
 /**
  * @typedef {import("./items.js").Items} Items
  * @typedef {{top: number, height: number}} Box
  * @typedef {{left: number, width: number, from: number, to: number}} Axis which times lie where
- * @typedef {{fill: string | CanvasPattern, ink: string, solid: string, thin?: string}} Look
- *   Thin items are `thin`, or else `solid`.
+ * @typedef {{fill: string, ink: string, edge: string, hatched: boolean, key: string}} Look
+ * @typedef {{looks: Record<string, Look>, thin: number, mostArrows: number}} Rules from looks.py
  */
 
-export const MOST_ARROWS = 60; // More would hide what they join.
-const THIN = 2; // Narrower items are not drawn one by one: each pixel shows how much of it they cover.
+const TOKENS = ["bg", "panel", "line", "text", "muted", "accent", "host", "bad"];
 const SQUEEZE = 1.15; // A label this much too long is narrowed, not cut.
 const UNITS = /** @type {const} */ ([
   ["s", 1],
@@ -22,36 +23,30 @@ const UNITS = /** @type {const} */ ([
 ]);
 
 export class Painter {
-  /** Takes the theme and type size that the canvas's parent has now. @param {HTMLCanvasElement} canvas */
-  constructor(canvas) {
+  /**
+   * Takes the theme and type size that the canvas's parent has now.
+   * @param {HTMLCanvasElement} canvas @param {Rules} rules
+   */
+  constructor(canvas, rules) {
     const parent = /** @type {HTMLElement} */ (canvas.parentElement);
     const { fontSize, fontFamily } = getComputedStyle(parent);
-    const tokens = "bg panel line line-strong text muted accent host host-soft device good bad bad-soft";
-    this.colours = Object.fromEntries(tokens.split(" ").map((token) => [token, colour(parent, token)]));
+    const used = Object.values(rules.looks).flatMap(({ fill, ink, edge }) => [fill, ink, edge]);
+    const tokens = new Set([...TOKENS, ...used.filter(Boolean)]);
+    this.colours = Object.fromEntries([...tokens].map((token) => [token, colour(parent, token)]));
+    this.rules = rules;
     this.em = Number.parseFloat(fontSize);
     this.family = fontFamily;
     this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-    const c = this.colours;
-    const faint = `color-mix(in srgb, ${c.host} 35%, ${c["host-soft"]})`; // Or many launches look like host work.
-    /** @type {Record<string, Look>} */
-    this.looks = {
-      layer: { fill: c.line, ink: c.text, solid: c["line-strong"] },
-      backward: { fill: c.muted, ink: c.bg, solid: c.muted },
-      host: { fill: c.host, ink: c.bg, solid: c.host },
-      launch: { fill: c["host-soft"], ink: c.host, solid: c.host, thin: faint },
-      device: { fill: c.device, ink: c.bg, solid: c.device },
-      copy: { fill: c.good, ink: c.bg, solid: c.good },
-      pageable: { fill: c.accent, ink: c.bg, solid: c.accent },
-      wait: { fill: this.hatching(), ink: c.bad, solid: c.bad },
-    };
+    this.hatched = this.hatching(rules.looks.wait);
   }
 
-  hatching() {
+  /** @param {Look} look */
+  hatching({ fill, edge }) {
     const tile = Object.assign(document.createElement("canvas"), { width: 7, height: 7 });
     const pen = /** @type {CanvasRenderingContext2D} */ (tile.getContext("2d"));
-    pen.fillStyle = this.colours["bad-soft"];
+    pen.fillStyle = this.colours[fill];
     pen.fillRect(0, 0, 7, 7);
-    Object.assign(pen, { strokeStyle: this.colours.bad, globalAlpha: 0.6 });
+    Object.assign(pen, { strokeStyle: this.colours[edge], globalAlpha: 0.6 });
     pen.stroke(new Path2D("M-1 8L8 -1M-1 1L1 -1M6 8L8 6"));
     return /** @type {CanvasPattern} */ (this.pen.createPattern(tile, "repeat"));
   }
@@ -70,14 +65,12 @@ export class Painter {
 
   /** Round times along the top, and a line down from each. @param {Axis} axis @param {number} height */
   ticks({ left, width, from, to }, height) {
-    const [unit, size] = UNITS.find(([, size]) => to >= size) ?? UNITS[3];
     const digits = Math.max(0, Math.log10(to / (to - from)));
     const times = linear(from, to).ticks(width / ((5 + 0.7 * digits) * this.em));
     const step = times.length > 1 ? times[1] - times[0] : (to - from) / 5;
-    const decimals = Math.max(0, Math.ceil(Math.log10(size / step) - 1e-3));
     for (const time of times) {
       const x = Math.round(left + ((time - from) / (to - from)) * width);
-      const label = time ? `${(time / size).toFixed(decimals)} ${unit}` : "0";
+      const label = time ? formatMoment(time, step, to) : "0";
       this.block(this.colours.line, x, 1, { top: 0.2 * this.em, height });
       this.type(this.colours.muted);
       if (x + 4 + this.pen.measureText(label).width < left + width) {
@@ -87,7 +80,7 @@ export class Painter {
   }
 
   /**
-   * The items of one row.
+   * The items of one row. Thin ones are not drawn one by one: each pixel shows how much of it they cover.
    * @param {Items} items @param {Int32Array | number[]} row @param {Box} box @param {Axis} axis
    */
   row(items, row, box, { left, width, from, to }) {
@@ -102,7 +95,7 @@ export class Painter {
       const a = Math.max(0, (start[item] - from) * scale);
       const b = Math.min(width, (end[item] - from) * scale);
       const kind = items.kind(item);
-      if (b - a >= THIN) {
+      if (b - a >= this.rules.thin) {
         this.item(kind, left + a, b - a, box);
         continue;
       }
@@ -110,45 +103,45 @@ export class Painter {
       const pixels = cover[kind.style];
       for (let x = Math.floor(a); x <= b; x++) pixels[x] += Math.min(b, x + 1) - Math.max(a, x) + 1e-6;
     }
-    for (const [style, { solid, thin = solid }] of Object.entries(this.looks)) {
-      if (cover[style]) this.cover(cover[style], thin, left, box);
+    for (const [style, { fill, edge }] of Object.entries(this.rules.looks)) {
+      const [inside, outside] = [this.colours[fill], this.colours[edge || fill]];
+      // A thin launch is paler than its edge, or many of them would look like the host's own work.
+      const shade = style === "launch" ? `color-mix(in srgb, ${outside} 35%, ${inside})` : outside;
+      if (cover[style]) this.cover(cover[style], shade, left, box);
     }
   }
 
   /** @param {import("./items.js").Kind} kind @param {number} x @param {number} width @param {Box} box */
-  item({ style, label }, x, width, box) {
-    const { pen, em } = this;
-    const { fill, ink, solid } = this.looks[style];
+  item({ style, labels }, x, width, box) {
+    const { pen, em, colours } = this;
+    const { fill, ink, edge, hatched } = this.rules.looks[style];
     const drawn = width > 4 ? width - 1 : width; // A hair between neighbours.
-    pen.fillStyle = fill;
+    pen.fillStyle = hatched ? this.hatched : colours[fill];
     pen.fillRect(x, box.top, drawn, box.height);
-    if (ink === solid) {
-      Object.assign(pen, { strokeStyle: solid, lineWidth: 1 });
+    if (edge) {
+      Object.assign(pen, { strokeStyle: colours[edge], lineWidth: 1 });
       pen.strokeRect(x + 0.5, box.top + 0.5, drawn - 1, box.height - 1);
     }
-    const text = width > 1.6 * em && this.fitted(label, SQUEEZE * (drawn - 5));
+    const text = width > 1.6 * em && this.fitted(labels, SQUEEZE * (drawn - 5));
     if (!text) return;
-    if (style === "wait") {
+    if (hatched) {
       const behind = { top: box.top + box.height / 2 - 0.45 * em, height: 0.9 * em };
-      this.block(
-        this.colours["bad-soft"],
-        x + 1,
-        Math.min(drawn - 2, pen.measureText(text).width + 4),
-        behind,
-      );
+      this.block(colours[fill], x + 1, Math.min(drawn - 2, pen.measureText(text).width + 4), behind);
     }
-    pen.fillStyle = ink;
+    pen.fillStyle = colours[ink];
     pen.fillText(text, x + 3, box.top + box.height / 2 + 0.5, drawn - 5);
   }
 
-  /** The label, or as much of it as says something, or nothing. @param {string} label @param {number} room */
-  fitted(label, room) {
-    const fits = (/** @type {string} */ text) => this.pen.measureText(text).width <= room;
-    if (fits(label)) return label;
-    const short = label.replace(/^launch .*/, "launch").replace(/^(caffe_(gpu_|cpu_)?|aten::)/, "");
-    if (fits(short)) return short;
-    const letters = Math.floor((short.length * room) / this.pen.measureText(short).width) - 2;
-    return letters >= 4 ? `${short.slice(0, letters)}…` : "";
+  /**
+   * The first label that fits, or as much of the last as says something, or nothing.
+   * @param {string[]} labels @param {number} room
+   */
+  fitted(labels, room) {
+    const widthOf = (/** @type {string} */ text) => this.pen.measureText(text).width;
+    const label = labels.find((text) => widthOf(text) <= room) ?? labels[labels.length - 1];
+    if (widthOf(label) <= room) return label;
+    const letters = Math.floor((label.length * room) / widthOf(label)) - 2;
+    return letters >= 4 ? `${label.slice(0, letters)}…` : "";
   }
 
   /** @param {Float32Array} pixels @param {string} fill @param {number} left @param {Box} box */
@@ -164,28 +157,16 @@ export class Painter {
     this.pen.globalAlpha = 1;
   }
 
-  /**
-   * Arrows from launches to their work, and from waits to what they waited for. Strong ones also show what
-   * held a queued span back.
-   * @param {Items} items @param {number[]} some @param {Box[]} boxes one for each row @param {Axis} axis
-   */
+  /** @param {Items} items @param {number[]} some of its arrows @param {Box[]} boxes one for each row @param {Axis} axis */
   arrows(items, some, boxes, axis, strong = false) {
-    if (some.length > MOST_ARROWS) return;
-    const { start, end, rowOf } = items;
-    const { host, bad } = this.colours;
-    const x = (/** @type {number} */ time) => pixel(axis, time);
-    const top = (/** @type {number} */ item) => boxes[rowOf[item]].top;
-    const bottom = (/** @type {number} */ item) => top(item) + boxes[rowOf[item]].height;
+    const { kind, fromRow, fromTime, toRow, toTime } = items.data.arrows;
     const lineWidth = this.em / 13; // So that arrows grow with Projector's type.
     Object.assign(this.pen, strong ? { lineWidth: 2 * lineWidth } : { lineWidth, globalAlpha: 0.8 });
-    for (const item of some) {
-      const [launch, awaited] = [items.launch(item), items.awaited(item)];
-      if (launch >= 0) this.arrow(host, x(end[launch]), bottom(launch), x(start[item]), top(item));
-      const isWait = items.kind(item).style === "wait";
-      if (awaited < 0 || rowOf[awaited] === rowOf[item] || !(isWait || strong)) continue;
-      const since = isWait ? end[item] : start[item];
-      const [y0, y1] = top(awaited) > top(item) ? [bottom(item), top(awaited)] : [top(item), bottom(awaited)];
-      this.arrow(bad, x(since) - 1, y0, x(Math.min(end[awaited], since)) - 1, y1);
+    for (const arrow of some) {
+      const [a, b] = [boxes[fromRow[arrow]], boxes[toRow[arrow]]];
+      const [y0, y1] = b.top > a.top ? [a.top + a.height, b.top] : [a.top, b.top + b.height];
+      const ink = this.colours[kind[arrow] === LAUNCH ? "host" : "bad"];
+      this.arrow(ink, pixel(axis, fromTime[arrow]), y0, pixel(axis, toTime[arrow]), y1);
     }
     this.pen.globalAlpha = 1;
   }
@@ -220,6 +201,15 @@ export class Painter {
       this.pen.strokeRect(a, boxes[row].top, Math.max(1, b - a), boxes[row].height);
     }
   }
+}
+
+/**
+ * A time with the digits that tell it from one a step away: "40.91235 s".
+ * @param {number} time @param {number} step @param {number} [like] a time whose unit it takes
+ */
+export function formatMoment(time, step, like = time) {
+  const [unit, size] = UNITS.find(([, size]) => like >= size) ?? UNITS[3];
+  return `${(time / size).toFixed(Math.max(0, Math.ceil(Math.log10(size / step) - 1e-3)))} ${unit}`;
 }
 
 /** Where a time lies, kept within what a canvas can draw. @param {Axis} axis @param {number} time */

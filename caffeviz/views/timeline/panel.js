@@ -1,7 +1,6 @@
 // The chart with its tools and its readout. The timeline view and the player both show it.
 
 import { button, fill, h, onKeys, select } from "../shared/dom.js";
-import { formatSeconds } from "../shared/format.js";
 
 import { Chart } from "./chart.js";
 import { Items } from "./items.js";
@@ -11,16 +10,21 @@ import { Items } from "./items.js";
  *
  * @typedef {object} Options
  * @property {(which: number, event: number) => void} [onpick] the reader chose something of a trace's event
- * @property {(card: string) => void} [oncard] the reader chose a card, and it is shown
+ * @property {() => void} [onsight] another card or other times have come into sight
  * @property {(card: string) => Promise<any>} [ask] gives the payload of a card that the first one lacks
  */
 
 const HINT =
   "Point at anything for its line and what happens there. Double-click or Ctrl + wheel zooms; drag pans.";
+const SETTLED = 120; // Milliseconds without a move, after which a zoom is reported.
 const EMPTY = "Nothing was computed or copied, so no time passed.";
 
-/** @param {any} payload from `timeline_payload` @param {Options} [options] */
-export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
+/**
+ * @param {any} payload from `timeline_payload`
+ * @param {import("../shared/host.js").State} state the panel follows and sets its `card` and `zoom`
+ * @param {Options} [options]
+ */
+export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
   const byCard = { ...payload.byCard };
   let [card, wanted] = [payload.card, payload.card];
   /** @type {(Choice | null)[]} what is picked in each timeline */
@@ -28,11 +32,32 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
   /** @type {Choice | null} */
   let latest = null;
 
-  const chart = new Chart({ onpoint: describe, onpick: pick });
+  /** @type {Choice | null} */
+  let pointed = null;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  let settling;
+  let hasMoved = false; // Since the chart last showed the zoom that the state holds.
+
+  const chart = new Chart(payload.rules, {
+    onpoint(choice) {
+      pointed = choice;
+      describe();
+    },
+    onpick: pick,
+    onlook() {
+      hasMoved = true;
+      clearTimeout(settling);
+      settling = setTimeout(settle, SETTLED);
+    },
+  });
   const headline = h("span.tl-headline.cv-grow");
   const [where, sentence] = [h("div.tl-where"), h("div.tl-sentence")];
   const offered = payload.cards.filter((/** @type {string} */ name) => ask || name in byCard);
-  const cards = select("Card", offered, card, showCard);
+  const cards = select("Card", offered, card, (name) => {
+    state.set("zoom", null); // On another card, other work lies at these times.
+    state.set("card", name);
+    showCard(name);
+  });
   cards.hidden = offered.length < 2;
   const zoom = h(
     "span.cv-segmented",
@@ -51,19 +76,35 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
   const keys = { "+": zoomIn, "=": zoomIn, "-": () => chart.zoom(0.5), 0: () => chart.fit() };
   onKeys(element, keys);
 
-  /** Frame what is picked and pointed at, and put one of them into words. @param {Choice | null} [pointed] */
-  function describe(pointed = null) {
+  /** @param {string} style */
+  function key(style) {
+    const { fill, edge, hatched, key: meaning } = payload.rules.looks[style];
+    const colours = { "--tl-fill": `var(--cv-${fill})`, "--tl-edge": `var(--cv-${edge || fill})` };
+    return h(hatched ? "span.tl-key.tl-hatched" : "span.tl-key", { style: colours }, meaning);
+  }
+
+  function settle() {
+    if (hasMoved) state.set("zoom", chart.times);
+    describe();
+    onsight?.();
+  }
+
+  function showZoom() {
+    const times = state.get("zoom");
+    if (times) chart.look(times[0], times[1] - times[0]);
+    else chart.fit();
+    hasMoved = false;
+  }
+
+  /** Frame what is picked and pointed at, and put one of them into words. */
+  function describe() {
     chart.choices = [pointed, latest, ...picked.filter((each) => each !== latest)].filter((each) => !!each);
     chart.redraw();
     const choice = pointed ?? latest;
     element.classList.toggle("tl-hinting", !choice);
     if (!choice) {
       const notes = new Set(chart.timelines.flatMap(({ data }) => data.notes));
-      const legend = Object.entries(byCard[card].legend);
-      fill(
-        where,
-        legend.map(([style, text]) => h(`span.tl-key.tl-key-${style}`, text)),
-      );
+      fill(where, byCard[card].legend.map(key));
       return fill(
         sentence,
         chart.timelines.some(({ data }) => data.seconds) ? [...notes].join(" ") || HINT : EMPTY,
@@ -75,14 +116,14 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
       where,
       layer && h("span.cv-badge", layer),
       h("span.cv-mono.tl-code", line),
-      h("span.cv-muted", `at ${formatSeconds(items.start[item])}`),
+      h("span.cv-muted", `at ${chart.moment(items.start[item])}`),
     );
     fill(sentence, choice.sentence ?? items.sentence(item));
   }
 
   /** @param {Choice | null} choice */
   function pick(choice) {
-    [picked, latest] = [[], choice];
+    [picked, latest, pointed] = [[], choice, null];
     if (choice) chart.reveal(choice);
     describe();
     const event = choice ? chart.timelines[choice.which].event(choice.items[0]) : -1;
@@ -90,7 +131,7 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
   }
 
   /** Light what a range of events caused. @param {number} which @param {number} first @param {number} last */
-  function mark(which, first, last) {
+  function mark(which, first, last, shouldReveal = true) {
     const timeline = chart.timelines[which];
     const isIn = (/** @type {number} */ item) =>
       timeline.event(item) >= first && timeline.event(item) <= last;
@@ -101,7 +142,8 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
     const own = latest?.which === which && picked[which] !== latest ? items.indexOf(latest.items[0]) : -1;
     if (own > 0) items.unshift(...items.splice(own, 1));
     latest = picked[which] = items.length ? { which, items } : null;
-    if (latest) chart.reveal(latest);
+    pointed = null;
+    if (latest && shouldReveal) chart.reveal(latest);
     describe();
   }
 
@@ -111,17 +153,18 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
     const events = picked.map((choice) =>
       choice?.items.map((item) => chart.timelines[choice.which].event(item)),
     );
-    [picked, latest] = [[], null];
+    [picked, latest, pointed] = [[], null, null];
     chart.show(
       shown.timelines.map((/** @type {any} */ data) => new Items(data)),
       payload.titles,
     );
+    showZoom();
     fill(headline, shown.headline);
     chart.canvas.setAttribute("aria-label", `Timeline: ${shown.headline}`);
     describe();
     events.forEach((marked, which) => {
       marked?.sort((a, b) => a - b);
-      if (marked) mark(which, marked[0], marked[marked.length - 1]);
+      if (marked) mark(which, marked[0], marked[marked.length - 1], false);
     });
   }
 
@@ -138,9 +181,12 @@ export function timelinePanel(payload, { onpick, oncard, ask } = {}) {
     card = name;
     cards.set(card);
     draw();
-    oncard?.(card);
+    onsight?.();
   }
 
   draw();
-  return { element, chart, keys, pick, mark, showCard, picked: () => latest };
+  state.on("zoom", (times) => String(times) === String(chart.times) || showZoom());
+  state.on("card", (name) => showCard(name || payload.card));
+  showCard(state.get("card") || payload.card);
+  return { element, chart, keys, pick, mark, picked: () => latest };
 }

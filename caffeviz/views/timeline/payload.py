@@ -1,4 +1,4 @@
-"""What panel.js draws: one or two timelines as columns of numbers, with their sentences and tables."""
+"""What the widget and the picture draw: one or two timelines as columns of numbers, with their sentences."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,17 +7,20 @@ import numpy as np
 
 from caffeviz.analysis.cards import CARDS
 from caffeviz.analysis.spans import HostWait, Span
-from caffeviz.analysis.timeline import Timeline, compare, covered
+from caffeviz.analysis.timeline import Timeline, compare
 from caffeviz.util.garbage import no_collection
 from caffeviz.util.text import duration
 from caffeviz.views.timeline import sentences
+from caffeviz.views.timeline.arrows import arrows_of
+from caffeviz.views.timeline.looks import LOOKS, MOST_ARROWS, THIN
+from caffeviz.views.timeline.names import shorter_forms
 from caffeviz.views.timeline.rows import rows_of
 
 # Up to so many spans every card's model travels along, so that switching needs no kernel.
 SPANS_WITH_ALL_CARDS = 2_000
 SPANS_WITH_ALL_CARDS_SAVED = 25_000
-LINES_LISTED = 20
-LAYERS_LISTED = 400
+# The rows' heights in em, before they are stretched to fill the chart.
+_BUSY_ROW, _IDLE_ROW, _LAYERS_ROW = 1.5, 1.1, 1.0
 
 
 def own_card(timelines: Sequence[Timeline]) -> str:
@@ -59,9 +62,11 @@ def timeline_payload(
         lines = on_card(timelines, name)
         packed = [_pack(line) for line in lines]
         styles = {kind["style"] for line in packed for kind in line["kinds"]}
-        legend = {style: words for style, words in sentences.LEGEND.items() if style in styles}
+        legend = [style for style, look in LOOKS.items() if look.key and style in styles]
         by_card[name] = {"headline": headline(lines, titles), "legend": legend, "timelines": packed}
-    return {"titles": list(titles), "cards": choices, "card": card, "byCard": by_card}
+    looks = {style: look._asdict() for style, look in LOOKS.items()}
+    rules = {"looks": looks, "thin": THIN, "mostArrows": MOST_ARROWS}
+    return {"titles": list(titles), "cards": choices, "card": card, "byCard": by_card, "rules": rules}
 
 
 def _pack(timeline: Timeline) -> dict[str, Any]:
@@ -70,7 +75,7 @@ def _pack(timeline: Timeline) -> dict[str, Any]:
     items: list[Span | HostWait] = [*spans, *waits]
     kinds, kind_of = _kinds(spans, waits)
     starts, ends = [item.start for item in items], [item.end for item in items]
-    rows = []
+    rows: list[dict[str, Any]] = []
     for row in rows_of(timeline):
         if row.bands:
             numbers: dict[tuple[str, str], int] = {}
@@ -82,35 +87,39 @@ def _pack(timeline: Timeline) -> dict[str, Any]:
                     style = "backward" if band.pass_name == "backward" else "layer"
                     kinds.append(_kind(style, band.name, sentence, "", layer))
                 kind_of.append(numbers[band.name, band.pass_name])
-            rows.append({"lane": "layers", "items": np.arange(len(starts), len(kind_of), dtype=np.int32)})
+            bands = np.arange(len(starts), len(kind_of), dtype=np.int32)
+            rows.append({"lane": "layers", "height": _LAYERS_ROW, "items": bands})
             starts += [band.start for band in row.bands]
             ends += [band.end for band in row.bands]
-        indices = np.array(row.items, np.int32)
-        rows.append({"lane": row.lane, "title": row.title, "share": row.share, "items": indices})
+        rows.append(
+            {
+                "lane": row.lane,
+                "height": _BUSY_ROW if row.items else _IDLE_ROW,
+                "items": np.array(row.items, np.int32),
+                "title": row.title,
+                "share": row.share,
+            }
+        )
 
-    position = {id(wait): index for index, wait in enumerate(waits, len(spans))}
+    start, end, row_of = np.array(starts, float), np.array(ends, float), np.zeros(len(starts), np.uint8)
+    for number, packed in enumerate(rows):
+        row_of[packed["items"]] = number
+    launch = _indices([span.launch for span in spans])
+    awaited = _indices([span.behind for span in spans] + [wait.on for wait in waits])
     return {
         "seconds": timeline.seconds,
         "summary": headline([timeline], []),
         "notes": list(timeline.notes),
         "rows": rows,
-        "kinds": kinds,
+        "kinds": _with_labels(kinds),
         "kind": np.array(kind_of, np.int32),
-        "start": np.array(starts, np.float64),
-        "end": np.array(ends, np.float64),
+        "start": start,
+        "end": end,
+        "row": row_of,
         "event": _indices([item.event for item in items]),
-        "launch": _indices([span.launch for span in spans]),
-        "awaited": _indices([span.behind for span in spans] + [wait.on for wait in waits]),
-        "waits": [
-            {
-                "where": str(row.origin),
-                "cause": row.cause,
-                "seconds": row.seconds,
-                "items": _indices([position[id(wait)] for wait in row.waits]),
-            }
-            for row in timeline.waits_by_line()[:LINES_LISTED]
-        ],
-        "layers": _layers(timeline),
+        "launch": launch,
+        "awaited": awaited,
+        "arrows": arrows_of(start, end, row_of, launch, awaited),
     }
 
 
@@ -126,8 +135,8 @@ def _style(span: Span) -> str:
     return "pageable" if span.kind == "pageable copy" else "copy"
 
 
-def _kind(style: str, label: str, sentence: str, where: str, layer: str) -> dict[str, str]:
-    return {"style": style, "label": label, "sentence": sentence, "where": where, "layer": layer}
+def _kind(style: str, name: str, sentence: str, where: str, layer: str) -> dict[str, str]:
+    return {"style": style, "name": name, "sentence": sentence, "where": where, "layer": layer}
 
 
 def _kinds(spans: list[Span], waits: list[HostWait]) -> tuple[list[dict[str, str]], list[int]]:
@@ -137,10 +146,10 @@ def _kinds(spans: list[Span], waits: list[HostWait]) -> tuple[list[dict[str, str
     numbers: dict[tuple[Any, ...], int] = {}
     kind_of = []
 
-    def add(key: tuple[Any, ...], item: Span | HostWait, style: str, label: str, sentence: str) -> None:
+    def add(key: tuple[Any, ...], item: Span | HostWait, style: str, name: str, sentence: str) -> None:
         numbers[key] = len(kinds)
         layer = f"{item.origin.layer} {item.origin.pass_name}".strip()
-        kinds.append(_kind(style, label, sentence, str(item.origin), layer))
+        kinds.append(_kind(style, name, sentence, str(item.origin), layer))
 
     for index, span in enumerate(spans):
         work = launched.get(index)
@@ -158,14 +167,10 @@ def _kinds(spans: list[Span], waits: list[HostWait]) -> tuple[list[dict[str, str
     return kinds, kind_of
 
 
-def _layers(timeline: Timeline) -> list[dict[str, Any]]:
-    """Each layer and pass with its time on the host and on the device, the dearest first."""
-    rows: list[dict[str, Any]] = [
-        {
-            "layer": " ".join(key).strip(),
-            "host": covered(span for span in spans if span.lane == "host"),
-            "device": covered(span for span in spans if span.lane != "host"),
-        }
-        for key, spans in timeline.layers().items()
+def _with_labels(kinds: list[dict[str, str]]) -> list[dict[str, Any]]:
+    """Give each kind the labels to try on its bars, the longest first."""
+    forms = shorter_forms({kind["name"] for kind in kinds if kind["style"] != "launch"})
+    return [
+        kind | {"labels": [kind["name"], "launch"] if kind["style"] == "launch" else forms[kind["name"]]}
+        for kind in kinds
     ]
-    return sorted(rows, key=lambda row: -max(row["host"], row["device"]))[:LAYERS_LISTED]

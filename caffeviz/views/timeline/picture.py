@@ -3,128 +3,132 @@
 import math
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffeviz.views.drawing import Box, Drawing, Label, fitted
+from caffeviz.views.drawing import Box, Drawing, Lettering, fitted
 from caffeviz.views.fonts import width_of
+from caffeviz.views.timeline.arrows import LAUNCH, QUEUE
+from caffeviz.views.timeline.looks import LOOKS, MOST_ARROWS, THIN
+from caffeviz.views.timeline.zoom import Times
 
 WIDTH, MARGIN, LEFT = 720, 10, 140
 ROOM = WIDTH - MARGIN - LEFT
-ROW, BAND, GAP = 20, 13, 10
-THIN = 2  # Narrower items are not drawn one by one.
-MOST_ARROWS = 40
-
-# For each style: fill, edge and label.
-_LOOKS = {
-    "host": ("host", "", "bg"),
-    "launch": ("host-soft", "host", "host"),
-    "device": ("device", "", "bg"),
-    "copy": ("good", "", "bg"),
-    "pageable": ("accent", "", "bg"),
-    "wait": ("bad-soft", "bad", "bad"),
-    "layer": ("line", "", "text"),
-    "backward": ("muted", "", "bg"),
-}
+EM, GAP = 13, 10
 
 
-def picture(shown: dict[str, Any], titles: Sequence[str]) -> Drawing:
+class _Axis(NamedTuple):
+    """The times in sight."""
+
+    start: float
+    end: float
+
+    def x(self, times: Any) -> Any:
+        """Where times lie. One that is out of sight lies at the edge."""
+        return LEFT + ROOM * np.clip((times - self.start) / (self.end - self.start), 0, 1)
+
+    def shows(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        return (ends >= self.start) & (starts <= self.end)
+
+
+def picture(shown: dict[str, Any], titles: Sequence[str], zoom: Times | None = None) -> Drawing:
     timelines, drawing = shown["timelines"], Drawing(WIDTH)
-    drawing.add(
-        Label(MARGIN, 16, fitted(shown["headline"], WIDTH - 2 * MARGIN, 12, "bold"), 12, "text", "bold")
-    )
-    total = max(line["seconds"] for line in timelines) or 1e-6
-    _add_ticks(drawing, total, 38)
+    headline = fitted(shown["headline"], WIDTH - 2 * MARGIN, 12, "bold")
+    drawing.add(Lettering(MARGIN, 16, headline, 12, "text", "bold"))
+    axis = _Axis(*zoom or (0, max(line["seconds"] for line in timelines) or 1e-6))
+    _add_ticks(drawing, axis, 38)
     y = 50.0
     for line, title in zip(timelines, titles, strict=False):
         if len(timelines) > 1:
-            drawing.add(
-                Label(MARGIN, y + 8, fitted(title, LEFT - 2 * MARGIN, 11, "bold"), 11, "text", "bold")
-            )
-            drawing.add(Label(LEFT, y + 8, fitted(line["summary"], ROOM, 10)))
+            title = fitted(title, LEFT - 2 * MARGIN, 11, "bold")
+            drawing.add(Lettering(MARGIN, y + 8, title, 11, "text", "bold"))
+            drawing.add(Lettering(LEFT, y + 8, fitted(line["summary"], ROOM, 10)))
             y += 20
-        y = _add_timeline(drawing, line, ROOM / total, y)
+        y = _add_timeline(drawing, line, axis, y)
     x: float = MARGIN
-    for style, words in shown["legend"].items():
-        drawing.add(_bar(style, x, y - 3, 18, 10), Label(x + 23, y + 2, words))
-        x += width_of(words, 10) + 38
+    for style in shown["legend"]:
+        drawing.add(_bar(style, x, y - 3, 18, 10), Lettering(x + 23, y + 2, LOOKS[style].key))
+        x += width_of(LOOKS[style].key, 10) + 38
     y += 15
     for note in dict.fromkeys(note for line in timelines for note in line["notes"]):
-        drawing.add(Label(MARGIN, y + 2, fitted(note, WIDTH - 2 * MARGIN, 10)))
+        drawing.add(Lettering(MARGIN, y + 2, fitted(note, WIDTH - 2 * MARGIN, 10)))
         y += 15
     drawing.height = round(y)
     return drawing
 
 
 def _bar(style: str, x: float, y: float, width: float, height: float) -> Box:
-    fill, edge, _ = _LOOKS[style]
-    return Box(x, y, width, height, fill, edge, "hatched" if style == "wait" else "")
+    look = LOOKS[style]
+    return Box(x, y, width, height, look.fill, look.edge, "hatched" if look.hatched else "")
 
 
-def _add_ticks(drawing: Drawing, total: float, y: float) -> None:
-    power = 10 ** math.floor(math.log10(total / 7))
-    step = power * next(factor for factor in (1, 2, 5, 10) if power * factor >= total / 7)
-    unit, size = ("s", 1) if total >= 1 else ("ms", 1e-3) if total >= 1e-3 else ("µs", 1e-6)
-    for time in np.arange(0, total * 0.94, step).tolist():
-        x = LEFT + ROOM * time / total
-        drawing.add(Box(x, y - 4, 1, 14, "line-strong"), Label(x + 4, y, f"{time / size:g} {unit}"))
+def _add_ticks(drawing: Drawing, axis: _Axis, y: float) -> None:
+    least = (axis.end - axis.start) / 7
+    power = 10 ** math.floor(math.log10(least))
+    step = power * next(factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    unit, size = ("s", 1) if axis.end >= 1 else ("ms", 1e-3) if axis.end >= 1e-3 else ("µs", 1e-6)
+    for count in range(math.ceil(axis.start / step), math.ceil(axis.end / step)):
+        x, text = axis.x(count * step), f"{count * step / size:.12g} {unit}"
+        if x + 4 + width_of(text, 10) < WIDTH:
+            drawing.add(Box(x, y - 4, 1, 14, "line-strong"), Lettering(x + 4, y, text))
 
 
-def _add_timeline(drawing: Drawing, line: dict[str, Any], scale: float, y: float) -> float:
-    """Add its rows from ``y`` down, and give the place below them. ``scale`` is in pixels a second."""
-    bars, tops = Drawing(WIDTH), np.zeros(len(line["start"]))
+def _add_timeline(drawing: Drawing, line: dict[str, Any], axis: _Axis, y: float) -> float:
+    """Add its rows from ``y`` down, and give the place below them."""
+    bars, boxes = Drawing(WIDTH), []
     for row in line["rows"]:
-        tops[row["items"]] = y
+        boxes.append(box := Box(LEFT, y, ROOM, round(EM * row["height"]), "panel"))
+        _add_items(bars, line, row["items"], axis, box)
         if row["lane"] == "layers":
-            _add_row(bars, line, row["items"], scale, y, BAND)
-            y += BAND + 1
+            y += box.height + 1
             continue
-        drawing.add(Box(LEFT, y, ROOM, ROW, "panel"), Label(MARGIN, y + ROW / 2, row["title"], 11, "text"))
-        drawing.add(Label(LEFT - 6, y + ROW / 2, row["share"], align="right"))
-        _add_row(bars, line, row["items"], scale, y, ROW)
-        y += ROW + GAP
+        drawing.add(box, Lettering(MARGIN, y + box.height / 2, row["title"], 11, "text"))
+        drawing.add(Lettering(LEFT - 6, y + box.height / 2, row["share"], align="right"))
+        y += box.height + GAP
 
-    start, end = (LEFT + scale * line[edge] for edge in ("start", "end"))
-    launched = np.flatnonzero(line["launch"] >= 0).tolist()
-    waits = [item for item in range(len(line["launch"]), len(line["awaited"])) if line["awaited"][item] >= 0]
-    has_arrows = len(launched) + len(waits) <= MOST_ARROWS
-    for item in launched if has_arrows else []:
-        launch = line["launch"][item]
-        drawing.arrow((end[launch], tops[launch] + ROW), (start[item], tops[item]), "host", 1)
+    arrows = line["arrows"]
+    tails, heads = arrows["fromTime"], arrows["toTime"]
+    is_whole = axis.shows(np.maximum(tails, heads), np.minimum(tails, heads))
+    seen = np.flatnonzero(is_whole & (arrows["kind"] != QUEUE))
+    for arrow in seen if len(seen) <= MOST_ARROWS else []:
+        above, below = boxes[arrows["fromRow"][arrow]], boxes[arrows["toRow"][arrow]]
+        ends = (axis.x(tails[arrow]), above.y + above.height), (axis.x(heads[arrow]), below.y)
+        if arrows["kind"][arrow] == LAUNCH:
+            drawing.arrow(*ends, "host", 1)  # It passes behind the bars.
+        else:
+            bars.arrow(*ends, "bad", 1)
     drawing.add(*bars.items)
-    for item in waits if has_arrows else []:
-        awaited = line["awaited"][item]
-        drawing.arrow((end[item], tops[item] + ROW), (min(end[item], end[awaited]), tops[awaited]), "bad", 1)
     return y
 
 
-def _add_row(
-    drawing: Drawing, line: dict[str, Any], items: np.ndarray, scale: float, y: float, height: float
-) -> None:
-    lefts, rights = scale * line["start"][items], scale * line["end"][items]
-    kinds, is_thin = line["kind"][items], rights - lefts < THIN
-    for left, right, kind in zip(lefts[~is_thin], rights[~is_thin], kinds[~is_thin], strict=True):
-        style, label, width = line["kinds"][kind]["style"], line["kinds"][kind]["label"], right - left
-        drawing.add(_bar(style, LEFT + left, y, width - 1 if width > 4 else width, height))
-        text = label.removeprefix("caffe_gpu_").removeprefix("caffe_cpu_")
-        if width > 24 and (len(short := fitted(text, width - 6, 9)) > 4 or short == text):
-            drawing.add(Label(LEFT + left + 4, y + height / 2, short, 9, _LOOKS[style][2]))
+def _add_items(drawing: Drawing, line: dict[str, Any], items: np.ndarray, axis: _Axis, box: Box) -> None:
+    items = items[axis.shows(line["start"][items], line["end"][items])]
+    lefts, rights, kinds = axis.x(line["start"][items]), axis.x(line["end"][items]), line["kind"][items]
+    is_thin = rights - lefts < THIN
+    for left, right, number in zip(lefts[~is_thin], rights[~is_thin], kinds[~is_thin], strict=True):
+        kind, width = line["kinds"][number], right - left
+        drawing.add(_bar(kind["style"], left, box.y, width - 1 if width > 4 else width, box.height))
+        if width > 24 and (text := _label(kind["labels"], width - 6)):
+            drawing.add(Lettering(left + 4, box.y + box.height / 2, text, 9, LOOKS[kind["style"]].ink))
 
     # Among thin items, each pixel shows the style that takes the most time there.
-    styles = list(_LOOKS)
-    style_of_kind = np.array([styles.index(kind["style"]) for kind in line["kinds"]], int)
-    cover = np.zeros((len(styles), ROOM + 1))
+    styles = list(LOOKS)
+    style_of = np.array([styles.index(kind["style"]) for kind in line["kinds"]], int)[kinds[is_thin]]
+    cover = np.zeros((len(styles), WIDTH))
     for edges in (lefts, (lefts + rights) / 2, rights):
-        np.add.at(
-            cover,
-            (style_of_kind[kinds[is_thin]], edges[is_thin].astype(int)),
-            (rights - lefts)[is_thin] + 1e-9,
-        )
-    x = LEFT
+        np.add.at(cover, (style_of, edges[is_thin].astype(int)), (rights - lefts)[is_thin] + 1e-9)
+    x = 0
     for most, run in groupby(np.where(cover.any(0), cover.argmax(0), -1).tolist()):
         pixels = len(list(run))
         if most >= 0:
-            fill, edge, _ = _LOOKS[styles[most]]
-            drawing.add(Box(x, y, pixels, height, edge or fill))
+            look = LOOKS[styles[most]]
+            drawing.add(Box(x, box.y, pixels, box.height, look.edge or look.fill))
         x += pixels
+
+
+def _label(labels: list[str], room: float) -> str:
+    """The first that fits, or as much of the last as says something, or nothing."""
+    label = next((label for label in labels if width_of(label, 9) <= room), labels[-1])
+    short = fitted(label, room, 9)
+    return short if len(short) > 4 or short == label else ""

@@ -6,15 +6,6 @@ from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 TIME = "\0"
 
-#: What the styles mean that their row does not explain.
-LEGEND = {
-    "wait": "the host waits",
-    "launch": "launch",
-    "copy": "pinned copy",
-    "pageable": "pageable copy",
-    "backward": "backward pass",
-}
-
 _COPIES = {
     "h2d": "to the device",
     "d2h": "to the host",

@@ -1,10 +1,12 @@
-// Where the time went: the longest waits by line, and a net's layers. A row lights its items in the chart.
+// Where the time in sight went: the longest waits by line, and a net's layers. A row lights its items in the chart.
 
 import { h } from "../shared/dom.js";
-import { formatSeconds, plural } from "../shared/format.js";
+import { formatCount, formatSeconds, plural } from "../shared/format.js";
 
 /** @typedef {import("./items.js").Items} Items */
-/** @typedef {(choice: import("./panel.js").Choice) => void} Pick */
+/** @typedef {ReturnType<typeof import("./panel.js").timelinePanel>} Panel */
+
+const [LINES_LISTED, LAYERS_LISTED] = [20, 400];
 
 /** @param {string[]} headings the first is of the names, the others of numbers @param {HTMLElement[]} rows */
 function table(headings, rows) {
@@ -18,34 +20,92 @@ function row(name, numbers, onclick) {
   return h("tr", { onclick }, h("td", h("button.tl-name", { type: "button" }, name)), cells);
 }
 
-/** @param {Items} timeline @param {number} which @param {string} title @param {Pick} pick */
-export function waitsTable(timeline, which, title, pick) {
-  const rows = timeline.data.waits.map((/** @type {any} */ { where, cause, seconds, items }) => {
-    const sentence =
-      items.length > 1
-        ? `${cause}() holds the host ${plural(items.length, "time")} here, for ${formatSeconds(seconds)} in all.`
-        : undefined;
-    const name = [cause, where && [h("span.cv-muted", " at "), h("span.cv-mono", where)]];
-    const numbers = [items.length.toLocaleString("en-US"), formatSeconds(seconds)];
-    return row(name, numbers, () => pick({ which, items: [...items], sentence }));
-  });
-  const none = h("tr", h("td.cv-muted", { colspan: 3 }, "The host never waits."));
-  return table(
-    [title ? `${title}: longest waits` : "Longest waits", "count", "time"],
-    rows.length ? rows : [none],
-  );
+/** @param {string} title of the timeline, if there are two @param {string} words */
+const titled = (title, words) => (title ? `${title}: ${words}` : words[0].toUpperCase() + words.slice(1));
+
+const time = (/** @type {number} */ seconds) => (seconds ? formatSeconds(seconds) : "–");
+
+/**
+ * The items that share a key, each group in order of time. Items whose key is empty are left out.
+ * @param {Items} timeline @param {(kind: import("./items.js").Kind) => string} keyOf
+ */
+function groups(timeline, keyOf) {
+  const keys = timeline.data.kinds.map(keyOf);
+  /** @type {Map<string, number[]>} */
+  const found = new Map();
+  for (const key of keys) if (key) found.set(key, []);
+  for (let item = 0; item < timeline.start.length; item++)
+    found.get(keys[timeline.data.kind[item]])?.push(item);
+  return [...found.values()].map((items) => items.sort((a, b) => timeline.start[a] - timeline.start[b]));
 }
 
-/** @param {Items} timeline @param {number} which @param {string} title @param {Pick} pick */
-export function layersTable(timeline, which, title, pick) {
-  const time = (/** @type {number} */ seconds) => (seconds ? formatSeconds(seconds) : "–");
-  const rows = timeline.data.layers.map((/** @type {any} */ { layer, host, device }) => {
-    const [onHost, onDevice] = [host, device].map((seconds) =>
-      seconds ? formatSeconds(seconds) : "no time",
+/**
+ * The seconds between two times in which at least one of the items goes on.
+ * @param {Items} timeline @param {number[]} items in order of time @param {number} from @param {number} to
+ */
+function covered(timeline, items, from, to) {
+  let [total, reached] = [0, from];
+  for (const item of items) {
+    total += timeline.within(item, reached, to);
+    reached = Math.max(reached, timeline.end[item]);
+  }
+  return total;
+}
+
+// What is out of sight stays in a table, at its end, so that zooming does not change the table's height.
+
+/** @param {Panel} panel @param {number} which @param {string} title */
+export function waitsTable({ chart, pick }, which, title) {
+  const [timeline, { from, to }] = [chart.timelines[which], chart.axis];
+  const lines = groups(timeline, ({ style, name, where }) => (style === "wait" ? `${name}\n${where}` : ""))
+    .map((all) => {
+      const seen = all.filter((item) => timeline.end[item] >= from && timeline.start[item] <= to);
+      return { all, seen, seconds: seen.reduce((sum, item) => sum + timeline.within(item, from, to), 0) };
+    })
+    .sort((a, b) => b.seconds - a.seconds);
+  const rows = lines.slice(0, LINES_LISTED).map(({ all, seen, seconds }) => {
+    const { name, where } = timeline.kind(all[0]);
+    const sentence =
+      seen.length > 1
+        ? `${name}() holds the host ${plural(seen.length, "time")} here, for ${time(seconds)} in all.`
+        : undefined;
+    return row(
+      [name, where && [h("span.cv-muted", " at "), h("span.cv-mono", where)]],
+      [formatCount(seen.length), time(seconds)],
+      () => pick({ which, items: seen.length ? seen : [all[0]], sentence }),
     );
-    const sentence = `In all, ${layer} takes ${onHost} on the host and ${onDevice} on the device.`;
-    const items = () => timeline.where((item) => timeline.kind(item).layer === layer);
-    return row(layer, [time(host), time(device)], () => pick({ which, items: items(), sentence }));
   });
-  return table([title ? `${title}: layers` : "Layers", "host", "device"], rows);
+  const none = h("tr", h("td.cv-muted", { colspan: 3 }, "The host never waits."));
+  const heading = titled(title, chart.times ? "longest waits in sight" : "longest waits");
+  return table([heading, "count", "time"], rows.length ? rows : [none]);
+}
+
+/** @param {Panel} panel @param {number} which @param {string} title */
+export function layersTable({ chart, pick }, which, title) {
+  const [timeline, { from, to }] = [chart.timelines[which], chart.axis];
+  const lane = (/** @type {number} */ item) => timeline.rows[timeline.rowOf[item]].lane;
+  const layers = groups(timeline, ({ style, layer }) => (style === "wait" ? "" : layer))
+    .map((items) => {
+      const work = items.filter((item) => lane(item) !== "layers");
+      const sides = [true, false].map((onHost) => work.filter((item) => (lane(item) === "host") === onHost));
+      return { items, sides, seconds: sides.map((side) => covered(timeline, side, from, to)) };
+    })
+    .sort((a, b) => Math.max(...b.seconds) - Math.max(...a.seconds));
+
+  /** Zoom to the layer's longest run, of those in sight if any is. @param {(typeof layers)[number]} entry */
+  function visit({ items, sides }) {
+    const seen = items.filter((item) => timeline.within(item, from, to));
+    const length = (/** @type {number} */ item) => timeline.end[item] - timeline.start[item];
+    const longest = (seen.length ? seen : items).reduce((a, b) => (length(b) > length(a) ? b : a));
+    const [host, device] = sides
+      .map((side) => covered(timeline, side, 0, chart.total))
+      .map((seconds) => (seconds ? formatSeconds(seconds) : "no time"));
+    const sentence = `In all, ${timeline.kind(longest).layer} takes ${host} on the host and ${device} on the device.`;
+    chart.zoomTo({ which, items: [longest] });
+    pick({ which, items: [longest, ...items], sentence });
+  }
+  const rows = layers
+    .slice(0, LAYERS_LISTED)
+    .map((entry) => row(timeline.kind(entry.items[0]).layer, entry.seconds.map(time), () => visit(entry)));
+  return table([titled(title, chart.times ? "layers in sight" : "layers"), "host", "device"], rows);
 }

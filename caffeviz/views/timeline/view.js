@@ -7,16 +7,14 @@ import { layersTable, waitsTable } from "./tables.js";
 
 /** @param {import("../shared/host.js").Context} context */
 export function render({ el, payload, state, request, live, heading, keys }) {
-  const panel = timelinePanel(payload, {
+  const panel = timelinePanel(payload, state, {
     ask: live ? (card) => request("card", { card }) : undefined,
-    oncard(card) {
-      state.set("card", card);
-      drawTables();
-    },
+    onsight: drawTables,
   });
   const { chart } = panel;
   const tables = h("div.tl-tables");
   let listed = waitsTable; // Two timelines have room for one kind of table at a time.
+  /** @type {[typeof waitsTable, string][]} */
   const kinds = [
     [waitsTable, "Waits"],
     [layersTable, "Layers"],
@@ -28,12 +26,15 @@ export function render({ el, payload, state, request, live, heading, keys }) {
 
   function drawTables() {
     const { timelines } = chart;
-    const hasLayers = timelines.some(({ data }) => data.layers.length);
+    const hasLayers = timelines.some(({ rows }) => rows.some((row) => row.lane === "layers"));
     const isPair = timelines.length > 1;
     const shown = isPair ? [listed] : hasLayers ? [waitsTable, layersTable] : [waitsTable];
-    const of = (/** @type {any} */ items, /** @type {number} */ which) =>
-      shown.map((table) => table(items, which, isPair ? payload.titles[which] : "", panel.pick));
-    fill(tables, timelines.map(of));
+    const drawn = timelines.map((_, which) =>
+      shown.map((table) => table(panel, which, isPair ? payload.titles[which] : "")),
+    );
+    // Once the focused row is gone, keys would go to the notebook.
+    if (tables.contains(document.activeElement)) panel.element.focus({ preventScroll: true });
+    fill(tables, drawn);
     chooser.hidden = !(isPair && hasLayers);
     tables.hidden = timelines.every(({ data }) => !data.seconds);
   }
@@ -57,7 +58,7 @@ export function render({ el, payload, state, request, live, heading, keys }) {
   }
 
   heading("Timeline");
-  panel.element.querySelector(".tl-headline").after(chooser);
+  panel.element.querySelector(".tl-headline")?.after(chooser);
   el.classList.add("tl-root");
   el.classList.toggle("tl-pair", chart.timelines.length > 1);
   el.append(panel.element, tables);
@@ -68,8 +69,9 @@ export function render({ el, payload, state, request, live, heading, keys }) {
     ArrowRight: () => move(1, 0),
     ArrowUp: () => move(0, -1),
     ArrowDown: () => move(0, 1),
-    Enter: () => panel.picked() && chart.zoomTo(panel.picked()),
+    Enter() {
+      const choice = panel.picked();
+      if (choice) chart.zoomTo(choice);
+    },
   });
-  state.on("card", panel.showCard);
-  panel.showCard(state.get("card"));
 }

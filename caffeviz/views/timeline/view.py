@@ -11,6 +11,7 @@ from caffeviz.views.base import View
 from caffeviz.views.drawing import Drawing
 from caffeviz.views.timeline.payload import card_choices, headline, on_card, own_card, timeline_payload
 from caffeviz.views.timeline.picture import picture
+from caffeviz.views.timeline.zoom import Zoom
 
 
 class TimelineView(View):
@@ -19,6 +20,7 @@ class TimelineView(View):
     module = Path(__file__).with_name("view.js")
 
     card = traitlets.Unicode(help="The card to model; at first, the timeline's own.").tag(sync=True)
+    zoom = Zoom(help="The seconds in sight, as (start, end); None for all.").tag(sync=True)
 
     def __init__(
         self,
@@ -76,4 +78,4 @@ class TimelineView(View):
 
     def drawing(self, small: bool) -> Drawing:
         payload = self.payload if self.card in self.payload["byCard"] else self.answer_card(self.card)
-        return picture(payload["byCard"][self.card], self._titles)
+        return picture(payload["byCard"][self.card], self._titles, self.zoom)
