@@ -16,7 +16,7 @@ from caffeviz.util.text import format_bytes
 
 MAX_BYTES = 256_000_000  # Of JSON, once it is unpacked.
 _GZIP = b"\x1f\x8b"
-_OPENING = re.compile(rb'"(?:traceEvents|schemaVersion|deviceProperties)"\s*:')
+_OPENING = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*\[|"(?:traceEvents|schemaVersion|deviceProperties)"\s*:')
 
 
 def is_trace_events(path: str | os.PathLike[str]) -> bool:
@@ -59,7 +59,24 @@ def _read(path: Path) -> dict[str, Any]:
         # torch copies names into the file unchecked, control characters and all.
         document = json.loads(content.decode("utf-8-sig", "replace"), strict=False)
     except json.JSONDecodeError as error:
-        raise ValueError(f"this is not complete JSON ({error})") from None
+        raise ValueError(_why_invalid(error)) from None
+    if isinstance(document, list) and all(isinstance(record, dict) for record in document):
+        document = {"traceEvents": document}  # As torch writes it without Kineto.
     if not isinstance(document, dict) or not isinstance(document.get("traceEvents"), list):
         raise ValueError('this is no torch.profiler trace: it has no list of "traceEvents"')
     return document
+
+
+def _why_invalid(error: json.JSONDecodeError) -> str:
+    text = error.doc.rstrip()
+    if error.pos >= len(text) or not text.endswith(("}", "]")):
+        return f"this is not complete JSON: the file was cut short, or is still being written ({error})"
+    if "escape" in error.msg:
+        return (
+            f"this is invalid JSON ({error}): on Windows, torch.profiler has written paths with bare backslashes. "
+            "Replace each \\ in the file with /"
+        )
+    return (
+        f"this is invalid JSON ({error}). torch.profiler itself writes such files when a name holds a quote, or a "
+        "value is N/A. Mend that line, or profile again with a newer torch or without with_stack"
+    )

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from caffeviz import load
 from caffeviz.analysis import trace_events
 from caffeviz.analysis.trace_events import is_trace_events, read_timeline
 
@@ -110,8 +111,10 @@ def test_files_as_people_save_them(path):
         (b'{"traceEvents": [{"ph": "X", "cat": "kernel"}]}', "damaged"),
         (b'{"traceEvents": [{"ph": "X", "cat": "kernel", "name": "k", "ts": 1, "dur": NaN}]}', "finite"),
         (b'{"traceEvents": [3]}', "damaged"),
+        (rb'{"traceEvents": [{"name": "torch\cuda\utils.py(2): f"}]}', "on Windows, torch.profiler"),
+        (b'{"traceEvents": [{"name": "f("a")"}]}', "invalid JSON.*torch.profiler itself"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_file_is_named_with_its_fault(path, content, message):
     path.write_bytes(content)
@@ -161,3 +164,83 @@ def test_autograd_works_under_the_annotation_of_the_thread_that_called_it(tmp_pa
         ("MmBackward0", "backward"),
         ("aten::pin_memory", ""),
     ]
+
+
+def timeline_of(tmp_path, document):
+    (tmp_path / "trace.json").write_text(json.dumps(document))
+    return load(tmp_path / "trace.json")
+
+
+@pytest.mark.parametrize("length", [0, 40])
+def test_events_whose_time_was_lost_are_counted_and_left_out(tmp_path, length):
+    document = profile()
+    document["traceEvents"].append(event("kernel", "lost", -EPOCH, length, device=1))
+    line = timeline_of(tmp_path, document)
+    assert line.seconds == pytest.approx(360e-6) and "Left out 1 event whose time" in repr(line)
+
+
+def test_a_bare_list_opens_and_its_clock_may_start_at_zero(tmp_path):
+    records = [
+        {"name": "mul", "ph": "X", "ts": start, "dur": 5, "tid": 1, "pid": process, "args": {}}
+        for start, process in [(0, "CPU functions"), (10, "CUDA functions")]
+    ]
+    line = timeline_of(tmp_path, records)
+    assert {span.lane: microseconds(span) for span in line.spans} == {"host": (0, 5), "compute": (10, 15)}
+    assert timeline_of(tmp_path, profile()["traceEvents"]).seconds == pytest.approx(360e-6)
+
+
+def test_device_work_of_an_unknown_category_is_named(tmp_path):
+    records = [event("cpu_op", "aten::mm", 0, 9), event("npu_op", "gemm", 5, 50, stream=1)]
+    line = timeline_of(tmp_path, records)
+    assert line.provenance == "measured on a GPU"
+    assert line.notes == ("Left out 1 event on the device, of the unknown category 'npu_op'.",)
+
+
+def test_real_traces_own_up_to_unknown_work_and_to_stalls(reference):
+    line = read_timeline(reference / "public/torch/range_profiler.json.gz")
+    assert "A100" in line.provenance and "77 events on the device" in line.notes[0]
+    line = read_timeline(reference / "public/torch/alexnet.json.gz")
+    assert sum(wait.seconds for wait in line.waits if wait.cause == "cudaMalloc") == pytest.approx(
+        1.956, abs=0.001
+    )
+    line = read_timeline(reference / "public/torch/resnet50_v100.json.gz")
+    assert line.waits_by_line()[0].origin.code == "aten::to"
+
+
+def test_any_call_in_which_the_host_stood_still_is_a_wait(tmp_path):
+    records = [
+        event("cuda_runtime", "hipMalloc", 0, 900),
+        event("cuda_runtime", "hipGetDevice", 900, 2),
+        event("cuda_runtime", "hipLaunchKernel", 1000, 500, correlation=1),
+        event("kernel", "gemm", 1500, 100, correlation=1),
+        event("cuda_runtime", "hipMemcpyWithStream", 1550, 70, correlation=2),
+        event("kernel", "CopyDeviceToHost", 1600, 10, correlation=2),
+    ]
+    line = timeline_of(tmp_path, records)
+    assert [(wait.cause, wait.kind, microseconds(wait), wait.on) for wait in line.waits] == [
+        ("hipMalloc", "synchronize", (0, 900), None),
+        ("hipLaunchKernel", "synchronize", (1100, 1500), None),
+        ("hipMemcpyWithStream", "download", (1550, 1620), 1),
+    ]
+    assert microseconds(line.spans[line.spans[0].launch]) == (1000, 1100)
+
+
+@pytest.mark.parametrize(
+    ("frame", "place"),
+    [
+        ("models/net.py(7): forward", ("net.py", 7)),
+        (r"C:\Users\someone\net.py(7): forward", ("net.py", 7)),
+        ("/tmp/ipykernel_12/3456.py(7): forward", ("", 7)),
+        ("torch/_tensor.py(7): __format__", ("train.py", 3)),
+        ("/env/site-packages/other/x.py(7): f", ("train.py", 3)),
+        ("logging/__init__.py(7): info", ("train.py", 3)),
+        ("<built-in method item of Tensor object at 0x7f>", ("train.py", 3)),
+        ("<frozen runpy>(7): f", ("train.py", 3)),
+    ],
+)
+def test_waits_are_listed_by_the_users_line(tmp_path, frame, place):
+    document = profile()
+    document["traceEvents"].append(event("python_function", frame, 95, 300))
+    line = timeline_of(tmp_path, document)
+    (row,) = line.waits_by_line()
+    assert row.origin[:3] == (*place, "aten::item") and "someone" not in str(vars(line))
