@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ def load(path: StrPath, message_type: Any = None, *, skip_unknown: bool = False)
     """
     thing, skipped = _load(path, message_type, skip_unknown)
     protos.warn_skipped(path, skipped)
+    if getattr(thing, "unread_lines", None):
+        warnings.warn(f"{path}: {thing.unread_note()}", stacklevel=2)
     return thing
 
 
@@ -53,7 +56,27 @@ def load_with_skipped(path: StrPath, message_type: Any = None) -> tuple[Any, lis
 
 
 def _load(name: StrPath, message_type: Any, skip_unknown: bool) -> tuple[Any, list[SkippedField]]:
+    """Logs go by any name, such as nohup.out, so a file that fails as anything else may be one."""
     path = Path(os.path.expanduser(name))
+    may_be_log = message_type is None and path.is_file()
+    if not (may_be_log and path.suffix.lower() == ".txt" and _is_log(path)):
+        try:
+            return _load_by_name(path, message_type, skip_unknown)
+        except ValueError:
+            if not (may_be_log and (path.suffix.lower() == ".log" or _is_log(path))):
+                raise
+    from caffeviz.net.read_log import read_training_log
+
+    return read_training_log(path), []
+
+
+def _is_log(path: Path) -> bool:
+    from caffeviz.net.read_log import is_training_log
+
+    return is_training_log(path)
+
+
+def _load_by_name(path: Path, message_type: Any, skip_unknown: bool) -> tuple[Any, list[SkippedField]]:
     suffix = path.suffix.lower()
     if message_type is not None:
         protos.require_type(message_type)
@@ -69,8 +92,6 @@ def _load(name: StrPath, message_type: Any, skip_unknown: bool) -> tuple[Any, li
         return hdf5.read_snapshot(path), []
     elif suffix in (".h5", ".hdf5"):
         raise ValueError(f"{path}: despite its name, it does not begin as an HDF5 file does")
-    elif (history := _load_log(path, suffix)) is not None:
-        return history, []
     elif suffix not in (*TEXT_SUFFIXES, *BINARY_TYPES):
         known = ", ".join([*BINARY_TYPES, ".prototxt", ".npy", ".json", ".log"])
         raise ValueError(
@@ -126,15 +147,6 @@ def _blob(message: Any, name: str) -> Any:
     blob = Blob(dtype="float64" if message.double_data else "float32", name=name)
     blob.from_proto(message)
     return blob
-
-
-def _load_log(path: Path, suffix: str) -> Any:
-    """Logs go by any name, such as log.txt, nohup.out or caffe.INFO. None if this is no log."""
-    if suffix != ".txt" and suffix in (*TEXT_SUFFIXES, *BINARY_TYPES):
-        return None
-    from caffeviz.net.read_log import is_training_log, read_training_log
-
-    return read_training_log(path) if suffix == ".log" or is_training_log(path) else None
 
 
 def _load_npy(path: Path) -> Any:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from caffeviz.util.text import counted
+
 TOTAL_LOSS = "total loss"  # The test output that test_compute_loss adds.
 
 Outputs = dict[str, float | np.ndarray]
@@ -34,7 +36,9 @@ class Subscription:
 class History:
     """One entry an iteration in each of the first three lists; the loss is the one before the update.
 
-    ``kinds`` says which outputs, by test net and name, are a "loss" or an "accuracy".
+    ``kinds`` says which outputs, by test net and name, are a "loss" or an "accuracy". Read from a log, a
+    learning rate that it does not give is NaN, and ``unread_lines`` numbers the lines that look like results but
+    could not be read.
     """
 
     iterations: list[int] = field(default_factory=list)
@@ -44,6 +48,7 @@ class History:
     name: str = field(default="", compare=False)  # The net's.
     max_iter: int = field(default=0, compare=False)
     kinds: dict[tuple[int, str], str] = field(default_factory=dict, compare=False)
+    unread_lines: list[int] = field(default_factory=list, compare=False)
     _listeners: dict[object, Listener] = field(default_factory=dict, compare=False)
 
     def subscribe(self, listener: Listener) -> Subscription:
@@ -65,5 +70,11 @@ class History:
         del self.iterations[keep:], self.losses[keep:], self.learning_rates[keep:]
         self.tests[:] = [test for test in self.tests if test.iteration < iteration]
 
+    def unread_note(self) -> str:
+        lines = self.unread_lines
+        numbers = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
+        return f"Left out {counted(len(lines), 'line')} of results, cut short or not understood (line {numbers})."
+
     def __repr__(self) -> str:
-        return f"<History: {len(self.iterations)} iterations, {len(self.tests)} tests>"
+        unread = f", {counted(len(self.unread_lines), 'line')} not understood" if self.unread_lines else ""
+        return f"<History: {len(self.iterations)} iterations, {len(self.tests)} tests{unread}>"

@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -11,77 +13,109 @@ from caffeviz.net.history import TOTAL_LOSS, History, TestResult
 from caffeviz.net.paths import absolute
 
 _LONGEST_LINE = 2**16
-_NUMBER = r"(?P<value>[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf))"
+_VALUE = r"(?P<value>\S+?)(?=,?\s)"  # Something must follow it, or it may have been cut short.
+_ITERATION = (
+    r"Iteration (?P<iteration>\d+)(?: \([^)]*\))?(?:, [\d./]+ ?ep)?"  # Forks add a pace and an epoch.
+)
 _LINES = {
-    "loss": rf"Iteration (?P<iteration>\d+)(?: \([^)]*\))?, loss = {_NUMBER}",
-    "rate": rf"Iteration (?P<iteration>\d+), lr = {_NUMBER}",
-    "test": r"Iteration (?P<iteration>\d+), Testing net(?: \(#(?P<net>\d+)\))?",
-    "output": rf"Test net output #\d+: (?P<name>.+?) = {_NUMBER}(?P<weight> \(\* )?",
-    "score": rf"Test (?P<name>score #\d+): {_NUMBER}",  # Before outputs had names.
-    "total": rf"Test loss: {_NUMBER}",
-    "name": r"Solving (?P<name>.*)",
-    "max_iter": r"max_iter: (?P<iteration>\d+)",
+    "loss": rf"{_ITERATION}, loss = {_VALUE}",
+    "rate": rf"{_ITERATION}, lr = {_VALUE}",
+    "test": rf"{_ITERATION}, Testing net(?: \(#(?P<net>\d+)\)|\s*\n)",
+    "output": rf"Test net output #(?P<index>\d+): (?P<name>.+?) = {_VALUE}(?P<weight> \(\* )?",
+    "score": rf"Test (?P<name>score #(?P<index>\d+)): {_VALUE}",  # Before outputs had names.
+    "total": rf"Test loss: {_VALUE}",
+    "name": r"^\s*Solving (?P<name>.*)",
+    "max_iter": r"^\s*max_iter: (?P<iteration>\d+)\s",
 }
 _PATTERNS = {kind: re.compile(pattern) for kind, pattern in _LINES.items()}
-_PREFIX = re.compile(r"\b[IWEF]\d{4,8} [\d:.]+ +\w+ [^\s\]]+:\d+\] ")
+_RESULT = re.compile(r"^\s*Iteration \d|Iteration \d.*(?:loss|lr) ?=|Test (?:net output|score #|loss:)")
+_PREFIX = re.compile(r"[IWEF]\d{4,8} [\d:.]+ +\w+ [^\s\]]+:\d+\] ")
+_NAN = re.compile(r"[-+]?(?:1\.#(?:[QS]NAN|IND)0*|nan\(\w*\))")  # As Windows prints them.
+_INFINITY = re.compile(r"1\.#INF0*")
 _ACCURACY = re.compile(r"acc|top[-_ ]?\d", re.IGNORECASE)
 
 
-def _lines(path: StrPath) -> Iterator[str]:
+def _lines(path: StrPath) -> Iterator[tuple[int, str]]:
+    """Each line that is no comment, with its number."""
     with absolute(path).open(encoding="utf-8-sig", errors="replace") as file:
-        yield from iter(lambda: file.readline(_LONGEST_LINE), "")
+        number = 1
+        for line in iter(lambda: file.readline(_LONGEST_LINE), ""):
+            if not line.lstrip().startswith("#"):
+                yield number, line
+            number += line.endswith("\n")
 
 
-def _match(line: str) -> tuple[str, re.Match[str]] | None:
-    message = _PREFIX.split(line, maxsplit=1)[-1].strip()
+def _parse(message: str) -> tuple[str, dict[str, Any]]:
+    """A message's kind and fields. The kind is "unread" if it only looks like a result, and else empty."""
     for kind, pattern in _PATTERNS.items():
-        if match := pattern.match(message):
-            return kind, match
-    return None
+        if match := pattern.search(message):
+            fields: dict[str, Any] = match.groupdict()
+            if value := fields.get("value"):
+                try:
+                    fields["value"] = float(_INFINITY.sub("inf", _NAN.sub("nan", value)))
+                except ValueError:
+                    break
+            return kind, fields
+    return "unread" if _RESULT.search(message) else "", {}
 
 
 def is_training_log(path: StrPath) -> bool:
-    """Whether one of a file's first 200 lines is a log line of Caffe's, and no comment."""
-    for _, line in zip(range(200), _lines(path), strict=False):
-        if not line.lstrip().startswith("#") and (_PREFIX.search(line) or _PATTERNS["loss"].match(line)):
-            return True
-    return False
+    """Whether a text file begins with glog's lines, or has a loss or a test anywhere. Comments do not count."""
+    with absolute(path).open("rb") as file:
+        if b"\0" in file.read(_LONGEST_LINE):
+            return False
+        file.seek(0)
+        blocks = iter(lambda: file.read(2**20) + file.readline(_LONGEST_LINE), b"")
+        may_have_results = any(b"Iteration " in block for block in blocks)  # Quick, on a large file of data.
+    return any(
+        _PREFIX.search(line) or ("Iteration " in line and _parse(line)[0] in ("loss", "test"))
+        for _, line in islice(_lines(path), None if may_have_results else 200)
+    )
 
 
 def read_training_log(path: StrPath) -> History:
     """The losses, rates and tests that a log shows. Where it goes back to a snapshot, the later run counts."""
-    history, rates = History(), {}
+    history = History()
+    rates: dict[int, float] = {}
     tests: list[tuple[int, int, dict[str, list[float]]]] = []
+    reported: set[str | None] | None = None  # The indices of the outputs so far, while a test is reporting.
     reached = 0
-    for kind, match in filter(None, map(_match, _lines(path))):
+    # A line holds two messages where a run was killed in the middle of one, and the next was appended.
+    messages = ((number, message) for number, line in _lines(path) for message in _PREFIX.split(line))
+    for number, message in messages:
+        kind, fields = _parse(message) if message else ("", {})
         if kind == "name":
-            history.name = match["name"]
+            history.name = fields["name"].strip()
         elif kind == "max_iter":
-            history.max_iter = int(match["iteration"])
-        elif kind == "rate":
-            rates[int(match["iteration"])] = float(match["value"])
-        elif kind in ("loss", "test"):
-            iteration = int(match["iteration"])
+            history.max_iter = int(fields["iteration"])
+        elif kind in ("loss", "rate", "test"):
+            iteration = int(fields["iteration"])
             if iteration < reached or (history.iterations[-1:] == [iteration] and kind == "loss"):
                 history.rewind(iteration)
             if iteration < reached:
                 tests = [test for test in tests if test[0] < iteration]
-            reached = iteration
+                rates = {at: rate for at, rate in rates.items() if at < iteration}
+            reached, reported = iteration, None
             if kind == "loss":
-                history.add(iteration, float(match["value"]), math.nan)
+                history.add(iteration, fields["value"], math.nan)
+            elif kind == "rate":
+                rates[iteration] = fields["value"]
             else:
-                tests.append((iteration, int(match["net"] or 0), {}))
-        elif tests:
+                tests.append((iteration, int(fields["net"] or 0), {}))
+                reported = set()
+        elif fields and reported is not None and fields.get("index") not in reported:
+            reported.add(fields.get("index"))
             _, net, outputs = tests[-1]
-            name = TOTAL_LOSS if kind == "total" else match["name"]
-            outputs.setdefault(name, []).append(float(match["value"]))
-            if kind == "total" or match.groupdict().get("weight"):
+            name = fields.get("name", TOTAL_LOSS)
+            outputs.setdefault(name, []).append(fields["value"])
+            if kind == "total" or fields.get("weight"):
                 history.kinds[net, name] = "loss"
             elif _ACCURACY.search(name):  # A log does not say which layer made an output.
                 history.kinds[net, name] = "accuracy"
+        elif kind:  # Not understood, or the output of a test whose first line is lost.
+            history.unread_lines.append(number)
 
-    for i, iteration in enumerate(history.iterations):  # The last loss has no rate, as no update follows.
-        history.learning_rates[i] = rates.get(iteration, history.learning_rates[i - 1] if i else math.nan)
+    history.learning_rates = [rates.get(iteration, math.nan) for iteration in history.iterations]
     latest = {(iteration, net): outputs for iteration, net, outputs in tests if outputs}
     for (iteration, net), outputs in latest.items():
         means = {
@@ -92,5 +126,6 @@ def read_training_log(path: StrPath) -> History:
         raise ValueError(
             f"{path} has no line like 'Iteration 100, loss = 0.3': it is no Caffe training log in UTF-8, "
             "or the run ended before its first iteration. Caffe logs to stderr, so save that with 2> FILE"
+            + (f". {history.unread_note()}" if history.unread_lines else "")
         )
     return history

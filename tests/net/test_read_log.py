@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from caffeviz import load
 from caffeviz.net import read_training_log
 from caffeviz.net.read_log import is_training_log
 from tests.net.solver_cases import RECORDED
@@ -25,7 +26,10 @@ def glog(*messages):
 def test_a_real_log(tmp_path):
     history = read(tmp_path, REAL)
     assert (history.name, history.max_iter, history.iterations) == ("Tiny", 8, list(range(9)))
-    assert history.learning_rates == [0.02] * 3 + [0.01] * 3 + [0.005] * 3
+    assert history.learning_rates[:8] == [0.02] * 3 + [0.01] * 3 + [0.005] * 2
+    assert (
+        math.isnan(history.learning_rates[8]) and not history.unread_lines
+    )  # No update follows the last loss.
     assert f"iters), loss = {history.losses[3]:g}\n" in REAL
     assert [(test.iteration, *test.outputs) for test in history.tests] == [
         (i, "accuracy", "loss") for i in (0, 4, 8)
@@ -83,3 +87,72 @@ def test_iterations_only_rise_and_the_last_line_counts(tmp_path_factory, lines):
     history = read(tmp_path_factory.getbasetemp(), text)
     assert history.iterations == sorted(set(history.iterations))
     assert (history.iterations[-1], history.losses[-1]) == lines[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *[(text, "nan") for text in ("1.#QNAN", "-1.#IND", "1.#SNAN0", "-nan(ind)", "NaN")],
+        *[("1.#INF", "inf"), ("-1.#INF00", "-inf"), ("1e-005", "1e-05"), ("2.5E+3", "2500.0"), (".5", "0.5")],
+        *[(text, None) for text in ("1e-", "0,25", "1.#J", "0.3.1", "12abc", "")],
+    ],
+)
+def test_a_number_is_read_whole_or_not_at_all(tmp_path, text, value):
+    history = read(tmp_path, glog("Iteration 0, loss = 2", f"Iteration 1, loss = {text}"))
+    assert list(map(str, history.losses[1:])) == ([value] if value else [])
+    assert history.unread_lines == ([] if value else [2])
+
+
+@given(st.integers(REAL.index("Iteration 1 ("), len(REAL)), st.sampled_from(["", glog("Use CPU.")]))
+def test_a_log_cut_anywhere_gives_only_its_own_numbers(tmp_path_factory, length, appended):
+    folder = tmp_path_factory.getbasetemp()
+    whole, cut = read(folder, REAL), read(folder, REAL[:length] + appended)
+    assert cut.losses == whole.losses[: len(cut.losses)]
+    assert all(
+        a == b or math.isnan(a) for a, b in zip(cut.learning_rates, whole.learning_rates, strict=False)
+    )
+    assert all(a.outputs.items() <= b.outputs.items() for a, b in zip(cut.tests, whole.tests, strict=False))
+
+
+@pytest.mark.parametrize(
+    ("loss", "rate"),
+    [
+        ("Iteration 5 (0.2 s), loss = 2", "Iteration 5 (241.0/s), lr = 0.1"),
+        ("Iteration 5 (4 iter/s, 2s/5 iter), 0.5/90ep, loss = 2", "Iteration 5, lr = 0.1, m = 0.9, wd = 0"),
+        ("[0] Iteration 5, loss = 2, 3 iter/s avg", "    (0.0)    Iteration 5, lr = 0.1"),
+    ],
+)
+def test_the_lines_of_forks(tmp_path, loss, rate):
+    history = read(tmp_path, glog(loss, rate))
+    assert (history.iterations, history.losses, history.learning_rates) == ([5], [2], [0.1])
+
+
+def test_no_value_goes_to_another_iteration_or_run(tmp_path):
+    first = ["Iteration 0, Testing net (#0)", "Test net output #0: a = 1", "Iteration 9, Tes"]
+    first += ["Test net output #0: a = 2", "Iteration 10, loss = 3", "Iteration 10, lr = 0.1"]
+    history = read(tmp_path, glog(*first, "Iteration 5, loss = 4", "Iteration 10, loss = 5"))
+    assert history.tests == [(0, 0, {"a": 1})] and history.unread_lines == [3, 4]
+    assert history.losses == [4, 5] and all(map(math.isnan, history.learning_rates))
+
+
+def test_what_is_left_out_is_said_and_no_missing_value_is_printed(tmp_path):
+    pytest.importorskip("anywidget")
+    from caffeviz import show
+
+    read(
+        tmp_path,
+        glog("Iteration 0, loss = 2", "Iteration 0, lr = 0.5", "Iteration 1, loss = 1", "Iteration 1, l"),
+    )
+    with pytest.warns(UserWarning, match=r"a\.log: Left out 1 line .*line 4"):
+        history = load(tmp_path / "a.log")
+    text = show(history).text()
+    assert "learning rate: 0.5 at 0\n" in text and "Left out 1 line" in text and "1 line" in repr(history)
+    assert "rate" not in show(read(tmp_path, glog("Iteration 0, loss = 2"))).text()
+
+
+@pytest.mark.parametrize(
+    "name", ["slurm-1.out", "a.txt", "a.prototxt", "a.json", "a.caffemodel", "a.h5", "a"]
+)
+def test_a_log_is_known_under_any_name_after_any_preamble(tmp_path, name):
+    (tmp_path / name).write_text("Collecting numpy\n" * 5000 + REAL, encoding="utf-8")
+    assert load(tmp_path / name).losses == read(tmp_path, REAL).losses

@@ -93,23 +93,27 @@ class TrainingView(View):
             panels.append(curves.panel("Test accuracy", groups["accuracy"], 8, "%"))
         if "other" in groups:
             panels.append(curves.panel("Other test outputs", groups["other"], 8))
-        rates = curves.series("learning rate", x, history.learning_rates[:count], 5)
-        panels.append(curves.panel("Learning rate", [rates], 3))
+        rates = np.array(history.learning_rates[:count], float)
+        known = ~np.isnan(rates)  # A log may not give them.
+        if known.any() or not count:
+            curve = curves.series("learning rate", x[known], rates[known], 5)
+            panels.append(curves.panel("Learning rate", [curve], 3))
 
         start, now = (int(x[0]), int(x[-1]) + 1) if count else (self._start, self._start)
         if self._solver is None:  # A log may begin or end with a test, and has a last loss at max_iter.
             seen = [*x[:1], *x[-1:], *(test.iteration for test in history.tests)] or [0]
             start, now = int(min(seen)), int(max(seen))
         odd = np.flatnonzero(~np.isfinite(losses))
+        notes = [history.unread_note()] if history.unread_lines else []
+        if not (count or tested):
+            notes.append("Nothing is trained yet. The curves appear here as solver.step(n) runs.")
         return {
             "name": f"Training {self._name}",
             "detail": f"iteration {now:,}" + (f" of {self._last:,}" if self._last >= max(now, 1) else ""),
             "isRunning": self._is_running,
             "span": [start, _axis_end(start, now, self._last)],
             "panels": panels,
-            "notes": []
-            if count or tested
-            else ["Nothing is trained yet. The curves appear here as solver.step(n) runs."],
+            "notes": notes,
             "warnings": [
                 f"The loss became {losses[i]} at iteration {x[i]:,}. Try a lower base_lr." for i in odd[:1]
             ],
@@ -176,6 +180,8 @@ class TrainingView(View):
     def draw(self, figure: "Figure") -> None:
         payload = self._gather()
         title = ". ".join([f"{payload['name']}: {payload['detail']}", *payload["warnings"]])
+        if self._history.unread_lines:
+            title = f"{title.rstrip('.')}. {self._history.unread_note()}"
         curves.draw(title, payload["panels"], payload["span"], self.log_scale, figure)
 
     def saved_payload(self) -> Any:
