@@ -5,9 +5,11 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from caffeviz.io.datum import array_to_blobproto, blobproto_to_array
 from caffeviz.io.protos import HDF5_ADVICE, HDF5_SIGNATURE, StrPath, naming
@@ -26,6 +28,8 @@ def _h5py() -> Any:
 
 
 def is_hdf5(path: StrPath) -> bool:
+    if isinstance(path, bytes):  # Python's own error would quote them all.
+        raise TypeError(f"give the file's path, not {len(path):,} bytes of its content")
     with open(os.path.expanduser(path), "rb") as file:
         return file.read(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE
 
@@ -33,12 +37,52 @@ def is_hdf5(path: StrPath) -> bool:
 @contextmanager
 def open_hdf5(path: StrPath) -> Iterator[Any]:
     """A read-only ``h5py.File``. A ValueError inside the block gets the file's name."""
-    with open(os.path.expanduser(path), "rb") as raw, naming(path):
+    name = os.path.expanduser(path)
+    open(name, "rb").close()  # Python's words for a missing or forbidden file are the plainer.
+    with naming(path):
         try:
-            with _h5py().File(raw, "r") as file:
-                yield file
+            file = _h5py().File(name, "r")  # By name, as HDF5 finds linked files from it.
+        except BlockingIOError:
+            raise ValueError(atomic.IN_USE) from None
         except OSError as error:
             raise ValueError(f"not a whole HDF5 file ({error})") from None
+        try:
+            with file:
+                yield file
+        except OSError as error:
+            raise ValueError(f"h5py cannot read its values ({error})") from None
+
+
+def read_array(dataset: Any, dtype: DTypeLike | None = None) -> np.ndarray:
+    """A dataset's values."""
+    _require_sources(dataset)
+    return np.asarray(dataset, dtype)
+
+
+def _require_sources(dataset: Any) -> None:
+    """Refuse a virtual dataset that has lost a source, in whose place HDF5 would silently give zeros."""
+    sources = dataset.virtual_sources() if dataset.is_virtual else ()
+    for name, inner in dict.fromkeys((source.file_name, source.dset_name) for source in sources):
+        if "%" in name + inner:  # A pattern, which stands for as many sources as there are.
+            continue
+        path = _source_file(name, Path(dataset.file.filename))
+        if path is None:
+            raise ValueError(f"the virtual dataset {dataset.name} needs the file {name}, which is missing")
+        with open_hdf5(path) as file:
+            if not hasattr(file.get(inner), "shape"):
+                raise ValueError(f"it has no array {inner!r}, which the virtual dataset {dataset.name} needs")
+            _require_sources(file[inner])
+
+
+def _source_file(name: str, virtual_file: Path) -> Path | None:
+    """Where HDF5 finds a source of a virtual dataset."""
+    if name == ".":
+        return virtual_file
+    source, home = Path(name), virtual_file.parent
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(home)).split(os.pathsep)
+    folders: list[StrPath] = [*filter(None, prefixes), home, ".", virtual_file.resolve().parent]
+    places = [Path(folder, source.name if source.is_absolute() else source) for folder in folders]
+    return next(filter(Path.is_file, [source, *places] if source.is_absolute() else places), None)
 
 
 def _group(file: Any, name: str, kind: str) -> Any:
@@ -51,7 +95,7 @@ def _numbered(group: Any) -> dict[int, Any]:
     """A BlobProto for each of a group's arrays, which Caffe calls "0", "1" and so on."""
     if not hasattr(group, "keys") or not all(n.isdecimal() and hasattr(group[n], "shape") for n in group):
         raise ValueError(f"{group.name} is not a group of numbered arrays, as in Caffe's snapshots")
-    return {int(name): array_to_blobproto(group[name][()]) for name in sorted(group, key=int)}
+    return {int(name): array_to_blobproto(read_array(group[name])) for name in sorted(group, key=int)}
 
 
 def read_weights(path: StrPath) -> dict[str, dict[int, Any]]:

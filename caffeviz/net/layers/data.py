@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from caffeviz import io
-from caffeviz.io.hdf5 import open_hdf5
+from caffeviz.io.hdf5 import open_hdf5, read_array
 from caffeviz.io.images import check_size
 from caffeviz.io.protos import as_text, naming, read_file
 from caffeviz.math import caffe_rng_rand
@@ -257,4 +257,4 @@ class HDF5Data(FromFiles):
             if any(array.shape[1:] != shape[1:] for array, shape in zip(self._arrays, shapes, strict=False)):
                 before = [array.shape for array in self._arrays]
                 raise ValueError(f"its datasets have shapes {shapes}, but the last file's had {before}")
-            return [np.asarray(dataset, self.context.dtype) for dataset in datasets]
+            return [read_array(dataset, self.context.dtype) for dataset in datasets]
