@@ -2,8 +2,10 @@
 
 import argparse
 import signal
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,8 +14,8 @@ if TYPE_CHECKING:
 _EFFECTS = ("stop", "snapshot", "none")
 
 
-class _StopRequested(Exception):
-    pass
+class _StopRequested(BaseException):
+    """Like KeyboardInterrupt, it passes through a Python layer's ``except Exception``."""
 
 
 def register(commands: Any) -> None:
@@ -71,7 +73,7 @@ def prepare(args: argparse.Namespace, gpu: str | None) -> list[str]:
     return [stage for stage in args.stage.split(",") if stage]
 
 
-def _train(args: argparse.Namespace) -> None:
+def _train(args: argparse.Namespace) -> int:
     from caffeviz import io
     from caffeviz.net import SGDSolver
     from caffeviz.net.log import log, logging_to_stderr
@@ -89,43 +91,62 @@ def _train(args: argparse.Namespace) -> None:
             param.weights[:] = [args.weights] if args.weights else []
         log.info("Initializing solver from parameters:\n%s", io.format_proto(param, max_values=100).rstrip())
         solver = SGDSolver(param, file=args.solver)
+        if args.snapshot:
+            solver.restore(args.snapshot)
+        log.info("Starting Optimization")
+        stops = _solve(solver, SIGINT=args.sigint_effect, SIGHUP=args.sighup_effect, SIGTERM="stop")
+    return 128 + signal.SIGTERM if signal.SIGTERM in stops else 0
+
+
+def _solve(solver: "SGDSolver", **effects: str) -> list[int]:
+    """Train, and carry out each signal's effect after the iteration or test in which it came.
+
+    A stop always takes a snapshot. Returns the signals that asked to stop.
+    """
+    from caffeviz.net.log import log
+
+    stops: list[int] = []
+    wants_snapshot = False
+    passes = solver.net.forward_backward.__code__, solver.net.forward_loss.__code__
+
+    def note(number: int, frame: FrameType | None) -> None:
+        nonlocal wants_snapshot
+        effect = effects[signal.Signals(number).name]
+        wants_snapshot |= effect == "snapshot"
+        if effect == "stop":
+            stops.append(number)
+            # A second one gives up the pass that is running, but never an update or a snapshot.
+            if len(stops) > 1 and any(caller.f_code in passes for caller, _ in traceback.walk_stack(frame)):
+                raise _StopRequested
+
+    def obey(_history: object = None, done: bool = False) -> None:
+        nonlocal wants_snapshot
+        if stops and not done:
+            raise _StopRequested
+        if wants_snapshot and not done:
+            wants_snapshot = False
+            solver.snapshot()
+
+    solver.history.subscribe(obey)
+    with _handling(effects, note):
         try:
-            with _obeying(solver, SIGINT=args.sigint_effect, SIGHUP=args.sighup_effect):
-                log.info("Starting Optimization")
-                solver.solve(args.snapshot or None, progress=False)
+            solver.solve(progress=False)
+            obey()  # What came during the last test.
         except _StopRequested:
-            if param.snapshot_after_train:
-                solver.snapshot()
+            solver.snapshot()
             log.info("Optimization stopped early.")
+    return stops
 
 
 @contextmanager
-def _obeying(solver: "SGDSolver", **effects: str) -> Iterator[None]:
-    """Carry out each signal's effect after the iteration or test in which it came."""
-    requests: list[str] = []
-
-    def note(number: int, _frame: object) -> None:
-        effect = effects[signal.Signals(number).name]
-        if effect == "stop" and effect in requests:  # A second Ctrl-C does not wait.
-            raise KeyboardInterrupt
-        requests.append(effect)
-
-    def obey(_history: object, done: bool) -> None:
-        while requests and not done:
-            request = requests.pop(0)
-            if request == "snapshot":
-                solver.snapshot()
-            elif request == "stop":
-                raise _StopRequested
-
-    numbers = [getattr(signal, name) for name in effects if hasattr(signal, name)]  # Windows has no SIGHUP.
-    before = {number: signal.signal(number, note) for number in numbers}
-    solver.history.subscribe(obey)
+def _handling(names: Iterable[str], handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]  # Windows has no SIGHUP.
+    before = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
 
 
 def _test(args: argparse.Namespace) -> None:

@@ -1,6 +1,5 @@
 """Net: a prototxt's layers, run on Blobs, with pycaffe's interface."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 
@@ -17,6 +16,8 @@ from caffeviz.net.caffemodel import write_caffemodel
 from caffeviz.net.context import Context
 from caffeviz.net.graph import filter_net, insert_splits
 from caffeviz.net.layer import Layer
+from caffeviz.net.layers.feeds import MemoryData
+from caffeviz.net.layers.pooling import Pooling
 from caffeviz.net.log import debug_backward, debug_forward, debug_params, is_logging
 from caffeviz.net.node import Node, blaming, plan_backward, run_backward, run_forward
 from caffeviz.net.outline import LayerOutline, outline_layer
@@ -56,12 +57,10 @@ class Net:
         context = Context(
             dtype, images_per_gemm and int(images_per_gemm), absolute(folder) if folder else None
         )
+        doubts = list(possible_ceil_modes(prototxt))  # Only a message can have come from a caffemodel.
         if not isinstance(prototxt, NetParameter):
             context.folder = context.folder or folder_of(prototxt)
             prototxt = io.read_net_params_from_text_file(prototxt)
-        else:
-            for doubt in possible_ceil_modes(prototxt):
-                warnings.warn(f"if this message is from a caffemodel, {doubt}", stacklevel=2)
         param = insert_splits(filter_net(prototxt, phase, stages, level))
         self.name: str = param.name
         self.phase: int = param.state.phase
@@ -70,6 +69,9 @@ class Net:
             raise ValueError(f"the net has no layers in phase {('TRAIN', 'TEST')[self.phase]}")
 
         self.layers = create_layers(param, context)
+        for layer in self.layers:
+            if isinstance(layer, Pooling):
+                layer.rounding_doubt = next((each.doubt for each in doubts if each.layer == layer.name), "")
         self._nodes, self.blobs, self.outputs = connect(self.layers, context)
         self.layer_dict: dict[str, Layer] = {}
         for layer in self.layers:
@@ -137,6 +139,13 @@ class Net:
         if self.debug_info and is_logging():
             debug_params(blob for blob, _ in self.learnable)
         return self.loss
+
+    def set_input_arrays(self, data: ArrayLike, labels: ArrayLike) -> None:
+        """Give the first MemoryData layer the examples that it is to go through."""
+        layer = next((layer for layer in self.layers if isinstance(layer, MemoryData)), None)
+        if layer is None:
+            raise ValueError("set_input_arrays needs a net with a MemoryData layer")
+        layer.reset(data, labels)
 
     def name_forward_pass(self, name: str) -> None:
         """Choose what a trace calls this net's forward pass. A solver's test nets have "test"."""

@@ -147,10 +147,10 @@ class SGDSolver:
         """Take iteration, weights and momentum from a .solverstate. A failure changes nothing."""
         log.info("Restoring previous solver status from %s", path)
         state = read_state(path)
-        if len(state.history) != len(self.momentum):
+        if problem := self._misfit(state):
             raise ValueError(
-                f"{path} holds {len(state.history)} blobs where {len(self.momentum)} are needed: "
-                f"it is not from this net under the solver type {self.param.type}"
+                f"{path} {problem}: it is not from this net under the solver type {self.param.type}. "
+                "To start from its weights alone, load the caffemodel"
             )
         pairs = match_blobs(self.momentum, state.history, str(path))
         if state.HasField("learned_net"):
@@ -177,6 +177,18 @@ class SGDSolver:
         return (
             f"<{self.param.type}Solver of {self.net.name!r}: iteration {self.iter} of {self.param.max_iter}>"
         )
+
+    def _misfit(self, state: SolverState) -> str:
+        """What shows that this solver cannot have written a state, which does not name its solver's type."""
+        if len(state.history) != len(self.momentum):
+            return f"holds {len(state.history)} blobs where {len(self.momentum)} are needed"
+        if state.iter < 0:
+            return f"is of iteration {state.iter}"
+        for i, (blob, stored) in enumerate(zip(self.momentum, state.history, strict=True)):
+            part = i // len(self.net.learnable)
+            if self._rule.is_never_negative(part) and (io.blobproto_to_array(stored) < 0).any():
+                return f"holds negative values for {blob.name}"
+        return ""
 
     def _iterate(self) -> None:
         param, net, iteration, rate = self.param, self.net, self.iter, self.learning_rate
@@ -238,7 +250,11 @@ class SGDSolver:
         log.info("Iteration %d, Testing net (#%d)", self.iter, index)
         with scope("solver", "test"):
             net.share_with(self.net)
-            outputs, loss = evaluate(net, self.param.test_iter[index], lambda *_: run.checkpoint())
+            try:
+                outputs, loss = evaluate(net, self.param.test_iter[index], lambda *_: run.checkpoint())
+            except ValueError as error:  # The train net has layers of the same names.
+                error.args = (f"in the test net solver.test_nets[{index}], {error}",)
+                raise
         if self.param.test_compute_loss:
             log.info("Test loss: %g", loss)
         log_outputs("Test", outputs, net.blob_loss_weights)

@@ -85,6 +85,9 @@ class Rule(NamedTuple):
     apply: Callable[..., None]
     state: tuple[str, ...]  # The blobs that it keeps for each parameter, in a solverstate's order.
 
+    def is_never_negative(self, part: int) -> bool:
+        return self.state[part].endswith("squares")
+
 
 RULES = {
     "SGD": Rule(sgd, ("momentum",)),

@@ -40,10 +40,15 @@ class Classifier(Net):
             if value is not None:
                 getattr(self.transformer, f"set_{option}")(name, value)
         self.crop_dims = self.blobs[name].shape[2:]
-        self.image_dims = self.crop_dims if image_dims is None or not len(image_dims) else image_dims
+        self.image_dims = self.crop_dims if image_dims is None or not np.size(image_dims) else image_dims
 
     def predict(self, inputs: Iterable[ArrayLike], oversample: bool = True) -> np.ndarray:
         """The first output for each H x W x C image: the mean over ten crops, or that of the centre crop."""
+        if np.shape(self.image_dims) != (2,):  # As in pycaffe, only predict minds.
+            raise ValueError(
+                f"image_dims, a Classifier's third argument, must be (height, width), not {self.image_dims!r:.60}; "
+                "a Classifier takes no phase"
+            )
         name, images = self.inputs[0], [io.resize_image(image, self.image_dims) for image in inputs]
         if oversample:
             crops = list(io.oversample(images, self.crop_dims))

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 import caffeviz
 from caffeviz.blob import Blob
-from caffeviz.net.layers.feeds import MemoryData
 from caffeviz.shape import is_channel_last
 from caffeviz.util.arrays import unmasked
 
@@ -37,13 +36,6 @@ class Net(caffeviz.Net):
             outputs.append(self._unpadded(self.forward(blobs or (), None, None, **inputs), size))
             gradients.append(self._unpadded(self.backward(diffs or (), None, None, **batch), size))
         return _joined(outputs), _joined(gradients)
-
-    def set_input_arrays(self, data: np.ndarray, labels: np.ndarray) -> None:
-        """Give the MemoryData layer the examples that it is to go through."""
-        layer = next((layer for layer in self.layers if isinstance(layer, MemoryData)), None)
-        if layer is None:
-            raise ValueError("set_input_arrays needs a net with a MemoryData layer")
-        layer.reset(data, labels)
 
     @property
     def _layer_names(self) -> list[str]:

@@ -140,7 +140,12 @@ def test_an_hdf5_snapshot_is_known_whatever_its_name(tmp_path):
     assert load(tmp_path / "weights.h5").layer[0].name == "conv"
 
 
-def test_a_net_built_from_a_caffemodel_alone_names_its_doubt(tmp_path):
-    path = pooling_model(tmp_path, 3, 1)
-    with pytest.warns(UserWarning, match="'pool': its round_mode: FLOOR may be a fork's ceil_mode: true"):
-        Net(load(path))
+@pytest.mark.parametrize("mode", [0, 1])
+def test_a_net_from_a_caffemodel_alone_is_refused_where_a_size_is_in_doubt(tmp_path, mode):
+    with pytest.raises(ValueError, match=r"'pool'.*\(4, 4\) or \(3, 3\).*ceil_mode.*prototxt"):
+        Net(load(pooling_model(tmp_path, 3, mode)))
+    net = Net(load(pooling_model(tmp_path, 2, mode)))
+    assert net.forward()["y"].shape == (1, 2, 4, 4)
+    net.blobs["x"].reshape(1, 2, 9, 9)
+    with pytest.raises(ValueError, match="prototxt"):
+        net.forward()

@@ -114,3 +114,41 @@ def test_a_saved_model_is_the_nets_message(dtype, write_diff, width, outputs):
     net.backward(z=net.forward()["z"])
     net.save("w.caffemodel", write_diff)
     assert NetParameter.FromString(Path("w.caffemodel").read_bytes()) == net.to_proto(write_diff)
+
+
+@pytest.mark.parametrize("failing", ["write", 1, 2, 3, 4])
+def test_a_failed_snapshot_leaves_the_earlier_pair(failing, monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    def replace(source, target):
+        if Path(source).parent != Path(target).parent and Path.cwd() in (source.parent, target.parent):
+            moves.append(target)
+            if len(moves) == failing:
+                fail()
+        return os.replace(source, target)
+
+    first, moves = run(0.01), []
+    before = sorted(os.listdir())
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(
+            *((io, "write_proto_to_binary_file", fail) if failing == "write" else (Path, "replace", replace))
+        )
+        run(0.05)
+    assert sorted(os.listdir()) == before
+    assert_array_equal(restored("snap_iter_2.solverstate"), first)
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader"), [("SGD", "AdaGrad"), ("Nesterov", "RMSProp"), ("Adam", "AdaDelta")]
+)
+def test_a_state_that_this_type_cannot_have_written_is_refused(writer, reader):
+    first, second = (
+        regression(f'base_lr: 0.1 lr_policy: "fixed" type: "{kind}"') for kind in (writer, reader)
+    )
+    first.step(2)
+    before = weights(second)
+    with pytest.raises(ValueError, match=f"negative values .* solver type {reader}"):
+        second.restore(first.snapshot())
+    assert second.iter == 0
+    assert_array_equal(weights(second), before)

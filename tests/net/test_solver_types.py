@@ -192,6 +192,31 @@ def test_ctrl_c_leaves_a_snapshot_that_resumes(capsys):
     assert re.findall(r"Iteration (\d), lr", capsys.readouterr().err) == list("1234567")
 
 
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 0), ("SIGTERM", 143)])
+@pytest.mark.parametrize(
+    ("moment", "times", "saved"),
+    [("forward", 1, 1), ("forward", 2, 0), ("update", 2, 1), ("the last test", 1, 8)],
+)
+def test_a_stop_always_saves(name, status, moment, times, saved, tmp_path, monkeypatch):
+    def send(now):
+        while now == moment and len(sent) < times:
+            sent.append(now)
+            signal.raise_signal(getattr(signal, name))
+
+    sent = []
+    param = io.read_solver_params_from_text_file("adam.prototxt")
+    param.snapshot, param.snapshot_after_train = 0, False
+    io.write_proto_to_text_file(param, "adam.prototxt")
+    caffeviz.add_hook(lambda event: send(event.pass_name))
+    monkeypatch.setattr(caffeviz.SGDSolver, "test", lambda *_: send("the last test"))
+    assert main(["train", "-solver", "adam.prototxt", *START]) == status
+    (state,) = tmp_path.glob("adam_iter_*.solverstate")
+    resumed, expected = started("adam"), started("adam")
+    resumed.restore(state)
+    expected.step(saved)
+    assert resumed.iter == saved and resumed.net.to_proto() == expected.net.to_proto()
+
+
 def test_flags_choose_the_layers_and_the_mode(capsys, tmp_path):
     text = (tmp_path / "net.prototxt").read_text(encoding="utf-8")
     text = text.replace('top: "accuracy"', 'top: "accuracy" include { stage: ["a", "b"] min_level: 2 }')

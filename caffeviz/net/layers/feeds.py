@@ -104,7 +104,10 @@ class MemoryData(Feed):
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         if not self.arrays:
-            raise ValueError("it has no data yet; call net.set_input_arrays(data, labels)")
+            raise ValueError(
+                "it has no data yet; call set_input_arrays(data, labels) on this net, which feeds its first "
+                f"MemoryData layer, or layer_dict[{self.name!r}].reset(data, labels)"
+            )
         end = self.position + self.shape[0]
         for blob, array in zip(top, self.arrays, strict=True):
             blob.reshape(self.shape[0], *array.shape[1:])

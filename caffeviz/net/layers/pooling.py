@@ -1,7 +1,7 @@
 """Pooling: over sliding windows, or over the bins of a pyramid."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from caffeviz.net.kernels import kernel
 from caffeviz.net.layer import Blobs, Layer, register_layer
 from caffeviz.net.layers.routing import parts
 from caffeviz.net.side import Array
-from caffeviz.net.windows import Windows, per_axis
+from caffeviz.net.windows import Sizes, Windows, per_axis
 from caffeviz.proto import TEST, LayerParameter
 
 # Planes are pooled a few at a time: on the host to stay in the cache, on the device only to bound memory.
@@ -24,6 +24,7 @@ class Pooling(Layer):
     """One value for each window. Small windows slide over the planes; others, as in im2col, become columns."""
 
     top_count = (1, 2)
+    rounding_doubt = ""  # Why round_mode may mean its opposite, if it may.
 
     def setup(self, bottom: Blobs, top: Blobs) -> None:
         options = self.param.pooling_param
@@ -47,20 +48,29 @@ class Pooling(Layer):
         if len(shape) != 4 or 0 in shape[2:]:
             raise ValueError(f"the bottom must have 4 axes (num, channels, height, width), not shape {shape}")
         extent = shape[2:] if options.global_pooling else per_axis(options, "kernel_size", 2)
-        rounded = math.ceil if options.round_mode == options.CEIL else math.floor
-        output = []
-        for n, k, s, p in zip(shape[2:], extent, self.stride, self.pad, strict=True):
-            if p >= k:
-                raise ValueError(f"pad {self.pad} must be smaller than the kernel {extent}")
-            count = rounded((n + 2 * p - k) / s) + 1
-            starts_in_padding = any(self.pad) and (count - 1) * s >= n + p
-            output.append(count - 1 if starts_in_padding else count)
-        self.windows = Windows(shape[2:], extent, self.stride, self.pad, (1, 1), tuple(output))
+        if any(p >= k for p, k in zip(self.pad, extent, strict=True)):
+            raise ValueError(f"pad {self.pad} must be smaller than the kernel {extent}")
+        up, down = (self._output(shape[2:], extent, rounded) for rounded in (math.ceil, math.floor))
+        if self.rounding_doubt and up != down:
+            raise ValueError(
+                f"its top is {up} or {down}, and a caffemodel does not tell which: {self.rounding_doubt}. "
+                "Build the net from that, as in Net(prototxt, TEST, weights=caffemodel)"
+            )
+        output = up if options.round_mode == options.CEIL else down
+        self.windows = Windows(shape[2:], extent, self.stride, self.pad, (1, 1), output)
         for blob in (*top, self.max_idx):
             blob.reshape((*shape[:2], *output))
         self.planes, self.area = shape[0] * shape[1], math.prod(extent)
         self.slides = (self.is_max or self.is_average) and sum(extent) <= 10
         self.per_plane = max(self.area * math.prod(output), math.prod(self.windows.padded))
+
+    def _output(self, size: Sizes, extent: Sizes, rounded: Callable[[float], int]) -> Sizes:
+        output = []
+        for n, k, s, p in zip(size, extent, self.stride, self.pad, strict=True):
+            count = rounded((n + 2 * p - k) / s) + 1
+            starts_in_padding = any(self.pad) and (count - 1) * s >= n + p
+            output.append(count - 1 if starts_in_padding else count)
+        return tuple(output)
 
     def forward(self, bottom: Blobs, top: Blobs) -> None:
         side, windows = self.side, self.windows
