@@ -47,3 +47,16 @@ def test_a_forks_files_run_by_way_of_load(caffe):
 def test_a_models_bytes_in_place_of_its_path_are_not_quoted(caffe):
     with pytest.raises(TypeError, match=r"^give the file's path, not 9,000 bytes of its content$"):
         caffe.Net(write("net.prototxt", inputs(x=(1, 3))), caffe.TEST, b"x" * 9000)
+
+
+def test_a_forks_blob_is_refused_without_its_bytes():
+    blob = caffeviz.proto.BlobProto.FromString(bytes([15 << 3 | 2, 120]) + b"x" * 120)
+    with pytest.raises(ValueError, match="fork") as refusal:
+        caffeviz.Blob().from_proto(blob)
+    assert "xxx" not in str(refusal.value)
+
+
+def test_a_python_layer_names_the_commands_flag(caffe):
+    write("net.prototxt", layer("Python", "", "y", 'python_param { module: "mine" layer: "Mine" }'))
+    with pytest.raises(ValueError, match="--python-layers"):
+        caffe.Net("net.prototxt", caffe.TEST)
