@@ -161,6 +161,9 @@ def test_with_the_timeline_open_the_picture_is_of_that(lesson, tmp_path):
 def test_the_timeline_s_picture_is_on_the_chosen_card(lesson, tmp_path):
     view = show(lesson(), timeline=True, card="a100")
     assert view.card == "A100" and "A100" in svg_text(view, tmp_path)
+    whole = view.picture()
+    view.zoom = (0, 1e-6)
+    assert view.picture() != whole
     with pytest.raises(ValueError, match="Voodoo"):
         view.card = "Voodoo"
 

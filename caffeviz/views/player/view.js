@@ -109,7 +109,6 @@ export function render(context) {
   update(payload);
 
   state.on("_quiz", drawDetail);
-  state.on("card", drawOptions);
   for (const name of [...Object.keys(switches), "timeline"])
     state.on(name, () => {
       drawOptions();

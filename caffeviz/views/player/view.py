@@ -18,6 +18,7 @@ from caffeviz.views.player.payload import payload
 from caffeviz.views.player.steps import Steps
 from caffeviz.views.timeline.payload import own_card, timeline_payload
 from caffeviz.views.timeline.picture import picture as timeline_picture
+from caffeviz.views.timeline.zoom import Zoom
 
 _BYTES_PER_EVENT = 500  # About, in the trace and its steps.
 _SHORT = 300  # Up to so many events, the timeline is sent before it is asked for.
@@ -44,6 +45,7 @@ class PlayerView(View):
     findings = traitlets.Bool(False, help="List all findings, not only those of the step.").tag(sync=True)
     timeline = traitlets.Bool(None, allow_none=True, help="Open that tab; None: if no lanes.").tag(sync=True)
     card = traitlets.Unicode(help="The Timeline tab's card; empty: the trace's own.").tag(sync=True)
+    zoom = Zoom(help="The seconds in sight on the Timeline tab.").tag(sync=True)
     _quiz = traitlets.Dict({"score": [0, 0], "seen": {}}).tag(sync=True)  # Private, so in no saved page.
 
     def __init__(
@@ -152,7 +154,7 @@ class PlayerView(View):
             shown = self.payload["timeline"]
             if not shown or (self.card or shown["card"]) not in shown["byCard"]:
                 shown = self.answer_timeline(self.card)
-            return timeline_picture(shown["byCard"][self.card or shown["card"]], self._titles)
+            return timeline_picture(shown["byCard"][self.card or shown["card"]], self._titles, self.zoom)
         return figures.still(self._panes(), self.blobs, self.predict)
 
     def animation(self) -> bytes:
