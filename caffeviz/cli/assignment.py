@@ -48,8 +48,8 @@ def _assignment(args: argparse.Namespace) -> int:
 
     course = Path(args.course).expanduser()
     notebooks = list(dict.fromkeys(path for word in args.notebooks for path in _notebooks(word)))
-    tasks = make_assignment(course, args.name, notebooks, args.points)
-    rows = [["notebook", "exercise", "values", "traffic and time"]]
+    tasks, files = make_assignment(course, args.name, notebooks, args.points)
+    rows = [["notebook", "exercise", "values", "cost"]]
     for task in tasks:
         rows.append(
             [task.notebook, task.exercise, f"{task.points - task.cost_points:g}", f"{task.cost_points:g}"]
@@ -59,4 +59,7 @@ def _assignment(args: argparse.Namespace) -> int:
     say(f"{total:g} points are marked by tests. Students get {course / 'release' / args.name}.")
     if notebooks[0].parent == lessons_folder():
         say("The lessons' solutions ship with caffeviz. For marks that count, use exercises of your own.")
+    else:
+        for line in files.report():
+            say(line)
     return 0

@@ -87,29 +87,56 @@ def jupyter_command(lesson: Path, options: Sequence[str]) -> list[str]:
     return [sys.executable, "-m", "jupyterlab", *root, *defaults, *options]
 
 
-def _lab(args: argparse.Namespace) -> int:
-    from caffeviz.course.handout import hand_out
+def _folder(args: argparse.Namespace) -> Path:
+    """The folder that was named, or the usual one, or the one that the command is run in if it holds the lessons."""
+    from caffeviz.course.handout import kind_of
+
+    usual = Path("caffeviz-solutions" if args.solutions else "caffeviz-course")
+    if args.folder or usual.exists():
+        return Path(args.folder or usual).expanduser()
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if folder.name == usual.name and kind_of(folder):
+            return folder
+    wanted = ("solutions",) if args.solutions else ("course", "handout")
+    return Path.cwd() if not args.source and kind_of(Path.cwd()) in wanted else usual
+
+
+def _copy(folder: Path, solutions: bool, source: str | None) -> Path:
+    """Hand the lessons out, say what was done, and give the first."""
+    from caffeviz.course.handout import find_lessons, hand_out, kind_of
     from caffeviz.util.text import counted
 
-    folder = Path(args.folder or ("caffeviz-solutions" if args.solutions else "caffeviz-course")).expanduser()
-    lessons, kept, own, outdated = hand_out(folder, solutions=args.solutions, source=args.source)
+    # Only a student's copy of the course gets missing lessons back. An instructor has left them out on purpose.
+    is_chosen = any(folder.glob("[!.]*.ipynb")) if solutions else kind_of(folder) in ("solutions", "handout")
+    if is_chosen and not source:
+        lessons = find_lessons(folder)
+        wanted = "the course's solutions" if solutions else "the whole course"
+        say(f"Kept {counted(len(lessons), 'notebook')} already in {folder}, and added none.")
+        say(f"For {wanted}, name a new folder.")
+        return lessons[0]
+
+    lessons, kept, others, outdated = hand_out(folder, solutions=solutions, source=source)
     if len(kept) < len(lessons):
-        kind = " with solutions" if args.solutions else ""
-        say(f"Copied {counted(len(lessons) - len(kept), 'notebook')}{kind} to {folder}")
-        if own:
-            say(f"With them: {', '.join(own)}")
-    for path in outdated:
-        say(f"{path} differs from the one in {args.source}. To get that one, rename it.")
-    if kept:
-        again = (
-            "For the solutions, name a new folder." if args.solutions else "To start one afresh, rename it."
+        say(
+            f"Copied {counted(len(lessons) - len(kept), 'notebook')}{' with solutions' * solutions} to {folder}"
         )
+    if kept:
+        again = "To start one afresh, rename it."
         say(f"Kept {counted(len(kept), 'notebook')} already in {folder}, unchanged. {again}")
+    for line in others.report():
+        say(line)
+    for path in outdated:
+        say(f"{path} differs from the one in {source}. To get that one, rename it.")
+    return lessons[0]
+
+
+def _lab(args: argparse.Namespace) -> int:
+    first = _copy(_folder(args), args.solutions, args.source)
     if args.no_launch:
         return 0
     if not find_spec("jupyterlab"):
         raise RuntimeError("JupyterLab is not installed: pip install jupyterlab")
-    command = jupyter_command(lessons[0], args.jupyter)
+    command = jupyter_command(first, args.jupyter)
     say("Starting JupyterLab. If no browser opens, open the address that it prints below. Ctrl-C stops it.")
     os.environ.setdefault("JUPYTER_PREFER_ENV_PATH", "1")  # This Python's kernel, not one installed earlier.
     os.environ["PATH"] = path_with_our_commands()

@@ -1,34 +1,24 @@
-"""Gathering the lessons and the files that go with them, and copying them to a student's folder."""
+"""Reading the lessons, and copying them to a student's folder."""
 
 import json
 import os
 import re
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from typing import Literal, NamedTuple
 
+from caffeviz.course.companions import Companions, companions
 from caffeviz.course.markers import MARKER, Notebook, student_copy, without_solutions
 from caffeviz.course.samples import photo_path
 from caffeviz.util import atomic
 
 DATA = Path(__file__).with_name("data")
-_PICTURES = {".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"}
-_LINKS = re.compile(
-    r"""
-      \]\( \s* <([^>]+)>                    # [text](<a target>)
-    | \]\( \s* ((?:[^\s()] | \(\w*\))+)     # [text](target "title")
-    | ^\ *\[[^\]]+\]: \s* (\S+)             # [name]: target
-    | \b(?:src|href) = (?: "([^"]+)" | '([^']+)' | ([^\s>]+) )
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
 
 
 class Handout(NamedTuple):
     lessons: list[Path]  # Every lesson in the folder, in order.
     kept: list[Path]  # Those of them that were there already.
-    own: list[str]  # The names of the instructor's other files and folders.
+    companions: Companions  # Which of the instructor's other files go with them.
     outdated: list[Path]  # The files among those that were there already, with other contents.
 
 
@@ -87,60 +77,31 @@ def student_bytes(path: Path) -> bytes:
         raise ValueError(f"{path} has {error}") from None
 
 
-def _linked(notebook: Notebook) -> set[Path]:
-    """The relative paths that a notebook's prose links to."""
-    prose = "\n".join(cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "markdown")
-    targets = ["".join(groups) for groups in _LINKS.findall(prose)]
-    local = [target for target in targets if not re.match(r"[\w+.-]+:|/|#", target)]
-    return {Path(os.path.normpath(unquote(urlsplit(target).path))) for target in local}
+def mark_as_handout(notebook: Notebook) -> Notebook:
+    """Say that a notebook is an instructor's choice, so that the course's lessons are never added beside it."""
+    notebook.setdefault("metadata", {}).setdefault("caffeviz", {})["handout"] = True
+    return notebook
 
 
-def used_modules(folder: Path, notebooks: list[Notebook], read: Callable[[Path], bytes]) -> dict[Path, bytes]:
-    """The folder's Python files that the notebooks import or name, directly or through one another."""
-    used: dict[Path, bytes] = {}
-    texts = ["\n".join(cell["source"] for notebook in notebooks for cell in notebook["cells"])]
-    for text in texts:  # It grows meanwhile.
-        for path in folder.glob("*.py"):
-            stem, name = re.escape(path.stem), Path(path.name)
-            mention = rf"(^|;)\s*(from {stem} import|import ([\w. ]+, *)*{stem})\b|\b{stem}\.py\b"
-            if name not in used and re.search(mention, text, re.MULTILINE):
-                used[name] = read(path)
-                texts.append(used[name].decode("latin-1"))
-    return used
-
-
-def companions(lessons: list[Path], *, solutions: bool = False) -> list[Path]:
-    """What goes with lessons, relative to their folder: its Python files, ``data``, and what they link to.
-
-    Students get no picture or Python file that only solutions and hidden tests refer to.
-    """
-    folder = lessons[0].parent
-
-    def referred_to(notebooks: list[Notebook], read: Callable[[Path], bytes]) -> set[Path]:
-        return set(used_modules(folder, notebooks, read)).union(*map(_linked, notebooks))
-
-    every = referred_to(list(map(read_notebook, lessons)), Path.read_bytes)
-    shown = every if solutions else referred_to(list(map(read_student_copy, lessons)), student_bytes)
-    for path in shown:
-        if ".." in path.parts and path.suffix.lower() in _PICTURES and (folder / path).is_file():
-            raise ValueError(f"a lesson shows {path}, which lies outside {folder}; move the picture into it")
-    found = {path.relative_to(folder) for path in [*folder.glob("*.py"), *(folder / "data").rglob("*")]}
-    found -= {path for path in every - shown if path.suffix.lower() in {*_PICTURES, ".py"}}
-    return sorted(path for path in found | shown if (folder / path).is_file() and not _is_private(path))
-
-
-def _is_private(path: Path) -> bool:
-    """Other notebooks, tests, and the copies that editors and Python keep, any of which may hold solutions."""
-    hidden = any(part.startswith(".") or part in ("__pycache__", "conftest.py") for part in path.parts)
-    return hidden or path.suffix in (".ipynb", ".pyc", ".bak", ".orig") or path.name.endswith("~")
+def kind_of(folder: Path) -> Literal["solutions", "handout", "course", ""]:
+    """What a folder's notebooks are: an instructor's own copy or handout, a student's course, or none of these."""
+    notebooks = {}
+    for path in folder.glob("[!.]*.ipynb"):
+        with suppress(OSError, ValueError):
+            notebooks[path.name] = read_notebook(path)
+    if any(each.get("metadata", {}).get("caffeviz", {}).get("handout") for each in notebooks.values()):
+        return "handout"
+    if any(MARKER.search(cell["source"]) for each in notebooks.values() for cell in each["cells"]):
+        return "solutions"
+    return "course" if notebooks.keys() & {path.name for path in find_lessons()} else ""
 
 
 def hand_out(
     folder: str | os.PathLike[str], *, solutions: bool = False, source: str | os.PathLike[str] | None = None
 ) -> Handout:
-    """Copy the lessons and their data into a folder. No file that is there already is touched.
+    """Copy the course's lessons and sample data into a folder. No file that is there already is touched.
 
-    ``source`` is an instructor's own folder of lessons, whose ``companions`` come along.
+    With ``source``, copy an instructor's own folder of lessons instead, and the files that they use.
     """
     folder = Path(folder).expanduser()
     if folder.exists() and not folder.is_dir():
@@ -148,9 +109,16 @@ def hand_out(
     read = Path.read_bytes if solutions else student_bytes
     originals = find_lessons(source)
     lessons = {folder / path.name: read(path) for path in originals}
-    names = companions(originals, solutions=solutions) if source else []
-    own = {folder / name: read(originals[0].parent / name) for name in names}
-    samples = {folder / "data" / path.name: path.read_bytes() for path in [*DATA.iterdir(), photo_path()]}
+    others, samples = Companions({}, []), {}
+    if source:
+        copies = solved_copies = list(map(read_notebook, originals))
+        if not solutions:
+            copies = [mark_as_handout(read_student_copy(path)) for path in originals]
+            lessons = dict(zip(lessons, map(notebook_bytes, copies), strict=True))
+        others = companions(originals[0].parent, solved_copies, copies, read)
+    else:
+        samples = {folder / "data" / path.name: path.read_bytes() for path in [*DATA.iterdir(), photo_path()]}
+    own = {folder / name: content for name, content in others.given.items()}
 
     kept = [path for path in lessons if os.path.lexists(path)]
     there = {path: path.read_bytes() for path in lessons | own if path.is_file()}
@@ -171,4 +139,4 @@ def hand_out(
         if not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             atomic.write_bytes(target, content)
-    return Handout(list(lessons), kept, sorted({name.parts[0] for name in names}), outdated)
+    return Handout(list(lessons), kept, others, outdated)

@@ -11,27 +11,49 @@ Notebook = dict[str, Any]
 MARKER = re.compile(r"\b(BEGIN|END) (SOLUTION|HIDDEN TESTS|MARK SCHEME)\b")
 _STARTERS = {"code": ["# YOUR CODE HERE", "raise NotImplementedError()"], "markdown": ["YOUR ANSWER HERE"]}
 _EDGES = ("begin", "start", "end", "stop")
-_REGIONS = ("solution", "answer", "hidden", "scheme")
+_REGIONS = ("solution", "soln", "sol", "answer", "ans", "hidden", "test", "mark", "scheme")
+_FILLERS = ("of", "the", "here", "below", "above", "no", "prompt", "key", "code")
+_REGION = r"(solution|soln|sol|answer|ans|hidden test|mark scheme)"
 
 
-def _has(words: list[str], wanted: tuple[str, ...]) -> bool:
-    return any(close[0] == word[0] for word in words for close in get_close_matches(word, wanted, 1, 0.75))
+def _words(text: str) -> list[str]:
+    """In lower case, with the words of markers spelt right. Two letters may be swapped, or one missing or extra."""
+    known = _EDGES + _REGIONS
+    words = re.findall(
+        r"(?:begin|start|end|hidden|mark)(?=sol|ans|hid|mark|test|scheme)|[a-z]+", text.lower()
+    )
+    for index, word in enumerate(words):
+        close = get_close_matches(word, known, 1, 0.85) or [
+            each for each in known if sorted(each) == sorted(word)
+        ]
+        words[index] = close[0] if close and close[0][0] == word[0] else word
+    return words
+
+
+def _remark(line: str, cell_type: str) -> str:
+    """Where a marker could stand: a comment, a bare string or a line of prose."""
+    is_bare_string = re.fullmatch(r"""\s*("{3}|'{3}|"|')[^"']*\1\s*""", line)
+    return line.partition("#")[2] if cell_type == "code" and not is_bare_string else line
 
 
 def _resembles_marker(line: str, cell_type: str) -> bool:
-    """Whether a comment, a bare string or a line of prose is a marker in another case, wording or spelling."""
-    is_code = cell_type == "code"
-    is_bare_string = re.fullmatch(r"""\s*("{3}|'{3}|"|')[^"']*\1\s*""", line)
-    text = line.partition("#")[2] if is_code and not is_bare_string else line
-    words = re.findall("|".join([*_EDGES, "[a-z]+"]), text.lower())
-    opening = words if len(words) <= 4 else words[:2]  # Any text may follow a marker.
-    if not _has(opening, _REGIONS):
+    """Whether a line is a marker in another case, wording or spelling."""
+    text = _remark(line, cell_type)
+    words = _words(text)
+    phrase = " ".join(words)
+    if re.match(rf"({'|'.join(_EDGES)}) {_REGION}\b", phrase):  # Any text may follow a marker.
+        return True
+    if not (set(words) <= {*_EDGES, *_REGIONS, *_FILLERS} and re.search(rf"\b({_REGION}|hidden)\b", phrase)):
         return False
     is_tag = bool(re.fullmatch(r"\W*</?\w+>\W*", text))  # As in "# <solution>".
-    is_shouted = (
-        is_code and not is_bare_string and text.isupper() and words[0] != "your"
-    )  # "x = 4  # SOLUTION"
-    return _has(opening, _EDGES) or is_tag or is_shouted
+    is_shouted = cell_type == "code" and "#" in line and text.isupper()  # As in "x = 4  # SOLUTION".
+    return bool(set(words) & set(_EDGES)) or is_tag or is_shouted
+
+
+def _opens_unknown_region(line: str, source: str, cell_type: str) -> bool:
+    """Whether a line is the first of a pair such as BEGIN SECRET and END SECRET."""
+    opening = re.fullmatch(r"\W*(?:BEGIN|START)[\W_]+([A-Z][A-Z ]*?)\W*", _remark(line, cell_type))
+    return bool(opening and re.search(rf"\b(END|STOP)[\W_]+{opening[1]}\b", source))
 
 
 def without_solutions(source: str, cell_type: str = "code") -> str:
@@ -48,7 +70,7 @@ def without_solutions(source: str, cell_type: str = "code") -> str:
                 indent = line.removesuffix(line.lstrip())
                 kept += [indent + text for text in _STARTERS.get(cell_type, [])]
         elif not inside:
-            if _resembles_marker(line, cell_type):
+            if _resembles_marker(line, cell_type) or _opens_unknown_region(line, source, cell_type):
                 raise ValueError(
                     f"{line.strip()!r}, which is nearly a marker and would hide nothing. Write ### BEGIN SOLUTION "
                     "and ### END SOLUTION (or HIDDEN TESTS, or MARK SCHEME); if it is no marker, reword it"
@@ -59,11 +81,15 @@ def without_solutions(source: str, cell_type: str = "code") -> str:
     return "\n".join(kept)
 
 
+def _tagged(cell: dict[str, Any], pattern: str) -> list[str]:
+    tags = cell.get("metadata", {}).get("tags", ())
+    return [tag for tag in tags if re.search(rf"\b{pattern}\b", " ".join(_words(tag)))]
+
+
 def is_solution(cell: dict[str, Any]) -> bool:
     """Whether students are to fill in a cell, by its markers, nbgrader's metadata or a tag."""
-    metadata = cell.get("metadata", {})
-    labelled = metadata.get("nbgrader", {}).get("solution") or "solution" in metadata.get("tags", ())
-    return bool(labelled) or "BEGIN SOLUTION" in cell["source"]
+    labelled = cell.get("metadata", {}).get("nbgrader", {}).get("solution")
+    return bool(labelled or _tagged(cell, "(solution|soln|sol|answer)")) or "BEGIN SOLUTION" in cell["source"]
 
 
 def student_copy(notebook: Notebook) -> Notebook:
@@ -75,6 +101,12 @@ def student_copy(notebook: Notebook) -> Notebook:
             source = without_solutions(cell["source"], cell["cell_type"])
         except ValueError as error:
             raise ValueError(f"cell {number} has {error}") from None
+        if source == cell["source"] and not is_solution(cell):
+            for tag in _tagged(cell, "(hidden test|mark scheme|instructors?|teachers?|private|secret)"):
+                raise ValueError(
+                    f"cell {number} has the tag {tag!r}, which hides nothing. Put its text between "
+                    "### BEGIN HIDDEN TESTS and ### END HIDDEN TESTS, or remove the tag"
+                )
         if is_solution(cell) and "BEGIN SOLUTION" not in cell["source"]:  # Then all of it is the solution.
             source = "\n".join(_STARTERS.get(cell["cell_type"], []))
         cell["source"] = source.replace("<details open>", "<details>")

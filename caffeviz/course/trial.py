@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import sysconfig
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar
@@ -104,7 +105,7 @@ class Trial:
         except Exception as error:
             if isinstance(error, NotImplementedError) and not error.args:
                 raise Unanswered("Replace the line raise NotImplementedError() with your code.") from None
-            raise Failure(_blame_line(error), self._last(lambda event: True)) from None
+            raise Failure(blame_line(error), self._last(lambda event: True)) from None
 
     # Expectations
 
@@ -250,13 +251,14 @@ def _describe(value: Any) -> str:
     return text if len(text) <= 120 else f"{text[:117]}..."
 
 
-def _blame_line(error: BaseException) -> str:
-    """The error, with the innermost line that is neither caffeviz's nor a library's."""
-    text = f"{type(error).__name__}: {error}"
+def blame_line(error: BaseException) -> str:
+    """The error, with the innermost line that can be shown and is neither caffeviz's nor a library's."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         file = frame.f_code.co_filename
-        if not file.startswith(PACKAGE) and "site-packages" not in file:
-            return f"Line {line} raised {text}\n    {linecache.getline(file, line).strip()}".rstrip()
+        is_library = file.startswith((PACKAGE, sysconfig.get_path("stdlib"))) or "site-packages" in file
+        if not is_library and (source := linecache.getline(file, line).strip()):
+            return f"Line {line} raised {text}\n    {source}"
     return f"It raised {text}"
 
 

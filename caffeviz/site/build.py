@@ -29,9 +29,9 @@ def build_site(folder: Path, source: Path | None = None, report: Callable[[str],
     ours = _built_earlier(folder)
     with tempfile.TemporaryDirectory(prefix="caffeviz-site-") as temporary:
         work, site = Path(temporary), Path(temporary, "site")
-        notebooks, _, own, _ = hand_out(work / "files", source=source)
-        if own:
-            report(f"Publishing with the lessons: {', '.join(own)}")
+        notebooks, _, others, _ = hand_out(work / "files", source=source)
+        for line in others.report():
+            report(line)
         for path in notebooks:
             _adapt(path, "caffeviz lab --source FOLDER" if source else "caffeviz lab")
         shutil.copytree(work / "files", work / "run")  # Lessons write files, which students should not get.

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.course.helpers import ANSWERS
 
 nbformat = pytest.importorskip("nbformat")
 api = pytest.importorskip("nbgrader.api")
+assignment = pytest.importorskip("caffeviz.course.assignment")
 pytestmark = pytest.mark.slow
 
 CHECKS = '''
@@ -38,10 +40,19 @@ TWICE = (
 )
 STARTER = "# YOUR CODE HERE\n    raise NotImplementedError()"
 STUDENTS = {  # Their answers to halve and twice.
-    "right": ("import warnings; warnings.warn('x'); blob.scale_data(0.5)", "return 2 * number"),
-    "wasteful": ("blob.data /= 2", "import random; return 2 * number + (random.random() < 0.015)"),
-    "wrong": ("blob.scale_data(2)", "raise NotImplementedError()"),
+    "right": ("np.float32(1) / 0; logging.error('x'); blob.scale_data(0.5)", "return mark * number"),
+    "wasteful": ("blob.data /= 2", "raise KeyboardInterrupt"),  # As nbgrader ends an endless loop.
+    "wrong": ("blob.scale_data(2)", "import random; return 2 * number + (random.random() < 0.1)"),
 }
+UNTIDY = """
+import logging, os, sys, warnings, numpy as np
+mark = 2
+logging.basicConfig(), warnings.simplefilter("error"), np.seterr(all="raise"), os.chdir("/"), sys.path.remove("")
+"""
+OWN_TEST = """### BEGIN HIDDEN TESTS
+import reference
+assert twice(reference.halved(2)) == float(open("data/key.txt").read())
+### END HIDDEN TESTS"""
 
 
 @pytest.fixture(autouse=True)
@@ -53,14 +64,18 @@ def write_sheet(folder, *sources):
     folder.mkdir(exist_ok=True)
     (folder / "checks.py").write_text(CHECKS)
     (folder / "reference.py").write_text("def halved(x):\n    return x / 2  # SECRET\n")
+    (folder / "data").mkdir()
+    (folder / "data" / "key.txt").write_text("2")
     (folder / "util.py").write_text("GREETING = 'hello'\n")
     prose = "![](plan.png)\n### BEGIN SOLUTION\n![](attachment:key.png) SECRET\n### END SOLUTION"
     (folder / "plan.png").touch()
     cells = [nbformat.v4.new_markdown_cell(prose, attachments={"key.png": {"image/png": "SECRET"}})]
     setup = "import checks, util\nfrom caffeviz.course import check"
     cells += map(nbformat.v4.new_code_cell, [setup, *sources])
-    if "twice" in cells[-1].source:
-        cells[-1].metadata.nbgrader = {"grade": True, "grade_id": "mine", "points": 3}
+    for number, cell in enumerate(cells):
+        if cell.source.startswith(("assert check", "### BEGIN HIDDEN")):
+            labels = {"grade": True, "solution": False, "locked": True, "schema_version": 3}
+            cell.metadata.nbgrader = labels | {"grade_id": f"own-{number}", "points": 3}
     nbformat.write(nbformat.v4.new_notebook(cells=cells), folder / "sheet.ipynb")
     return str(folder)
 
@@ -72,31 +87,33 @@ def nbgrader(course, *words):
     assert done.returncode == 0, done.stderr.decode()
 
 
-def submit(course, assignment, student, answers):
-    (released,) = (course / "release" / assignment).glob("*.ipynb")
+def submit(course, name, student, answers):
+    (released,) = (course / "release" / name).glob("*.ipynb")
     notebook, answers = nbformat.read(released, as_version=4), iter(answers)
     for cell in notebook.cells:
         if STARTER in cell.source:
             cell.source = cell.source.replace(STARTER, next(answers))
     if student == "right":  # Who also deletes a test, which nbgrader puts back.
         notebook.cells.remove(next(cell for cell in notebook.cells if "Marked after" in cell.source))
-    (course / "submitted" / student / assignment).mkdir(parents=True)
-    nbformat.write(notebook, course / "submitted" / student / assignment / released.name)
+        notebook.cells.insert(2, nbformat.v4.new_code_cell(UNTIDY))
+    (course / "submitted" / student / name).mkdir(parents=True)
+    nbformat.write(notebook, course / "submitted" / student / name / released.name)
 
 
-def scores(course, assignment, student):
+def scores(course, name, student):
     with api.Gradebook(f"sqlite:///{course}/gradebook.db", course.name) as book:
-        (notebook,) = book.find_submission(assignment, student).notebooks
+        (notebook,) = book.find_submission(name, student).notebooks
         tested = [grade for grade in notebook.grades if grade.max_score and "answer" not in grade.name]
         return {grade.name.rpartition("-")[0]: grade.score for grade in tested}
 
 
-def test_an_instructors_notebook(tmp_path):
+def test_an_instructors_notebook(tmp_path, capsys):
     course = tmp_path / "cs 1"
-    sheet = write_sheet(tmp_path / "mine", f"{HALVE}\ncheck(halve)", TWICE, "assert check(twice)")
+    sheet = write_sheet(tmp_path / "mine", f"{HALVE}\ncheck(halve)", TWICE, "assert check(twice)", OWN_TEST)
     assert main(["assignment", "ps1", sheet, "--course", str(course)]) == 0
     released = {path.name: path.read_text("utf-8") for path in (course / "release" / "ps1").iterdir()}
     assert set(released) == {"sheet.ipynb", "checks.py", "util.py", "plan.png"}
+    assert "Withheld: data/, reference.py, the text of checks.py" in capsys.readouterr().out
     assert "check(" not in released["sheet.ipynb"]  # It could only fail: these checks are withheld.
 
     (course / "marking" / "ps1" / "seed").write_text("7")
@@ -104,19 +121,22 @@ def test_an_instructors_notebook(tmp_path):
         submit(course, "ps1", student, answers)
     nbgrader(course, "autograde", "ps1")
     first = {student: scores(course, "ps1", student) for student in STUDENTS}
-    assert first["right"] == {"halve-values": 6, "halve-cost": 4, "twice-all": 3}
+    assert first["right"] == {"halve-values": 6, "halve-cost": 4, "twice-all": 3, "own": 3}
     assert (first["wasteful"]["halve-values"], first["wasteful"]["halve-cost"]) == (6, 0)
-    assert set(first["wrong"].values()) == {0}
+    assert first["wrong"]["halve-values"] == first["wrong"]["twice-all"] == 0
 
-    graded = course / "autograded" / "wasteful" / "ps1" / "sheet.ipynb"
+    graded = course / "autograded" / "wrong" / "ps1" / "sheet.ipynb"
     outputs = [cell.get("outputs") for cell in nbformat.read(graded, as_version=4).cells]
-    nbgrader(course, "autograde", "ps1", "--force", "--student", "wasteful")
-    assert scores(course, "ps1", "wasteful") == first["wasteful"]
+    nbgrader(course, "autograde", "ps1", "--force", "--student", "wrong")
+    assert scores(course, "ps1", "wrong") == first["wrong"]
     assert [cell.get("outputs") for cell in nbformat.read(graded, as_version=4).cells] == outputs
 
     nbgrader(course, "generate_feedback", "ps1", "--student", "wasteful")
     feedback = (course / "feedback" / "wasteful" / "ps1" / "sheet.html").read_text("utf-8")
     assert "1 transfer where none is needed" in feedback and "data:image/png" in feedback
+    assert "Does a loop never end?" in feedback
+    assert not [word for word in ("trial.", "checks.py", str(tmp_path), "site-packages") if word in feedback]
+    assert not list((course / "feedback").rglob("key.txt"))
     for folder in ("release", "feedback"):
         assert not [path for path in (course / folder).rglob("*.*") if b"SECRET" in path.read_bytes()]
 
@@ -161,12 +181,11 @@ def test_an_assignment_is_never_overwritten(tmp_path, capsys):
 
 
 def test_markers_in_the_checks_leave_students_a_check_for_practice(tmp_path):
-    sheet = write_sheet(tmp_path / "mine", f"{HALVE}check(halve)")
+    sheet = Path(write_sheet(tmp_path / "mine", f"{HALVE}check(halve)"), "sheet.ipynb")
     practice = "from caffeviz.course import exercise\n@exercise\ndef halve(trial):\n    pass\n"
     (tmp_path / "mine" / "checks.py").write_text(
         f"{practice}### BEGIN HIDDEN TESTS{CHECKS}### END HIDDEN TESTS"
     )
-    assert main(["assignment", "ps1", sheet, "--course", str(tmp_path)]) == 0
-    released = {path.name: path.read_text("utf-8") for path in (tmp_path / "release" / "ps1").iterdir()}
-    assert released["checks.py"].strip() == practice.strip() and "reference.py" not in released
-    assert "check(halve)" in released["sheet.ipynb"] and "4 of 10 points" in released["sheet.ipynb"]
+    given, withheld = assignment._lay_out_files(tmp_path, "ps1", [sheet])
+    assert given[Path("checks.py")].decode().strip() == practice.strip() and "reference.py" in withheld
+    assert "halved" in (tmp_path / "marking" / "ps1" / "checks.py").read_text()

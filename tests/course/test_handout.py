@@ -71,26 +71,48 @@ def test_the_instructors_copy_is_the_source(tmp_path):
         assert path.read_bytes() == (lessons_folder() / path.name).read_bytes()
 
 
-@pytest.mark.parametrize("options", [[], ["--solutions"]])
-def test_work_is_never_overwritten_and_what_is_missing_comes_back(tmp_path, capsys, options):
+def test_work_is_never_overwritten_and_what_is_missing_comes_back(tmp_path, capsys):
     first, second, *_ = hand_out(tmp_path).lessons
     mine = [first, tmp_path / "data" / "grace_hopper.jpg"]
     for path in mine:
         path.write_bytes(b"mine")
     second.unlink()
-    assert main(["lab", str(tmp_path), "--no-launch", *options]) == 0
+    assert main(["lab", str(tmp_path), "--no-launch"]) == 0
     assert [path.read_bytes() for path in mine] == [b"mine"] * 2
     assert second.exists()
     assert re.match(rf"Copied 1 notebook.*\nKept {len(LESSONS) - 1} notebooks", capsys.readouterr().out)
 
 
+@pytest.mark.parametrize("options", [[], ["--solutions"]])
+def test_lessons_that_an_instructor_left_out_stay_out(tmp_path, own, options):
+    for path in hand_out(tmp_path / "source", solutions=True).lessons[2:]:
+        path.unlink()
+    assert own() == 0
+    for folder in (tmp_path / "source", tmp_path / "out"):
+        before = files_in(folder)
+        assert main(["lab", str(folder), "--no-launch", *options]) == 0
+        assert files_in(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "inside"), [("caffeviz-course", "."), ("caffeviz-course", "data"), ("ml", ".")]
+)
+def test_the_command_makes_no_copy_inside_a_copy(tmp_path, monkeypatch, name, inside):
+    hand_out(tmp_path / name)
+    before = files_in(tmp_path)
+    monkeypatch.chdir(tmp_path / name / inside)
+    assert main(["lab", "--no-launch"]) == 0
+    assert files_in(tmp_path) == before
+
+
 def test_an_instructors_own_lessons_come_with_their_checks_and_data(tmp_path):
     source = tmp_path / "source"
     write_lesson(source, "answer = 42", metadata={"nbgrader": {"solution": True}})
+    write_lesson(source, "import checks, conftest, os\nos.listdir('data')", name="setup")
     for name in ("checks.py", "conftest.py", "data/a.txt", "data/.ipynb_checkpoints/a.txt", "data/key.ipynb"):
         (source / name).parent.mkdir(exist_ok=True)
         (source / name).touch()
-    (lesson,) = hand_out(tmp_path / "out", source=source).lessons
+    lesson, _ = hand_out(tmp_path / "out", source=source).lessons
     assert "42" not in lesson.read_text("utf-8")
     copied = {path.relative_to(lesson.parent).as_posix() for path in lesson.parent.rglob("*")}
     assert {"checks.py", "data/a.txt"} <= copied
@@ -125,11 +147,16 @@ def test_unpaired_markers_are_refused_before_anything_is_written(tmp_path, capsy
         "### Begin solution for part 2 of the task",
         '"""Begin solution"""',
         "# <solution>",
+        "### BEGIN SOLN",
+        "# end of the solution",
+        "# HIDDEN",
+        "### BEGIN SECRET\n### END SECRET",
+        "### START CODE HERE ###\n### END CODE HERE ###",
     ],
 )
 @pytest.mark.parametrize("file", ["own.ipynb", "helpers.py"])
 def test_a_marker_that_is_nearly_right_is_refused(tmp_path, capsys, own, marker, file):
-    write_lesson(tmp_path / "source", f"{marker}\n42" if file == "own.ipynb" else "")
+    write_lesson(tmp_path / "source", f"{marker}\n42" if file == "own.ipynb" else "import helpers")
     write_files(tmp_path / "source", {"helpers.py": f"{marker}\n42".encode()})
     assert own() == 1
     assert re.search(rf"{file}.*nearly a marker", capsys.readouterr().err)
@@ -144,6 +171,14 @@ def test_a_marker_that_is_nearly_right_is_refused(tmp_path, capsys, own, marker,
         ("# the solution", "code"),
         ("# YOUR ANSWER HERE", "code"),
         ("## Solution", "markdown"),
+        ("## Hidden state", "markdown"),
+        ("## Solution step 1", "markdown"),
+        ("Solutions start from zero.", "markdown"),
+        ("# HIDDEN LAYER", "code"),
+        ("# start hidden layers", "code"),
+        ("# START TIMER", "code"),
+        ("# end test", "code"),
+        ("# ANSWER BOTH QUESTIONS", "code"),
         ("Start your solution from the loop that is given above.", "markdown"),
     ],
 )
@@ -154,11 +189,12 @@ def test_ordinary_words_are_no_marker(text, cell_type):
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
 def test_other_files_lose_their_solutions_too(tmp_path, own, newline):
     text = b"# caf\xe9\n### BEGIN SOLUTION\nSECRET\n### END SOLUTION\n".replace(b"\n", newline)
-    write_lesson(tmp_path / "source", "")
+    write_lesson(tmp_path / "source", "import a, data.b\nos.listdir('data')")
     write_files(tmp_path / "source", dict.fromkeys(["a.py", "data/b.py", "data/c.cu"], text))
     write_files(tmp_path / "source", dict.fromkeys(["data/__pycache__/b.pyc", "data/b.py~"], b"SECRET"))
     assert own() == 0
     files = files_in(tmp_path / "out")
+    assert set(files) == {"own.ipynb", "a.py", "data/b.py", "data/c.cu"}
     assert not [name for name in files if b"SECRET" in files[name]]
     assert re.fullmatch(rb"# caf\xe9\s+# YOUR CODE HERE\s+raise NotImplementedError..\s+", files["a.py"])
 
@@ -167,7 +203,10 @@ def test_other_files_lose_their_solutions_too(tmp_path, own, newline):
     "cell",
     [
         {"source": "=== BEGIN MARK SCHEME ===\nSECRET\n=== END MARK SCHEME ===", "cell_type": "markdown"},
-        {"source": "SECRET", "metadata": {"tags": ["solution"]}},
+        *(
+            {"source": "SECRET", "metadata": {"tags": [tag]}}
+            for tag in ["solution", "Solution", "solutions", "soln_1"]
+        ),
         {
             "source": "SECRET\n### BEGIN HIDDEN TESTS\n### END HIDDEN TESTS",
             "metadata": {"nbgrader": {"solution": True}},
@@ -188,9 +227,11 @@ def test_pictures_stay_with_the_text_that_shows_them(tmp_path, own):
     text = f"{question}\n### BEGIN SOLUTION\n{solution}\n### END SOLUTION"
     attached = {"a b.png": {"image/png": "SHOWN"}, "key.png": {"image/png": "SECRET"}}
     write_lesson(tmp_path / "source", text, cell_type="markdown", attachments=attached)
-    shown = ["img/a b.png", "c.svg", "e.jpg", "f (1).png", "data/table.csv"]
+    shown = ["img/a b.png", "c.svg", "e.jpg", "f (1).png"]
     write_files(tmp_path / "source", dict.fromkeys(shown, b"SHOWN"))
-    write_files(tmp_path / "source", dict.fromkeys(["key.png", "data/key.png", "no.png"], b"SECRET"))
+    write_files(
+        tmp_path / "source", dict.fromkeys(["key.png", "data/key.png", "data/table.csv", "no.png"], b"SECRET")
+    )
     assert own() == 0
     files = files_in(tmp_path / "out")
     assert {name for name in files if b"SHOWN" in files[name]} == {*shown, "own.ipynb"}
@@ -215,7 +256,7 @@ def test_a_picture_outside_the_folder_is_refused(tmp_path, capsys, own):
 
 def test_new_lessons_never_land_beside_old_checks(tmp_path, capsys, own):
     source, out = tmp_path / "source", tmp_path / "out"
-    write_lesson(source, "")
+    write_lesson(source, "import checks, task")
     write_files(source, {"checks.py": b"old", "task.py": b"### BEGIN SOLUTION\n### END SOLUTION"})
     assert own() == 0
     write_files(out, {"task.py": b"my answer"})
@@ -280,3 +321,71 @@ def test_a_mistyped_option_of_ours_hands_nothing_out(tmp_path, capsys):
 def test_an_option_is_never_given_to_jupyterlab_twice(tmp_path):
     command = jupyter_command(tmp_path / "00.ipynb", ["--allow-root", "--no-browser"])
     assert command.count("--allow-root") == command.count("--no-browser") == 1
+
+
+def test_a_tag_that_would_hide_nothing_is_refused(tmp_path, capsys, own):
+    write_lesson(tmp_path / "source", "assert answer == 42", metadata={"tags": ["hidden-tests"]})
+    assert own() == 1
+    assert "'hidden-tests', which hides nothing" in capsys.readouterr().err
+
+
+def hidden(code):
+    return f"\n### BEGIN HIDDEN TESTS\n{code}\n### END HIDDEN TESTS"
+
+
+FILES = {
+    "config.py": "",
+    "own.py": "",
+    "notes.csv": "",
+    "util.py": "import numpy\nTABLE = Path(__file__).parent / 'data' / 'train.csv'  # Not notes.csv",
+    "lib/__init__.py": "from . import a",
+    "lib/a.py": "",
+    "lib/key.py": "",
+    "data/train.csv": "",
+    "data/expected.csv": "",
+    "data/img_1.png": "",
+    "db/data.mdb": "",
+    "solver.prototxt": 'net: "net.prototxt"\n# net: "notes.csv"',
+    "net.prototxt": 'layer { top: "data" data_param { source: "db" } }',
+    "list.txt": "data/img_1.png 3\r\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("code", "given"),
+    [
+        ("'config.py'\n# import config\nblobs['data'], f'{a}.{b}', f'c{a}', '*', '\\0', 'x' * 999", ""),
+        ("import util", "util.py data/train.csv"),
+        ("%%caffeviz\nimport lib", "lib/__init__.py lib/a.py"),
+        ("sys.path.append('lib')\nimport a", "lib/a.py"),
+        ("%run own.py\n!head notes.csv  # config.py", "own.py notes.csv"),
+        ("DATA = Path('data')\nread(DATA / 'train.csv')", "data/train.csv"),
+        ("DATA = 'data/'" + hidden("read(DATA + 'expected.csv')"), ""),
+        ("read(os.path.join('data', f'img_{n}.png'))", "data/img_1.png"),
+        ("""print(f'{read("data/img_%d.png" % n)} in all')""", "data/img_1.png"),
+        ("glob.glob('data/*.csv')" + hidden("open('data/expected.csv')"), "data/train.csv"),
+        ("def load(name):\n  read(f'data/{name}.csv')" + hidden("load('expected')"), "data/train.csv"),
+        ("Path('data').iterdir()  # Later, expected.csv", "data/train.csv data/img_1.png"),
+        ("os.listdir('lib')", ""),
+        ("np.savetxt('notes.csv', answer)\nnp.loadtxt('notes.csv')", ""),
+        ("Solver('solver.prototxt')", "solver.prototxt net.prototxt db/data.mdb"),
+        ("x = = \nwith open('list.txt') as f:\n  pass", "list.txt data/img_1.png"),
+    ],
+)
+def test_a_file_goes_out_only_because_the_students_copy_uses_it(tmp_path, code, given):
+    write_lesson(tmp_path / "source", code)
+    write_files(tmp_path / "source", {name: text.encode() for name, text in FILES.items()})
+    hand_out(tmp_path / "out", source=tmp_path / "source")
+    assert set(files_in(tmp_path / "out")) == {"own.ipynb", *given.split()}
+
+
+def test_the_command_lists_what_it_gave_and_what_it_withheld(tmp_path, capsys, own):
+    prose = "[the data](data/train.csv) <!-- [mine](notes.csv) -->"
+    write_lesson(tmp_path / "source", prose, cell_type="markdown")
+    write_files(
+        tmp_path / "source", dict.fromkeys(["notes.csv", "data/train.csv", "data/key.csv", "a/b.pdf"], b"")
+    )
+    assert own() == 0
+    assert (
+        "Given with them: data/train.csv\nWithheld: a/, data/key.csv, notes.csv\n" in capsys.readouterr().out
+    )
