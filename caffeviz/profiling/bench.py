@@ -9,9 +9,9 @@ import numpy as np
 from caffeviz.device import Array, Device
 from caffeviz.math import caffe_axpy, caffe_gpu_axpy, caffe_gpu_gemm
 from caffeviz.profiling.blas import HostBlas
-from caffeviz.profiling.methods import gemm_arguments, host_work
+from caffeviz.profiling.methods import gemm_arguments, host_work, matrices
 from caffeviz.profiling.plan import Case, operand_counts
-from caffeviz.profiling.records import Gemm, Roof, Row
+from caffeviz.profiling.records import BLAS_TYPES, Gemm, Roof, Row
 from caffeviz.profiling.timer import Workload, time_workloads
 
 
@@ -122,8 +122,13 @@ class DeviceBench(HostBench):
         return self.device.wrap(raw)
 
     def compute(self, case: Case) -> Workload:
-        arguments = gemm_arguments(case.gemm, *self.operands(case.gemm))
-        return Workload(functools.partial(caffe_gpu_gemm, *arguments), self.device.stopwatch)
+        gemm, operands = case.gemm, self.operands(case.gemm)
+        if gemm.dtype in BLAS_TYPES:
+            work = functools.partial(caffe_gpu_gemm, *gemm_arguments(gemm, *operands))
+        else:  # Caffe has no float16, so CuPy asks cuBLAS for it.
+            a, b, c = matrices(gemm, *map(self.device.unwrap, operands))
+            work = functools.partial(self.device.kernels.matmul, a, b, out=c)
+        return Workload(work, self.device.stopwatch)
 
     def transfers(self, gemm: Gemm) -> list[Workload]:
         # Both directions copy bytes to and from one spare buffer, which leaves the operands' values alone.

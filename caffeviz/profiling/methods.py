@@ -11,6 +11,16 @@ from caffeviz.profiling.records import Gemm
 from caffeviz.profiling.timer import Work
 
 
+def matrices(gemm: Gemm, a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
+    """op(A), op(B) and C, as views of the buffers."""
+    trans_a, trans_b = gemm.flags
+    return (
+        a.reshape(gemm.k, gemm.m).T if trans_a else a.reshape(gemm.m, gemm.k),
+        b.reshape(gemm.n, gemm.k).T if trans_b else b.reshape(gemm.k, gemm.n),
+        c.reshape(gemm.m, gemm.n),
+    )
+
+
 def by_loop(gemm: Gemm, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     """The definition: three nested Python loops, one multiplication at a time."""
     trans_a, trans_b = gemm.flags
@@ -28,8 +38,7 @@ def by_loop(gemm: Gemm, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
 
 def by_gemv(gemm: Gemm, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     """One matrix-vector product for each row of C, so all of B is read M times."""
-    trans_a, trans_b = gemm.flags
-    rows = np.ascontiguousarray(a.reshape(gemm.k, gemm.m).T) if trans_a else a.reshape(gemm.m, gemm.k)
+    rows, trans_b = np.ascontiguousarray(matrices(gemm, a, b, c)[0]), gemm.flags[1]
     height, width = (gemm.n, gemm.k) if trans_b else (gemm.k, gemm.n)
     beta = float(gemm.accumulate)
     for row, result in zip(rows, c.reshape(gemm.m, gemm.n), strict=True):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffeviz.profiling.records import ITEMSIZE, MAX_SIZE, TRANSPOSES, Gemm, Use, whole
+from caffeviz.profiling.records import BLAS_TYPES, ITEMSIZE, MAX_SIZE, TRANSPOSES, Gemm, Use, whole
 from caffeviz.trace import Trace
 from caffeviz.util.text import counted
 
@@ -68,7 +68,7 @@ def swept_shapes(sizes: Any, dtype: Any, transposes: Any) -> list[Gemm]:
     """Every size in every precision and with every pair of transposes."""
     dimensions = [_dimensions(size) for size in several("sizes", DEFAULT_SIZES if sizes is None else sizes)]
     if isinstance(dtype, str) and dtype == "all":
-        dtype = list(ITEMSIZE)
+        dtype = BLAS_TYPES
     dtypes = [np.dtype(each).name for each in several("dtype", "float32" if dtype is None else dtype)]
     flags = choose("transposes", "NN" if transposes is None else transposes, TRANSPOSES)
     combinations = itertools.product(dict.fromkeys(dimensions), dict.fromkeys(dtypes), flags)
@@ -116,12 +116,16 @@ def cases(
         raise ValueError(f"that makes {len(shapes) * len(wanted):,} rows, and a profile holds {MAX_ROWS:,}")
     kept, skipped = [], defaultdict(set)
     for gemm, (side, method, count) in itertools.product(shapes, wanted):
+        if side == "cpu" and gemm.dtype not in BLAS_TYPES:
+            continue
         if method in MAX_EDGE and (
             gemm.flops > 2 * MAX_EDGE[method] ** 3 or gemm.m > MAX_EDGE[method] ** 2 // 8
         ):
             skipped[method].add(gemm)
         else:
             kept.append(Case(gemm, side, method, count))
+    if "cpu" in sides and any(gemm.dtype not in BLAS_TYPES for gemm in shapes):
+        notes.append("float16 runs only on the GPU, as the host's BLAS lacks it")
     notes += [
         f"{method} skips {counted(len(gemms), 'shape')}, being too slow beyond n = {MAX_EDGE[method]}"
         for method, gemms in skipped.items()

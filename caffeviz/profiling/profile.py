@@ -95,12 +95,11 @@ class GemmProfile:
         ]
 
     def roof(self, side: str = "cpu", dtype: str | None = None) -> Roof:
-        """A side's ceilings, by default for the first precision profiled."""
-        dtype = dtype or self.rows[0].gemm.dtype
+        """A side's ceilings, by default for the first precision profiled there."""
         for roof in self.roofs:
-            if (roof.side, roof.dtype) == (side, dtype):
+            if roof.side == side and dtype in (None, roof.dtype):
                 return roof
-        raise ValueError(f"this profile has no {dtype} rows on the side {side!r}")
+        raise ValueError(f"this profile has no {dtype or self.rows[0].gemm.dtype} rows on the side {side!r}")
 
     def races(self, dtype: str | None = None, transposes: str | None = None) -> list[Race]:
         """The shapes that ran on both sides, from the least arithmetic to the most."""
@@ -127,7 +126,8 @@ class GemmProfile:
         square of equal arithmetic. In a sweep, ``dtype`` and ``transposes`` default to the first profiled.
         """
         if not self.uses:
-            dtype, transposes = dtype or self.shapes[0].dtype, transposes or self.shapes[0].transposes
+            first = next((row for row in self.rows if row.side == "cpu"), self.rows[0]).gemm
+            dtype, transposes = dtype or first.dtype, transposes or first.transposes
         races = self.races(dtype, transposes)
         points = [(race.cpu.gemm.edge, math.log(race.speedup(resident))) for race in races]
         if not points:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-ITEMSIZE = {"float32": 4, "float64": 8}
+ITEMSIZE = {"float16": 2, "float32": 4, "float64": 8}
+BLAS_TYPES = ("float32", "float64")  # Those of Caffe, and the only ones that the host can multiply.
 TRANSPOSES = ("NN", "NT", "TN", "TT")
 METHODS = ("loop", "gemv", "gemm")
 MAX_SIZE = 2**31 - 1  # BLAS takes its sizes as int.
@@ -42,7 +43,7 @@ class Gemm:
         if self.transposes not in TRANSPOSES:
             raise ValueError(f"transposes must be one of {TRANSPOSES}; got {self.transposes!r}")
         if self.dtype not in ITEMSIZE:
-            raise TypeError(f"gemm runs in float32 or float64; got {self.dtype}")
+            raise TypeError(f"gemm runs in float16, float32 or float64; got {self.dtype}")
 
     def __str__(self) -> str:
         return f"{self.size} {self.transposes} {self.dtype}"

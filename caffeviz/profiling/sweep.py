@@ -31,7 +31,7 @@ def profile_gemm(
 
     sizes: numbers for square matrices and (M, N, K) triples; by default 16, 32, ... 1024. Or a Trace, whose
         gemm calls are grouped by shape and by layer, and whose shapes are then timed on both sides.
-    dtype: float32 (the default), float64 or "all".
+    dtype: float32 (the default), float64, "all" for these two, or float16, which runs only on the GPU.
     transposes: "NN" (the default), "NT", "TN", "TT" or "all"; A's letter comes first.
     threads: thread counts for the host's BLAS; by default its own setting.
     methods: how the CPU computes C: "gemm", "gemv" (row by row), "loop" (three Python loops) or "all".

@@ -47,6 +47,13 @@ def gpu_line(profile: "GemmProfile") -> str:
     return f"modelled from the published figures of {profile.gpu}"
 
 
+def copies(profile: "GemmProfile", resident: bool) -> str:
+    """What a title adds, to say whether the GPU's times include its copies."""
+    if not profile.gpu_source:
+        return ""
+    return ", operands on the device" if resident else ", copies included"
+
+
 def verdict(profile: "GemmProfile", resident: bool, **wanted: str) -> str:
     """Where the GPU wins, as a phrase."""
     races = profile.races(**wanted)

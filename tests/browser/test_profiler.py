@@ -65,7 +65,9 @@ def test_roofline_and_sorted_table_are_linked(place, view):
     expect(view.locator("tr[data-row='5']")).to_have_class(SELECTED)
     expect(view.locator(".cv-pf-detail")).to_contain_text("256 × 256 × 256, NN, float32, GPU (modelled)")
 
-    fastest_first = sorted(range(8), key=lambda index: -PROFILE.rows[index].gflops)
+    fastest_first = sorted(
+        range(8), key=lambda index: -PROFILE.rows[index].gemm.flops / PROFILE.rows[index].seconds(False)
+    )
     for order in (fastest_first, fastest_first[::-1]):
         view.get_by_role("button", name="GFLOP/s").click()
         assert [int(line.get_attribute("data-row")) for line in lines.all()] == order
@@ -79,6 +81,20 @@ def test_roofline_and_sorted_table_are_linked(place, view):
         place.expect_value("view.selected", PROFILE.rows[order[2]])
         place.execute("view.row = 7")
         expect(view.locator("tr[data-row='7']")).to_have_class(SELECTED)
+
+
+def test_a_page_keeps_the_tab_and_its_table_follows_the_switch(saved):
+    PROFILE.save(path := saved.folder / "profile.json")
+    view, row = saved.show(f"view = show({str(path)!r}, tab='table', row=7)"), PROFILE.rows[7]
+    expect(region(view, "Table")).to_be_visible()
+    for resident in (False, True):
+        time, _, speed, *_ = view.locator("tr[data-row='7'] .cv-number").all_text_contents()
+        assert float(speed.replace(",", "")) == pytest.approx(
+            row.gemm.flops / row.seconds(resident) / 1e9, rel=0.006
+        )
+        expect(view.locator(".cv-pf-bar[data-row='7'] .cv-pf-time")).to_have_text(time)
+        expect(view.locator(".cv-pf-detail")).to_contain_text(f"in {time}, at {speed} GFLOP/s")
+        view.get_by_role("button", name="Operands already on the device").click()
 
 
 def test_the_explainer_follows_the_selection(place, view):

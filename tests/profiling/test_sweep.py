@@ -103,6 +103,31 @@ def test_the_device_bench_runs_on_either_device(monkeypatch):
     assert subject.roofs(rows)[0].flops >= rows[0].gflops * 1e9
 
 
+def test_float16_runs_on_the_gpu_alone_under_the_tensor_cores_roof(tmp_path):
+    profile = profile_gemm(16, dtype=[np.float16, "float32"], card="T4", repeats=1)
+    ways = [(row.gemm.dtype, row.side) for row in profile.rows]
+    assert ways == [("float16", "gpu"), ("float32", "cpu"), ("float32", "gpu")]
+    assert profile.rows[0].gemm.nbytes == 3 * 256 * 2
+    assert profile.roof("gpu", "float16").flops == 0.75 * 65e12
+    assert "float16 runs only on the GPU" in repr(profile)
+    assert profile.crossover() == profile.crossover(dtype="float32")
+    profile.save(tmp_path / "half.json")
+    assert caffeviz.load(tmp_path / "half.json") == profile
+    with pytest.raises(ValueError, match="only on the GPU"):
+        profile_gemm(16, dtype="float16", sides="cpu")
+
+
+@pytest.mark.parametrize("transposes", TRANSPOSES)
+def test_the_device_bench_multiplies_halves(simulated, transposes):
+    subject, gemm = bench.DeviceBench(caffeviz.current_device()), Gemm(3, 4, 5, transposes, "float16")
+    subject.allocate([gemm])
+    subject.compute(Case(gemm, "gpu")).run()
+    a, b, found = (caffeviz.to_host(each).astype(np.float32) for each in subject.operands(gemm))
+    wanted = np.zeros_like(found)
+    host_work("loop", gemm, a, b, wanted)()
+    np.testing.assert_allclose(found, wanted, atol=0.01)
+
+
 def test_threads_are_set_for_each_row_and_restored(monkeypatch):
     blas = HostBlas()
     before, seen = blas.threads, set()

@@ -13,6 +13,7 @@ from caffeviz import profile_gemm, record, show
 from caffeviz.math import caffe_cpu_gemm
 from caffeviz.profiling import Gemm
 from caffeviz.profiling.records import TRANSPOSES
+from caffeviz.util.text import duration
 from caffeviz.views.gemm.layout import calls, matrices, used_offsets
 from tests.profiling.helpers import cpu_profile, multiply
 
@@ -97,6 +98,11 @@ def test_the_chosen_card_and_row_are_readable():
     assert view.profile is profile
 
 
+def svg_of(view, folder):
+    view.save(folder / "profile.svg")
+    return (folder / "profile.svg").read_text("utf-8")
+
+
 def traced():
     with record() as trace:
         multiply("gpu", 2, 3, 4)
@@ -109,25 +115,41 @@ def traced():
     [
         lambda: cpu_profile().with_card("T4"),
         lambda: cpu_profile([1]),
-        lambda: profile_gemm([1, 10**6], sides="gpu", card="K40"),
+        lambda: profile_gemm([1, 10**6], dtype=["float16", "float64"], sides="gpu", card="T4"),
         lambda: profile_gemm([2, 4], dtype="all", transposes="all", methods="all", repeats=1, card="T4"),
         lambda: profile_gemm(traced(), repeats=1),
         lambda: profile_gemm(traced(), repeats=1, sides="cpu"),
     ],
     ids=["usual", "cpu", "model", "many", "trace", "trace-cpu"],
 )
-def test_pictures_say_what_is_modelled(make, tmp_path):
+def test_pictures_keep_the_tab_and_say_what_is_modelled(make, tmp_path):
     profile = make()
-    show(profile, resident=len(profile.rows) > 8).save(tmp_path / "profile.svg")
-    picture = (tmp_path / "profile.svg").read_text("utf-8")
-    assert ("(modelled)" in picture) == (profile.gpu_source == "modelled")
-    assert "Roofline" in picture
+    view = show(profile, resident=len(profile.rows) > 8)
+    titles = {
+        "speed": "gemm time" if profile.uses else "Speed by size",
+        "roofline": "Roofline",
+        "table": "of roof",
+    }
+    for view.tab in titles:
+        picture = svg_of(view, tmp_path)
+        assert ("modelled" in picture) == (profile.gpu_source == "modelled")
+        assert [tab for tab, title in titles.items() if title in picture] == [view.tab]
+    view.explain = True
+    assert f"M={view.selected.gemm.m}," in svg_of(view, tmp_path)
+
+
+def test_the_tables_picture_follows_the_switch_and_the_selected_row(tmp_path):
+    view = show(cpu_profile(range(1000, 1030)).with_card("T4"), tab="table", row=-1)
+    times = {resident: duration(view.selected.seconds(resident)) for resident in (False, True)}
+    for view.resident in times:
+        picture = svg_of(view, tmp_path).replace("\xa0", " ")
+        assert times[view.resident] in picture and times[not view.resident] not in picture
+        assert "rows 20 to 59 of 60" in picture
 
 
 @pytest.mark.parametrize(("row", "dtype"), [(0, "float32"), (3, "float64")])
 def test_the_picture_marks_the_crossover_of_the_selected_row_and_says_whose_it_is(tmp_path, row, dtype):
     view = show(str(files("caffeviz.course") / "data" / "h100_profile.json"), row=row)
-    view.save(tmp_path / "profile.svg")
-    picture = (tmp_path / "profile.svg").read_text(encoding="utf-8")
+    picture = svg_of(view, tmp_path)
     assert f"crossover, n ≈ {view.profile.crossover(dtype=dtype)}" in picture
     assert f"in {dtype} NN" in picture

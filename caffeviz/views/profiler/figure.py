@@ -12,45 +12,38 @@ from matplotlib.lines import Line2D
 from caffeviz.profiling import Gemm, GemmProfile, text
 from caffeviz.util.text import clip, duration, format_bytes, rate
 from caffeviz.views.palette import COLOURS
-from caffeviz.views.profiler.model import Series, family_of, marked_crossover, notes_of, series_of
+from caffeviz.views.profiler.model import Series, family_of, lines_of, marked_crossover, series_of
 
 TONES = {"cpu": COLOURS["host"], "gpu": COLOURS["device"]}
 MARKS = "os^DvP*X"
 DASHES = {"measured": "-", "modelled": "--"}
-WIDTHS = {"float32": 2, "float64": 0.9}
+WIDTHS = {"float16": 3.5, "float32": 2, "float64": 0.9}
 MAX_BARS = 12
 MAX_LEGEND = 12
 
 
-def draw(figure: Figure, profile: GemmProfile, resident: bool, selected: Gemm) -> None:
-    series = series_of(profile)
-    lines = [f"CPU: {text.cpu_line(profile)}"] if profile.select(side="cpu") else []
-    lines += [f"GPU: {text.gpu_line(profile)}"] if profile.gpu_source else []
-    lines += notes_of(profile)
-    # Heights in inches, from the top down.
-    header = 0.55 + 0.15 * len(lines)
-    charts = max(2.3, 0.2 * min(MAX_BARS, len(profile.uses)))
-    keys = 0.6 + 0.18 * max(math.ceil(min(len(series), MAX_LEGEND) / 2), len(profile.roofs))
-    height = header + charts + keys
+def draw(figure: Figure, profile: GemmProfile, tab: str, resident: bool, selected: Gemm) -> None:
+    """The chart of the tab "speed" or "roofline", with its legend to the right."""
+    series, lines = series_of(profile), lines_of(profile)
+    by_layer = tab == "speed" and bool(profile.uses)
+    header, chart, footer = 0.5 + 0.15 * len(lines), 2.7, 0.5  # In inches, from the top down.
+    height = header + chart + footer
     figure.set_size_inches(9, height)
-
-    def panel(left: float, down: float, width: float, tall: float) -> Axes:
-        return figure.add_axes((left / 9, 1 - (down + tall) / height, width / 9, tall / height))
-
-    def legend(left: float, handles: Sequence[Line2D], columns: int) -> None:
-        anchor = (left / 9, 1 - (header + charts + 0.42) / height)
-        figure.legend(handles=handles, loc="upper left", bbox_to_anchor=anchor, ncols=columns, fontsize=7.5)
-
     figure.text(0.015, 1 - 0.1 / height, "\n".join(lines), va="top", color=COLOURS["muted"])
-    if profile.uses:
-        _layers(panel(1.9, header, 2.5, charts), profile)
+    axes = figure.add_axes(
+        (0.22 if by_layer else 0.11, footer / height, 0.7 if by_layer else 0.56, chart / height)
+    )
+    if by_layer:
+        _layers(axes, profile)
+        return
+    if tab == "speed":
+        _speeds(axes, profile, series, resident, family_of(profile, selected))
     else:
-        _speeds(panel(0.9, header, 3.45, charts), profile, series, resident, family_of(profile, selected))
-    roofs, points = _roofline(panel(5.3, header, 3.45, charts), profile, series)
-    if len(points) > MAX_LEGEND:
-        points[MAX_LEGEND - 1 :] = [Line2D([], [], ls="", label=f"and {len(points) - MAX_LEGEND + 1} more")]
-    legend(0.1, points, 2)
-    legend(5.2, roofs, 1)
+        _roofline(axes, profile, series)
+    keys = axes.get_legend_handles_labels()[0]
+    if len(keys) > MAX_LEGEND:
+        keys[MAX_LEGEND - 1 :] = [Line2D([], [], ls="", label=f"and {len(keys) - MAX_LEGEND + 1} more")]
+    axes.legend(handles=keys, loc="upper left", bbox_to_anchor=(1.01, 1.05), fontsize=7.5)
 
 
 def _style(profile: GemmProfile, series: Series, joined: bool = True) -> dict[str, Any]:
@@ -101,29 +94,21 @@ def _speeds(
         axes.axvline(math.log10(size), color=COLOURS["text"], lw=0.8, ls=":")
         words = f" crossover, n ≈ {size}\n in {' '.join(family.values())}"
         axes.text(math.log10(size), 0.03, words, transform=axes.get_xaxis_transform(), size=8)
-    copies = ", operands on the device" if resident else ", copies included"
-    _log_axes(axes, f"Speed by size{copies if profile.gpu_source else ''}", "n (the cube root of M·N·K)", 2)
+    _log_axes(axes, f"Speed by size{text.copies(profile, resident)}", "n (the cube root of M·N·K)", 2)
 
 
-def _roofline(
-    axes: Axes, profile: GemmProfile, series: Sequence[Series]
-) -> tuple[list[Line2D], list[Line2D]]:
-    """Draw it, and give the lines of its roofs and of its series."""
+def _roofline(axes: Axes, profile: GemmProfile, series: Sequence[Series]) -> None:
     reach = [gemm.intensity for gemm in profile.shapes] + [roof.ridge for roof in profile.roofs]
-    roofs, points = [], []
     for roof in profile.roofs:
         corners = [min(reach) / 1.5, roof.ridge, max(reach) * 1.5]
         x, y = np.log10([corners, [roof.limit(corner) / 1e9 for corner in corners]])
         ceilings = f"{rate(roof.flops)}, {format_bytes(roof.bandwidth)}/s"
-        label, width = f"{roof.side.upper()} {roof.dtype} ({roof.source}): {ceilings}", WIDTHS[roof.dtype]
-        roofs += axes.plot(
-            x, y, color=TONES[roof.side], lw=width, alpha=0.7, ls=DASHES[roof.source], label=label
-        )
+        label, width = f"{roof.side.upper()} {roof.dtype} ({roof.source}):\n{ceilings}", WIDTHS[roof.dtype]
+        axes.plot(x, y, color=TONES[roof.side], lw=width, alpha=0.7, ls=DASHES[roof.source], label=label)
     for each in series:
         places = [(profile.rows[index].gemm.intensity, profile.rows[index].gflops) for index in each.rows]
-        points += axes.plot(*np.log10(places).T, **_style(profile, each, joined=False))
+        axes.plot(*np.log10(places).T, **_style(profile, each, joined=False))
     _log_axes(axes, "Roofline, computation alone", "FLOP for each byte of the operands", 2)
-    return roofs, points
 
 
 def _layers(axes: Axes, profile: GemmProfile) -> None:
@@ -131,13 +116,13 @@ def _layers(axes: Axes, profile: GemmProfile) -> None:
     shown = sorted(costs, key=lambda cost: -(cost[1] or 0))[:MAX_BARS]
     for y, (use, seconds, source) in enumerate(shown):
         axes.barh(y, seconds or 0, 0.7, color=TONES[use.side], alpha=0.5 if source == "modelled" else 1)
-        words = f" {duration(seconds) if seconds else ''} {source}".replace(" on the", "\n on the")
-        axes.text(seconds or 0, y, words, va="center", size=6.5, linespacing=0.85)
+        words = f" {duration(seconds) if seconds else ''} {source}"
+        axes.text(seconds or 0, y, words, va="center", size=8)
     axes.set_yticks(
         range(len(shown)), [f"{clip(use.place, 22)} ×{use.calls:,}" for use, _, _ in shown], size=8
     )
-    axes.set(xticks=[], xlim=(0, (shown[0][1] or 1) * 2.2), ylim=(len(shown) - 0.5, -0.5))
+    axes.set(xticks=[], xlim=(0, (shown[0][1] or 1) * 1.6), ylim=(len(shown) - 0.5, -0.5))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     some = f" ({len(shown)} of {len(costs)})" if len(costs) > len(shown) else ""
-    axes.set_title(f"The trace's gemm time{some}", y=1, x=-0.3)
+    axes.set_title(f"The trace's gemm time{some}", y=1)

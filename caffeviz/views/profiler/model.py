@@ -51,6 +51,13 @@ def notes_of(profile: GemmProfile) -> list[str]:
     return [text.warning(profile), *notes] if profile.unsteady else notes
 
 
+def lines_of(profile: GemmProfile) -> list[str]:
+    """What a picture says above its chart or table."""
+    lines = [f"CPU: {text.cpu_line(profile)}"] if profile.select(side="cpu") else []
+    lines += [f"GPU: {text.gpu_line(profile)}"] if profile.gpu_source else []
+    return lines + notes_of(profile)
+
+
 def payload(variants: dict[str, GemmProfile]) -> dict[str, Any]:
     """What view.js draws. The variants have the same rows in the same order, but for the GPU's times."""
     profile = variants[""]

@@ -8,7 +8,7 @@ import { figure, percent, ridge, sizeText, tone } from "./rows.js";
 /** @typedef {{name: string, key: (row: Row) => any, show: (row: Row) => any, number?: boolean, traced?: boolean}} Column */
 
 /** @param {Row} row */
-const spread = (row) => (row.high - row.low) / 2 / row.compute;
+const spread = (row) => (row.high - row.low) / 2 / row.total;
 
 /** @type {(name: string, key: (row: Row) => number, format: (value: number) => string) => Column} */
 const numeric = (name, key, format) => ({ name, key, show: (row) => format(key(row)), number: true });
@@ -32,14 +32,14 @@ const COLUMNS = [
       h("span.cv-muted", series.source),
     ],
   },
-  numeric("Time", (row) => row.compute, formatSeconds),
+  numeric("Time", (row) => row.total, formatSeconds),
   {
     ...numeric("±", spread, percent),
     show: (row) => (row.series.source === "measured" ? percent(spread(row)) : ""),
   },
-  numeric("GFLOP/s", (row) => row.speed / 1e9, figure),
+  numeric("GFLOP/s", (row) => row.shape.flops / row.total / 1e9, figure),
   numeric("FLOP/B", (row) => row.shape.intensity, figure),
-  numeric("Of roof", (row) => row.share, percent),
+  numeric("Of roof", (row) => (row.share * row.compute) / row.total, percent),
 ];
 
 /** @param {boolean} traced whether rows come from a trace @param {() => void} onsort */
@@ -93,7 +93,7 @@ export function nameOf({ shape, series }) {
   return `${shape.place ? `${shape.place}: ` : ""}${name} (${series.source}).`;
 }
 
-/** What a call costs, at the speed that the chart of speeds shows. @param {Row} row @param {boolean} resident */
+/** What a call costs, at the speed that the table and the chart of speeds show. @param {Row} row @param {boolean} resident */
 export function costText({ shape, series, total, upload, compute, download }, resident) {
   const cost = `${formatFlops(shape.flops)} in ${formatSeconds(total)}, at ${figure(shape.flops / total / 1e9)} GFLOP/s`;
   if (series.side === "cpu") return ` It does ${cost}.`;

@@ -74,7 +74,7 @@ export function render({ el, payload, state, heading, tools, announce, keys }) {
       panel("One call", label("One call, own scale", hasGpu && partKeys()), bars),
     ),
     roofline: h("div.cv-pf-panels", panel("Roofline", h("div.cv-pf-roofline", roof, roofs))),
-    table: h("div.cv-pf-panels", panel("The computation alone", tableBox)),
+    table: h("div.cv-pf-panels", panel("Table", tableBox)),
   };
   const main = h("div.cv-fill.cv-pf-main", Object.values(pages));
   const sides = [
@@ -121,7 +121,7 @@ export function render({ el, payload, state, heading, tools, announce, keys }) {
     for (const part of [charts, footer]) part.hidden = now === "inside";
     inside.element.hidden = now !== "inside";
     heading("gemm profile", now === "inside" && sizeText(row.shape));
-    fill(detail, h("b", nameOf(row)), now === "speed" ? costText(row, shown.resident) : roofText(row));
+    fill(detail, h("b", nameOf(row)), now === "roofline" ? roofText(row) : costText(row, shown.resident));
     keysRow.hidden = now !== "roofline" && !(now === "speed" && swept);
     drawVerdict();
     if (now === "inside") inside.show(row.shape);

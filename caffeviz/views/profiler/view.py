@@ -8,7 +8,10 @@ import traitlets
 from caffeviz.analysis.cards import find_card
 from caffeviz.profiling import CARDS, GemmProfile, Row
 from caffeviz.views.base import View
+from caffeviz.views.drawing import Drawing
+from caffeviz.views.gemm.drawing import gemm_drawing
 from caffeviz.views.profiler.model import payload
+from caffeviz.views.profiler.table import table_drawing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,7 +77,13 @@ class ProfileView(View):
     def text(self) -> str:
         return repr(self.profile)
 
+    def drawing(self, small: bool) -> Drawing | None:
+        gemm = self.selected.gemm
+        if self.explain:
+            return gemm_drawing(gemm, gemm.m // 2, gemm.n // 2)
+        return table_drawing(self.profile, self.resident, self.row) if self.tab == "table" else None
+
     def draw(self, figure: "Figure") -> None:
         from caffeviz.views.profiler.figure import draw
 
-        draw(figure, self.profile, self.resident, self.selected.gemm)
+        draw(figure, self.profile, self.tab, self.resident, self.selected.gemm)
