@@ -22,6 +22,7 @@ from caffeviz.device import (
     to_host,
     use_device,
 )
+from caffeviz.device.fuse import fuse
 from caffeviz.math.random import DEFAULT_SEED, set_random_seed
 from caffeviz.syncedmem import SyncedHead, SyncedMemory
 from caffeviz.trace import Trace, add_hook, record
@@ -71,6 +72,7 @@ __all__ = [
     "array_module",
     "current_device",
     "current_stream",
+    "fuse",
     "get_mode",
     "get_solver",
     "host_work",

@@ -16,6 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
+from caffeviz.device.placeholder import Placeholder, note, refuse
 from caffeviz.device.stream import current_stream, require_stream
 from caffeviz.device.transfer import download, to_device, upload
 from caffeviz.trace import reporting
@@ -49,6 +50,8 @@ _UPLOADED = {"take": (1,), "put": (1, 2), "at": (1,), "reduceat": (1,)}
 
 def launch(device: Device, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Call a function of raw arrays with device arrays, on the current stream, and report it as a kernel."""
+    if Placeholder in map(type, args):  # Inside a fused function.
+        return note(name, args, kwargs)
     if places := _UPLOADED.get(name.rpartition(".")[2]):
         args = [_uploaded(device, arg, name) if at in places else arg for at, arg in enumerate(args)]
     device.check_call(name, function, args, kwargs)
@@ -57,6 +60,8 @@ def launch(device: Device, name: str, function: Callable[..., Any], args: Any, k
 
     def unwrap(array: Array) -> Array:
         if (holder := device_of(array)) is not device:
+            if isinstance(array, Placeholder):
+                refuse(name)
             if holder is None:
                 raise TypeError(MIXED.format("array"))
             require_same(device, holder, name)

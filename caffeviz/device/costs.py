@@ -13,6 +13,8 @@ import numpy as np
 from caffeviz.trace.effects import arrays_in
 from caffeviz.util.arrays import Array
 
+FUSED = "fused "  # How a fused kernel's name begins. Its first argument is the number of its operations.
+
 
 class Cost(NamedTuple):
     flops: int
@@ -186,7 +188,9 @@ def cost_of(name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any)
     results = arrays_in(result)
     arrays = [*inputs, *results]
     flops = one_each = max([array.size for array in arrays], default=0)
-    if inputs and name in _RULES:
+    if name.startswith(FUSED):
+        flops *= args[0]
+    elif inputs and name in _RULES:
         call = _Operation(args, kwargs, inputs, sum(array.size for array in results))
         flops = max(one_each, _RULES[name](call))
     dtype = max([array.dtype for array in arrays], key=_precision, default=np.dtype(np.float32)).type.__name__

@@ -104,6 +104,13 @@ def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[
 @np.errstate(all="ignore")
 def run(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Call numpy, but as on a GPU: no warnings, results that are arrays, and indices that wrap round."""
+    if (
+        name in _TWO_ARRAYS
+        and not kwargs
+        and [getattr(each, "dtype", None) for each in args] == [np.float16] * 2
+    ):
+        # Tensor cores sum in float32 too. numpy's own product of halves has no BLAS, and is far slower.
+        return np.asarray(function(*[each.astype(np.float32) for each in args]), np.float16)
     try:
         result = function(*args, **kwargs)
     except IndexError:

@@ -51,7 +51,7 @@ function around(values, base = 10, margin = 1.35) {
 /** @param {number[]} speeds in FLOP/s @param {string} title */
 const speedAxis = (speeds, title) => ({
   scale: around(speeds),
-  format: (speed) => figure(speed / 1e9),
+  format: (/** @type {number} */ speed) => figure(speed / 1e9),
   title,
 });
 

@@ -9,6 +9,7 @@ import { legend, roofKeys, roofline, speedChart } from "./charts.js";
 import { chosenRows, sizeText } from "./rows.js";
 import { costText, nameOf, roofText, sortableTable } from "./table.js";
 
+/** @type {import("../shared/dom.js").Choices} */
 const TABS = [
   ["speed", "Speed"],
   ["roofline", "Roofline"],
