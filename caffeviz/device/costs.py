@@ -66,6 +66,7 @@ def _multi_dot(call: _Operation) -> int:
 
 def _einsum_labels(args: Sequence[Any]) -> tuple[list[dict[Any, int]], set[Any]]:
     """Each operand's axes, as lengths by label, and the result's labels. An axis under "..." gets a negative one."""
+    terms: Sequence[Any]
     if isinstance(args[0], str):
         left, arrow, right = args[0].replace(" ", "").replace("...", ".").partition("->")
         operands, terms, result = args[1:], left.split(","), right if arrow else None
