@@ -217,6 +217,10 @@ class FlatIndexer:
         def scatter(raw: Array, new: Any) -> None:
             raw.flat[index] = new
 
+        if not (index is ... or isinstance(index, int | slice | np.integer)):
+            raise IndexError(
+                "on the device, flat sets a position or a slice; for a list of positions use put"
+            )
         array = self.base
         if isinstance(value, list | tuple | np.ndarray):
             value = array._device.xp.asarray(value, array.dtype)

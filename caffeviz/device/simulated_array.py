@@ -122,6 +122,8 @@ def run(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, An
             raise
     if isinstance(result, np.ndarray | np.generic):
         require_device_type(result.dtype, name)
+    if name == "diag":  # Of a matrix, numpy gives a view and CuPy a copy.
+        return result.copy()
     if name in _STAY_ON_DEVICE or isinstance(result, np.generic):
         return np.asarray(result)
     if isinstance(result, tuple) and any(isinstance(each, np.generic) for each in result):

@@ -258,6 +258,14 @@ def test_flat_and_imag_are_one_kernel_each():
     assert values(array.flat.copy()) == [9, 2, 9, 9] and values(imaginary) == [[0, 0], [0, 0]]
 
 
+def test_diag_copies_and_flat_sets_no_list():
+    array = to_device(np.eye(2))
+    np.diag(array)[0] = 5
+    with pytest.raises(IndexError, match="use put"):
+        array.flat[[0, 1]] = 5
+    assert values(array) == [[1, 0], [0, 1]]
+
+
 def test_slice_bounds_and_files_are_downloaded(tmp_path):
     array, two = to_device(np.arange(4.0)), to_device(2)
     with record() as trace:
