@@ -24,10 +24,10 @@ from caffeviz.device import (
 )
 from caffeviz.device.fuse import fuse
 from caffeviz.math.random import DEFAULT_SEED, set_random_seed
+from caffeviz.reporting.names import reset_names
 from caffeviz.syncedmem import SyncedHead, SyncedMemory
 from caffeviz.trace import Trace, add_hook, record
 from caffeviz.trace.listening import remove_hooks
-from caffeviz.trace.names import reset_names
 
 if TYPE_CHECKING:
     from caffeviz.analysis.timeline import Timeline

@@ -18,11 +18,11 @@ from caffeviz.device.choice import require_same
 from caffeviz.device.memory import adoptable_bytes
 from caffeviz.math.declarations import STORAGE
 from caffeviz.math.scalars import real
+from caffeviz.reporting.instrument import identify_blob, traced_assignment, traced_change, traced_part
+from caffeviz.reporting.names import automatic_name
 from caffeviz.shape import Shaped, checked_shape, is_channel_last
 from caffeviz.syncedmem import HEAD_AT_CPU, UNINITIALIZED, SyncedHead, SyncedMemory
 from caffeviz.trace.events import Side
-from caffeviz.trace.instrument import identify_blob, traced_assignment, traced_change, traced_part
-from caffeviz.trace.names import automatic_name
 from caffeviz.util.arrays import Array, unmasked
 from caffeviz.util.describe import describe_blob
 

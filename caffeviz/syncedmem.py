@@ -5,7 +5,6 @@ Read it beside Caffe's ``syncedmem.cpp``. The decorators tell hooks and recordin
 
 from __future__ import annotations
 
-import enum
 import operator
 from typing import NoReturn
 
@@ -15,30 +14,10 @@ from caffeviz.device import Device, Stream, current_device, get_mode
 from caffeviz.device.memory import adoptable_bytes, read_only
 from caffeviz.device.stream import require_stream
 from caffeviz.device.transfer import copy
+from caffeviz.head import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, SyncedHead
+from caffeviz.reporting.instrument import identify_memory, traced_access, traced_allocation, traced_peek
 from caffeviz.trace.events import Side
-from caffeviz.trace.instrument import identify_memory, traced_access, traced_allocation, traced_peek
 from caffeviz.util.arrays import Array
-
-
-class SyncedHead(enum.IntEnum):
-    """Which side holds the newest values. The numbers are Caffe's."""
-
-    UNINITIALIZED = 0
-    HEAD_AT_CPU = 1
-    HEAD_AT_GPU = 2
-    SYNCED = 3
-
-    def is_current(self, side: Side) -> bool:
-        """Whether that side can be read without a copy."""
-        return self is SYNCED or self is (HEAD_AT_CPU if side == "cpu" else HEAD_AT_GPU)
-
-    def __repr__(self) -> str:
-        return self.name
-
-    __str__ = __repr__
-
-
-UNINITIALIZED, HEAD_AT_CPU, HEAD_AT_GPU, SYNCED = SyncedHead
 
 
 class SyncedMemory:
@@ -55,6 +34,7 @@ class SyncedMemory:
         self._head = UNINITIALIZED
         self._cpu: Array = None
         self._gpu: Array = None
+        self._own_cpu = self._own_gpu = False
         self.device = device or current_device()
         self._identity = identify_memory(self)
 
@@ -122,12 +102,14 @@ class SyncedMemory:
     def set_cpu_data(self, data: np.ndarray) -> None:
         """Use the caller's host array as the host's copy, without copying it, and keep it alive."""
         self._cpu = adoptable_bytes(data, "cpu", self.device, self._size)
+        self._own_cpu = False
         self._head = HEAD_AT_CPU
 
     @traced_access("gpu", "adopt")
     def set_gpu_data(self, data: Array) -> None:
         """Use the caller's device array as the device's copy, without copying it, and keep it alive."""
         self._gpu = adoptable_bytes(data, "gpu", self.device, self._size)
+        self._own_gpu = False
         self._head = HEAD_AT_GPU
 
     @traced_access("gpu", "push")
@@ -144,10 +126,12 @@ class SyncedMemory:
     @traced_allocation("cpu")
     def _allocate_cpu(self) -> None:
         self._cpu = self.device.host_zeros(self._size, pinned=get_mode() == "gpu")
+        self._own_cpu = True
 
     @traced_allocation("gpu")
     def _allocate_gpu(self) -> None:
         self._gpu = self.device.zeros(self._size)
+        self._own_gpu = True
 
     # Looking, which Caffe does not offer. None of it moves the head.
 
@@ -167,7 +151,7 @@ class SyncedMemory:
 
     def owns(self, side: Side) -> bool:
         """Whether this memory allocated that side itself, as opposed to adopting it or lacking it."""
-        return self._identity.presence[side] == "owned"
+        return self._own_cpu if side == "cpu" else self._own_gpu
 
     @property
     def pinned(self) -> bool:

@@ -7,21 +7,19 @@ from typing import TYPE_CHECKING
 
 from caffeviz.analysis.hits import Hit, in_order, spelled
 from caffeviz.analysis.staleness import Lack, Staleness
-from caffeviz.syncedmem import SYNCED, SyncedHead
+from caffeviz.analysis.wasted_copies import Sync, wasted_copy_hits
+from caffeviz.head import SYNCED, SyncedHead
 from caffeviz.trace.events import (
-    COPYING_CALLS,
     OTHER_SIDE,
     PLACE,
     SIDES,
     Access,
-    Call,
     Copy,
-    Event,
     Kernel,
     Label,
     Operand,
-    Reshape,
     Side,
+    Site,
     Work,
     is_part_of_call,
 )
@@ -32,37 +30,23 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class _SinceSync:
-    """What was done on the head's side since both sides last agreed."""
-
-    mutable: list[int] = field(default_factory=list)  # The accesses.
-    may_be_written: bool = False
-    read: bool = False  # Host code was seen to read it.
-    unseen: bool = False  # Since the last access, code has run that was not observed,
-    used: bool = False  # and yet the array was seen to be read or inspected.
-
-    def conclude_access(self) -> None:
-        """An array that went to unobserved code, and was never seen again, may have been written there."""
-        self.may_be_written |= bool(self.mutable) and self.unseen and not self.used
-        self.unseen = self.used = False
-
-
-@dataclass
-class _History:
+class _Life:
     """What one memory has been through so far."""
 
     head: SyncedHead
     size: int
     label: Label
     adopted: set[Side]
-    since_sync: _SinceSync = field(default_factory=_SinceSync)
-    before_sync: _SinceSync = field(default_factory=_SinceSync)
+    coming: Sync = field(default_factory=Sync)  # What leads up to its next copy.
+    last: Sync = field(default_factory=Sync)
+    unread: Sync | None = None  # The last, if it was made for writing and its bytes have not been used.
+    covered: int = 0  # Up to which byte those have been overwritten.
+    same_statement: bool = False  # The coming write on the host is in the statement that asked for the copy.
     accessed: dict[Side, int] = field(default_factory=dict)  # The last access,
     handed_out: dict[Side, int] = field(default_factory=dict)  # and the last that gave a writable array.
-    last_copy: int = 0
-    unread: int | None = None  # A mutable access or push that copied, with no use of the copy since.
     lack: Lack | None = None
-    stray: dict[Side, int | None] = field(default_factory=dict)  # Writes without the head, by event if any.
+    # Writes without the head, each with the event at or before it and its site, where those are known.
+    stray: dict[Side, tuple[int, Site] | None] = field(default_factory=dict)
 
     def outdate(self, side: Side, whole: bool, written: Operand | None = None) -> None:
         if self.lack is None or self.lack.side != side:
@@ -76,223 +60,194 @@ class _Reader:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.events = trace, trace.events
         self.hits: list[Hit] = []
+        self.syncs: list[Sync] = []
         self.recent: set[int] = set()  # The memories that have been heard of since the last gap.
         self.staleness = Staleness(trace)
         self.written_late: set[int | None] = set()  # The accesses whose arrays got a stale write.
-        reshapes = [(at, event) for at, event in enumerate(self.events) if type(event) is Reshape]
-        self.last_reshape = {key: at for at, event in reshapes for key in (event.memory, event.diff_memory)}
-        self.histories = {
-            key: _History(m.head, m.size, m.label, {side for side in SIDES if getattr(m, side) == "adopted"})
+        self.lives = {
+            key: _Life(m.head, m.size, m.label, {side for side in SIDES if getattr(m, side) == "adopted"})
             for key, m in trace.memories.items()
         }
 
     def read(self) -> None:
         for index, item in in_order(self.trace):
-            history = self.histories.get(item.memory)
-            if history:
+            life = self.lives.get(item.memory)
+            if life:
                 self.recent.add(item.memory)
             if type(item) is Remark:
-                if history:
-                    self._remark(index, item, history)
+                if life:
+                    self._remark(index, item, life)
                 elif item.is_gap and item.side == "cpu":
                     self._lose_track()
-            elif type(item) is Access and history:
-                self._access(index, item, history)
-            elif type(item) is Copy and item.sync and history:
-                self._sync(index, item, history)
+            elif type(item) is Access and life:
+                self._access(index, item, life)
+            elif type(item) is Copy and item.sync and life:
+                self._sync(index, item, life)
             elif type(item) is Kernel and item.side == "cpu":
-                continue  # Its operands are only surmised.
+                continue  # Its operands are what a layer asked for, which its accesses have told already.
             elif isinstance(item, Work) and item.memory and not is_part_of_call(item):
                 self._work(index, item)
-        for history in self.histories.values() if not self.trace.cut else ():
-            for side in list(history.stray):
-                self._stale_write(len(self.events), history, side)
+        for life in self.lives.values() if not self.trace.cut else ():
+            for side in list(life.stray):
+                self._stale_write(len(self.events), life, side)
 
     def _lose_track(self) -> None:
         while self.recent:
-            history = self.histories[self.recent.pop()]
-            history.unread = history.lack = None
+            life = self.lives[self.recent.pop()]
+            life.unread = life.lack = None
 
-    def _access(self, index: int, access: Access, history: _History) -> None:
+    def _access(self, index: int, access: Access, life: _Life) -> None:
         side, other = access.side, OTHER_SIDE[access.side]
-        if other in history.stray and access.old is SYNCED and access.action != "adopt":
-            self._stale_write(index, history, other)
-        history.head, history.label, history.accessed[side] = access.new, access.label, index
-        if access.copied and access.action != "read" and access.is_direct:
-            history.unread = index
-        elif not access.mutable or access.copied:
-            history.unread = None
+        if other in life.stray and access.old is SYNCED and access.action != "adopt":
+            self._stale_write(index, life, other)
+        life.head, life.label, life.accessed[side] = access.new, access.label, index
+        if access.copied:
+            life.last.access = index
+            life.unread, life.covered = None if access.action == "read" else life.last, 0
+        elif not access.mutable:
+            life.unread = None
         if access.action in ("write", "adopt"):
-            history.handed_out[side] = index
-            history.stray.pop(side, None)  # The write counts after all, since no copy has wiped it out.
-            history.since_sync.conclude_access()
-            history.since_sync.mutable.append(index)
+            life.handed_out[side] = index
+            life.stray.pop(side, None)  # The write counts after all, since no copy has wiped it out.
+            (life.coming.by_user if access.is_direct else life.coming.by_library).append(index)
             if access.action == "adopt" or not access.is_direct:
-                history.since_sync.may_be_written, history.unread = True, None
-                history.outdate(other, whole=True)
+                life.outdate(other, whole=True)
         if access.action == "adopt":
-            history.adopted.add(side)
+            life.coming.written = True
+            life.adopted.add(side)
 
-    def _sync(self, index: int, copy: Copy, history: _History) -> None:
+    def _sync(self, index: int, copy: Copy, life: _Life) -> None:
         target = copy.operands[1].side
-        if target in history.stray:
-            self._stale_write(index, history, target)
-        history.since_sync.conclude_access()
-        history.before_sync, history.since_sync = history.since_sync, _SinceSync()
-        history.last_copy, history.lack = index, None
+        if target in life.stray:
+            self._stale_write(index, life, target)
+            life.coming.written = True  # So its target no longer held what the checksum remembers.
+        life.last, life.coming, life.lack = life.coming, Sync(), None
+        life.last.copy = index
+        self.syncs.append(life.last)
 
-    def _remark(self, index: int, remark: Remark, history: _History) -> None:
-        kind, side, since = remark.kind, remark.side, history.since_sync
-        since.used |= kind in ("inspect", "read")
-        since.read |= kind == "read"
-        since.unseen |= kind == "unseen"
-        since.may_be_written |= kind == "escape"
-        if kind in ("read", "unseen", "escape"):
-            history.unread = None
+    def _remark(self, index: int, remark: Remark, life: _Life) -> None:
+        kind, side, operand = remark.kind, remark.side, remark.operand
+        where = (max(0, index - 1), remark.site) if remark.site else None
+        if kind == "read":
+            life.unread, life.coming.read = None, True
+            if operand and where:
+                self._stale_read(index, where, operand.arg, operand, life)
         elif kind in HOST_WRITES:
-            self._write(None, history, side, history.head, whole=kind == "overwrite")
+            if kind == "update":
+                life.unread = None
+            self._write(
+                where, life, side, life.head, kind == "overwrite" or bool(operand and operand.whole), operand
+            )
+        elif kind == "same_statement":
+            life.same_statement = True
+        elif kind == "handed_out" and life.coming.by_library:
+            life.coming.by_user.append(life.coming.by_library.pop())
+            life.lack = None
+        elif kind == "unheard":
+            life.unread, life.coming.written = None, True
         elif kind == "unchanged":
-            self._unneeded_mutable(history)
+            life.last.unchanged = True
         elif kind == "stale_write":
-            self._stale_write(index, history, side)
+            self._stale_write(index, life, side)
         elif kind == "peek":
-            history.lack = None
+            life.lack = None
 
     def _work(self, index: int, work: Work) -> None:
         written = {operand.memory for operand in work.operands if operand.writes}
         for operand in work.operands:  # The inputs come first.
-            history = self.histories.get(operand.memory)
-            if history is None or operand.head is None:
+            life = self.lives.get(operand.memory)
+            if life is None or operand.head is None:
                 continue
             self.recent.add(operand.memory)
             other = OTHER_SIDE[operand.side]
-            if other in history.stray and operand.head is SYNCED and operand.reads:
-                self._stale_write(index, history, other)
+            if other in life.stray and operand.head is SYNCED and operand.reads:
+                self._stale_write(index, life, other)
             if operand.reads:
-                history.unread, history.since_sync.used = None, True
+                life.coming.read = True
+                if operand.end > life.covered:
+                    life.unread = None
                 if work.is_direct and operand.memory not in written:
-                    self._stale_read(index, work, operand, history)
-            if operand.writes:
-                self._write(index, history, operand.side, operand.head, operand.whole, operand)
+                    self._stale_read(index, (index, work.site), getattr(work, "name", ""), operand, life)
+            is_current = operand.head is not SYNCED and operand.head.is_current(operand.side)
+            if operand.writes and (is_current or work.is_direct):
+                self._write(
+                    (index, work.site), life, operand.side, operand.head, operand.whole, operand, work
+                )
 
     def _write(
         self,
-        index: int | None,
-        history: _History,
+        where: tuple[int, Site] | None,
+        life: _Life,
         side: Side,
         head: SyncedHead,
         whole: bool,
-        written: Operand | None = None,
+        written: Operand | None,
+        work: Work | None = None,
     ) -> None:
+        same_statement, life.same_statement = life.same_statement, False
         if head is SYNCED or not head.is_current(side):
-            if index is None or self.events[index].is_direct:
-                history.stray[side] = index
+            life.stray[side] = life.stray.get(side) or where
             return
-        unread, history.unread = history.unread, None
-        history.since_sync.may_be_written = True
-        history.outdate(OTHER_SIDE[side], whole, written)
-        if whole and unread is not None:
-            self._overwritten_copy(unread, index, history, side)
+        life.coming.written = True
+        life.outdate(OTHER_SIDE[side], whole, written)
+        if side == "cpu" and not same_statement:  # Host code may have read it in between, untold.
+            life.unread = None
+        if written and written.dense and written.start <= life.covered:
+            life.covered = max(life.covered, written.end)
+        if life.unread and (whole or life.covered >= life.label.nbytes):
+            life.unread.overwritten, life.unread.writer, life.unread = True, work, None
 
-    def _unneeded_mutable(self, history: _History) -> None:
-        accesses = [each for at in history.before_sync.mutable if type(each := self.events[at]) is Access]
-        if history.before_sync.may_be_written or not accesses:
-            return
-        first, copy = accesses[0], self.events[history.last_copy]
-        call = spelled(first, f"mutable_{first.side}_data")
-        if first.via in ("Blob.data", "Blob.diff"):
-            call = f"{first.receiver or first.blob}.{first.part}"
-        problem = (
-            f"{call} wrote nothing, yet it made the {PLACE[OTHER_SIDE[first.side]]}'s copy stale, "
-            f"so line {copy.line} copied it again"
-        )
-        fix = f"To read, use {spelled(first, f'{first.side}_data')}"
-        if others := sorted({access.line for access in accesses} - {first.line}):
-            fix += f", and likewise on line {', '.join(map(str, others))}"
-        at, cause = history.before_sync.mutable[0], (first.site[:2], call)
-        changes = (history.last_copy,)
-        self.hits.append(Hit("unneeded_mutable", at, first.label, history.size, problem, fix, changes, cause))
-
-    def _overwritten_copy(self, at: int, by: int | None, history: _History, side: Side) -> None:
-        access, write = self.events[at], None if by is None else self.events[by]
-        if type(access) is not Access or access.side != side or not access.label.nbytes:
-            return
-        if access.label.nbytes < history.size and self.last_reshape.get(access.memory, -1) > at:
-            return  # The values in the spare capacity come back into use.
-        if write and self.trace.device == "cuda" and side == "gpu" and write.site != access.site:
-            return  # A RawKernel, for one, reads an array without telling.
-        if access.via in ("Blob.copy_from", "Blob.from_proto"):
-            writer = access.via.removeprefix("Blob.")
-        else:
-            writer = write.name if type(write) is Call else "array code"
-        problem = f"{access.label} was copied to the {PLACE[side]}, then {writer} overwrote all of it unread"
-        fix = self._without_copy(access, write, history.before_sync)
-        self.hits.append(
-            Hit("overwritten_copy", at, access.label, history.size, problem, fix, (history.last_copy,))
-        )
-
-    def _without_copy(self, access: Access, write: Event | None, before: _SinceSync) -> str:
-        """How to write what ``access`` was for, with nothing copied first."""
-        if not access.mutable:
-            return "Push only values that the device reads, and write the result to another blob"
-        other = OTHER_SIDE[access.side]
-        reader = self.events[before.mutable[0]] if before.mutable and not before.may_be_written else None
-        if type(reader) is Access and before.read:
-            return f"Line {reader.line} made it stale; if that only reads, use {spelled(reader, f'{other}_data')}"
-        way = spelled(access, f"mutable_{other}_data")
-        if type(write) is Call and write.name not in COPYING_CALLS:
-            way += f" and that call's {other.upper()} version"
-        elif other == "gpu":
-            way += " (host values need to_device)"
-        return (
-            f"Mutable access always syncs first: write it on the {PLACE[other]}, where its head was, "
-            f"through {way}, or use a fresh blob"
-        )
-
-    def _origin(self, history: _History, taken: int | None, accessor: str) -> tuple[str, str]:
+    def _origin(self, life: _Life, taken: int | None, accessor: str) -> tuple[str, str]:
         """Where an array came from, and how to ask for it again."""
         access = None if taken is None else self.events[taken]
-        if type(access) is Access:
+        if type(access) is Access and access.is_direct:
             return f"from line {access.line}", spelled(access, accessor)
-        label = history.label
+        label = life.label
         return "from earlier", f"{label.name}.{accessor.replace('data', label.part or 'data')}()"
 
-    def _stale_write(self, index: int, history: _History, side: Side) -> None:
-        writer, taken, count = history.stray.pop(side, None), history.handed_out.get(side), len(self.events)
+    def _stale_write(self, index: int, life: _Life, side: Side) -> None:
+        where, taken, count = life.stray.pop(side, None), life.handed_out.get(side), len(self.events)
         if not count:
             return
         self.written_late.add(taken)
-        origin, call = self._origin(history, taken, f"mutable_{side}_data")
-        if writer is not None:
-            when = f"on line {self.events[writer].line}"
+        origin, call = self._origin(life, taken, f"mutable_{side}_data")
+        at, site = where or (min(index, count - 1) if taken is None else taken, None)
+        if site:
+            when = f"on line {site[1]}"
         else:
             when = f"before line {self.events[index].line}" if index < count else "after the last sync"
         problem = (
-            f"The {PLACE[side]} array of {history.label} {origin} was kept across a sync and written {when}, "
+            f"The {PLACE[side]} array of {life.label} {origin} was kept across a sync and written {when}, "
             f"which the {PLACE[OTHER_SIDE[side]]} never sees"
         )
-        at = next(each for each in (writer, taken, min(index, count - 1)) if each is not None)
         fix = f"Call {call} again before each write"
-        self.hits.append(Hit("stale_write", at, history.label, history.size, problem, fix))
+        self.hits.append(Hit("stale_write", at, life.label, life.size, problem, fix, site=site))
 
-    def _stale_read(self, index: int, work: Work, operand: Operand, history: _History) -> None:
-        side, lack = operand.side, history.lack
-        if not lack or lack.side != side or not operand.head or operand.head.is_current(side):
+    def _stale_read(
+        self, index: int, where: tuple[int, Site], operation: str, operand: Operand, life: _Life
+    ) -> None:
+        side, lack = operand.side, life.lack
+        if not lack or lack.side != side or operand.head is None or operand.head.is_current(side):
             return
-        if side in history.adopted or side in history.stray:  # Its owner may have put other values there.
+        if side in life.adopted or side in life.stray:  # Its owner may have put other values there.
             return
-        if not self.staleness.got_old_values(index, work, operand, lack, bool(history.adopted)):
+        if not self.staleness.got_old_values(index, operation, operand, lack, bool(life.adopted)):
             return
-        origin, call = self._origin(history, history.accessed.get(side), f"{side}_data")
+        origin, call = self._origin(life, life.accessed.get(side), f"{side}_data")
         problem = (
             f"The {PLACE[side]} array of {operand.label} {origin} was read after the "
             f"{PLACE[OTHER_SIDE[side]]} had written the values, so it gave the old ones"
         )
         fix = f"Call {call} again before each read"
-        self.hits.append(Hit("stale_read", index, operand.label, operand.nbytes, problem, fix))
+        self.hits.append(
+            Hit("stale_read", where[0], operand.label, operand.nbytes, problem, fix, site=where[1])
+        )
 
 
 def accessor_hits(trace: Trace) -> list[Hit]:
     reader = _Reader(trace)
     reader.read()
-    return [hit for hit in reader.hits if hit.kind != "unneeded_mutable" or hit.at not in reader.written_late]
+    wasted = wasted_copy_hits(trace, reader.syncs)
+    return reader.hits + [
+        hit for hit in wasted if hit.kind != "unneeded_mutable" or hit.at not in reader.written_late
+    ]

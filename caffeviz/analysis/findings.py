@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from caffeviz.analysis.accessors import accessor_hits
 from caffeviz.analysis.cards import DEFAULT_CARD
 from caffeviz.analysis.hits import Hit
+from caffeviz.analysis.pricing import Prices
 from caffeviz.analysis.races import race_hits
-from caffeviz.analysis.schedule import modelled_seconds
+from caffeviz.analysis.timeline import Timeline
 from caffeviz.analysis.traffic import pageable_hits, ping_pong_hits, stalling_hits
-from caffeviz.trace.events import Copy, Event, Work
 from caffeviz.util.garbage import no_collection
 from caffeviz.util.text import duration, format_bytes
 
@@ -25,9 +25,11 @@ WRONG_RESULTS = ("stale_write", "stale_read", "unsynchronized_push", "stream_rac
 # A fix of one of these may remove a later one.
 WASTED_TIME = ("unneeded_mutable", "ping_pong", "overwritten_copy", "sync_in_loop", "pageable_copy")
 KINDS = WASTED_TIME + WRONG_RESULTS
-_MOST_PRICED = 20  # Each price takes up to two runs of the model,
-_MOST_MODELLED = 10_000  # over at most so many events.
-_NOTABLE_STALL = 0.05  # Of the whole time. A read that costs less is no finding.
+_MOST_PRICED = 20  # Each price takes a run or two of the model.
+# When repeated reads are a finding: a read that holds up other work adds more than so many seconds,
+_STALL_SECONDS = 30e-6
+_STALL_SHARE = 0.1  # and together they must take this share of the run.
+_MANY_READS_SHARE, _MANY_READS_SECONDS = 0.2, 500e-6  # Cheaper ones must come to both of these.
 
 
 @dataclass(frozen=True)
@@ -43,19 +45,24 @@ class Finding:
     events: tuple[int, ...]  # Indices into trace.events, one for each occurrence.
     problem: str
     fix: str
-    saving: float | None = None  # Seconds that the fix would save, modelled on the default card.
+    saving: float | None = None  # Modelled seconds, where the fix only takes events away.
     related: tuple[Finding, ...] = ()  # What the fix removes as well.
+    cost: float | None = None  # The modelled seconds that its copies take, or that its waits add.
+    card: str = DEFAULT_CARD
 
     @property
     def message(self) -> str:
-        size = format_bytes(self.nbytes)
-        cost = f"{len(self.events):,} times, {size} in all" if len(self.events) > 1 else size
-        if self.kind == "sync_in_loop":  # Its bytes are not what it costs.
-            cost = f"{len(self.events):,} times"
-        text = f"{self.problem} ({cost}). {self.fix}."
-        if self.saving:
-            text += f" That saves {duration(self.saving)}, modelled on a {DEFAULT_CARD}."
-        return text
+        count, text = len(self.events), self.problem
+        if count > 1:
+            size = "" if self.kind == "sync_in_loop" else f", {format_bytes(self.nbytes)} in all"
+            text += f" ({count:,} times{size})"
+        text += f". {self.fix}."
+        if not self.cost:
+            return text
+        what = "These copies take" if count > 1 else "This copy takes"
+        if self.kind == "sync_in_loop":
+            what = "These waits add"
+        return f"{text} {what} {duration(self.cost)}, {Timeline([], [], 'modelled', self.card).provenance}."
 
     def __repr__(self) -> str:
         text = f"line {self.line}: {self.kind}: {self.message}"
@@ -91,39 +98,30 @@ class _Cause:
         self.changes = {index for hit in hits for index in hit.changes}
         self.related: list[_Cause] = []
         self.saving: float | None = None
-        self.share = 0.0  # Of the modelled time, that the fix saves.
+        self.cost: float | None = None
 
-    def finding(self, trace: Trace) -> Finding:
+    def finding(self, trace: Trace, card: str) -> Finding:
         first = self.hits[0]
-        where = (*trace.events[first.at].site[:2], first.label.name, first.label.part)
-        events, related = (
-            tuple(hit.at for hit in self.hits),
-            tuple(each.finding(trace) for each in self.related),
-        )
-        return Finding(self.kind, *where, self.nbytes, events, first.problem, first.fix, self.saving, related)
+        where = (*_place(trace, first), first.label.name, first.label.part)
+        events = tuple(hit.at for hit in self.hits)
+        related = tuple(each.finding(trace, card) for each in self.related)
+        texts = first.problem, first.fix
+        return Finding(self.kind, *where, self.nbytes, events, *texts, self.saving, related, self.cost, card)
 
 
-def _price(cause: _Cause, events: list[Event], as_recorded: dict[int, float]) -> None:
-    """Run the model with and without the fix. A long loop is priced by its first rounds.
+def _place(trace: Trace, hit: Hit) -> tuple[str, int]:
+    return (hit.site or trace.events[hit.at].site)[:2]
 
-    ``as_recorded`` keeps the time without any fix, by the event that a run starts at.
-    """
-    if not cause.changes:
-        return
-    start = 0 if len(events) <= _MOST_MODELLED else min(cause.changes)
-    part, fixed = events[start : start + _MOST_MODELLED], []
-    for index, event in enumerate(part, start):
-        if index not in cause.changes:
-            fixed.append(event)
-        elif cause.kind in ("sync_in_loop", "pageable_copy") and isinstance(event, Work):
-            pinned = {"pinned": True} if isinstance(event, Copy) else {}
-            fixed.append(dataclasses.replace(event, blocking=False, **pinned))  # type: ignore[arg-type]
-    if start not in as_recorded:
-        as_recorded[start] = modelled_seconds(part)
-    whole = as_recorded[start]
-    saved = max(0.0, whole - modelled_seconds(fixed))
-    cause.saving = saved * len(cause.changes) / sum(index < start + len(part) for index in cause.changes)
-    cause.share = saved / whole if whole else 0.0
+
+def _dear_reads(causes: list[_Cause], prices: Prices) -> list[_Cause]:
+    """Of the lines that read again and again, those whose waits matter."""
+    every, dear = {index for cause in causes for index in cause.changes}, []
+    for cause in sorted(causes, key=lambda cause: -len(cause.hits))[:_MOST_PRICED]:
+        cause.cost, share = prices.of_waits(cause.changes, every)
+        stalls = cause.cost / len(cause.hits) > _STALL_SECONDS and share >= _STALL_SHARE
+        if stalls or (share >= _MANY_READS_SHARE and cause.cost >= _MANY_READS_SECONDS):
+            dear.append(cause)
+    return dear
 
 
 def _causes(trace: Trace) -> list[_Cause]:
@@ -131,7 +129,7 @@ def _causes(trace: Trace) -> list[_Cause]:
     for search in (accessor_hits, ping_pong_hits, stalling_hits, pageable_hits, race_hits):
         for hit in search(trace):
             if hit.nbytes:  # An empty blob has nothing to waste or lose.
-                groups[hit.kind, hit.cause or (trace.events[hit.at].site[:2], hit.fix)].append(hit)
+                groups[hit.kind, hit.cause or (_place(trace, hit), hit.fix)].append(hit)
     return [_Cause(hits) for hits in groups.values()]
 
 
@@ -151,16 +149,18 @@ def _without_consequences(causes: list[_Cause]) -> list[_Cause]:
 
 @no_collection()
 def find(trace: Trace) -> Findings:
-    causes = _without_consequences(_causes(trace))
-    wasteful = [cause for cause in causes if cause.kind in WASTED_TIME]
-    wasteful.sort(key=lambda cause: (cause.kind != "sync_in_loop", -cause.nbytes))
-    as_recorded: dict[int, float] = {}
-    for cause in wasteful[:_MOST_PRICED]:
-        _price(cause, trace.events, as_recorded)
-    causes = [cause for cause in causes if cause.kind != "sync_in_loop" or cause.share > _NOTABLE_STALL]
-    causes.sort(key=lambda cause: (cause.kind in WASTED_TIME, -round(cause.saving or 0, 9), cause.hits[0].at))
+    card, causes = trace.modelled_card or DEFAULT_CARD, _causes(trace)
+    prices = Prices(trace.events, card)
+    reads = _dear_reads([cause for cause in causes if cause.kind == "sync_in_loop"], prices)
+    causes = _without_consequences([cause for cause in causes if cause.kind != "sync_in_loop"] + reads)
+    copying = [cause for cause in causes if cause.changes and cause.cost is None]
+    for cause in sorted(copying, key=lambda cause: -cause.nbytes)[:_MOST_PRICED]:
+        cause.cost = prices.of_events(cause.changes)
+        if all(hit.removes for hit in cause.hits):
+            cause.saving = prices.saved_without(cause.changes)
+    causes.sort(key=lambda cause: (cause.kind in WASTED_TIME, -round(cause.cost or 0, 9), cause.hits[0].at))
 
-    findings = Findings(cause.finding(trace) for cause in causes)
+    findings = Findings(cause.finding(trace, card) for cause in causes)
     findings.unchecked = {}
     if trace.cut:
         reason = f"past event {len(trace.events):,}, where the trace was cut"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from caffeviz.trace.events import Access, Event, Label, Operand
+from caffeviz.trace.events import Access, Event, Label, Operand, Site
 from caffeviz.trace.states import Remark
 from caffeviz.util.text import format_bytes
 
@@ -20,8 +20,10 @@ class Hit(NamedTuple):
     nbytes: int
     problem: str
     fix: str
-    changes: tuple[int, ...] = ()  # The events that the fix removes or makes cheaper.
+    changes: tuple[int, ...] = ()  # The events whose cost it is about.
     cause: object = None  # What makes hits one finding, if not the same fix at the same line.
+    removes: bool = False  # The fix takes those events away, and changes nothing else.
+    site: Site | None = None  # Where the fix is typed, if that is host code, which has no event.
 
 
 def in_order(trace: Trace) -> Iterator[tuple[int, Event | Remark]]:
@@ -34,8 +36,14 @@ def in_order(trace: Trace) -> Iterator[tuple[int, Event | Remark]]:
     yield from enumerate(trace.events[start:], start)
 
 
-def name_of(operand: Operand) -> str:
-    return str(operand.label) if operand.memory else f"An array of {format_bytes(operand.nbytes)}"
+def label_of(trace: Trace, operand: Operand) -> Label:
+    """A buffer may have got its name after it was used."""
+    buffer = None if operand.memory else trace.buffers.get(operand.buffer)
+    return buffer.label if buffer else operand.label
+
+
+def name_of(trace: Trace, operand: Operand) -> str:
+    return str(label_of(trace, operand)) or f"An array of {format_bytes(operand.nbytes)}"
 
 
 def spelled(access: Access, accessor: str) -> str:

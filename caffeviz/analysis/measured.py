@@ -1,28 +1,23 @@
 """The spans and waits of a trace that was recorded on a card, from its CUDA events and the host's clock."""
 
-import math
 from itertools import pairwise
 
 from caffeviz.analysis.spans import HostWait, Origin, Span
 from caffeviz.analysis.tasks import Log, Task, task_of
 from caffeviz.trace import events as ev
 
-_ONLY_LENGTHS = "Only lengths were measured, so work is drawn as early as it could start."
-
 
 def measure(events: list[ev.Event], log: Log) -> None:
     """Fill the log. Time 0 is that of the first event."""
     reader = _Reader(log, min((event.time for event in events), default=0.0))
     tasks = [task_of(event) for event in events]
-    calls = [index for index, task in enumerate(tasks) if task]
-    next_call = {index: events[following].time for index, following in pairwise(calls)}
     for index, (event, task) in enumerate(zip(events, tasks, strict=True)):
         if isinstance(event, ev.Mark):
             reader.marked[event.mark] = reader.last.get(event.stream)
         elif isinstance(event, ev.Synchronize) and event.held:
             reader.synchronize(index, event)
         elif task and isinstance(event, ev.Work) and task.lane != "host":
-            reader.device_work(index, event, task, next_call.get(index, math.inf))
+            reader.device_work(index, event, task)
         elif task and isinstance(event, ev.Work | ev.HostWork):
             log.add_work(index, task, *reader.occupy_host(event.time, event.time + event.seconds), None)
     log.spans += _gaps([*(span for span in log.spans if span.lane == "host"), *log.waits])
@@ -41,17 +36,12 @@ class _Reader:
         self.now = max(start, until - self.zero)
         return start, self.now
 
-    def device_work(self, index: int, event: ev.Work, task: Task, next_call: float) -> None:
+    def device_work(self, index: int, event: ev.Work, task: Task) -> None:
         log = self.log
         began = max(event.began, event.time) - self.zero
         if task.stream in self.last:
             began = max(began, log.spans[self.last[task.stream]].end)
-        returned = event.time + event.held
-        if not isinstance(event.measurement(), ev.DeviceTime):  # As in format 1.
-            returned = min(next_call, self.zero + began + event.seconds if task.holds else returned)
-            if _ONLY_LENGTHS not in log.notes:
-                log.notes += (_ONLY_LENGTHS,)
-        start, end = self.occupy_host(event.time, returned)
+        start, end = self.occupy_host(event.time, event.time + event.held)
         launch = None if task.holds else log.add_launch(index, task, start, end)
         self.last[task.stream] = log.add_work(index, task, began, began + event.seconds, launch)
         if task.holds:

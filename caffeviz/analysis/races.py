@@ -7,9 +7,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from caffeviz.analysis.hits import Hit, in_order, name_of
-from caffeviz.trace.events import COPYING_CALLS, Call, Copy, Kernel, Mark, Operand, Synchronize, Wait, Work
+from caffeviz.analysis.hits import Hit, in_order, label_of, name_of
+from caffeviz.trace.events import (
+    COPYING_CALLS,
+    Call,
+    Copy,
+    Kernel,
+    Mark,
+    Operand,
+    Site,
+    Synchronize,
+    Wait,
+    Work,
+)
 from caffeviz.trace.states import HOST_WRITES, Remark
+from caffeviz.trace.words import word
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
@@ -99,13 +111,15 @@ class _Reader:
                 yield from self._work(index, item)
             elif type(item) is Remark and item.is_gap:
                 self.order.wait_for_all()
+            elif type(item) is Remark and item.operand:
+                yield from self._race(max(0, index - 1), _HOST, item.operand, True, item.site)
             elif type(item) is Remark and (operand := self._written(item)):
                 # A checksum does not tell which line wrote, so the upload stands for it.
                 at = item.about if item.kind == "refilled" else max(0, index - 1)
                 yield from self._race(at, _HOST, operand._replace(writes=True), True)
 
     def _written(self, remark: Remark) -> Operand | None:
-        """The host array that a remark tells of a write to."""
+        """The host array that was written, where a remark does not give its bytes."""
         if remark.kind == "refilled":
             uploads = self.trace.events[remark.about : remark.about + 1]
             return next((copy.operands[0] for copy in uploads if type(copy) is Copy), None)
@@ -126,15 +140,17 @@ class _Reader:
         is_pageable = type(work) is Copy and work.crosses and not work.pinned
         for operand in work.operands:
             # An explicit copy has done with pageable memory when it returns.
-            if operand.array and not (is_pageable and operand.side == "cpu" and not _is_push(work)):
-                self.uses[operand.array].setdefault(stream, []).append(_Use(index, work, operand))
+            if operand.buffer and not (is_pageable and operand.side == "cpu" and not _is_push(work)):
+                self.uses[operand.buffer].setdefault(stream, []).append(_Use(index, work, operand))
             if operand.memory and operand.side == "cpu":
                 self.host_side[operand.memory] = operand
         if work.blocking or (is_pageable and work.operands[1].side == "cpu"):
             self.order.wait_for(stream)
 
-    def _race(self, index: int, stream: int, operand: Operand, is_direct: bool) -> Iterator[Hit]:
-        by_stream = self.uses.get(operand.array, {})
+    def _race(
+        self, index: int, stream: int, operand: Operand, is_direct: bool, site: Site | None = None
+    ) -> Iterator[Hit]:
+        by_stream = self.uses.get(operand.buffer, {})
         for other, uses in list(by_stream.items()):
             if uses[-1].at <= self.order.host.get(other, -1):
                 del by_stream[other]
@@ -142,7 +158,7 @@ class _Reader:
                 done = self.order.done_before(stream, other)
                 for use in itertools.islice(reversed(uses), _MOST_COMPARED):
                     if use.at > done and _clash(use.operand, operand) and (is_direct or use.work.is_direct):
-                        yield _hit(index, stream, operand, use)
+                        yield _hit(self.trace, index, stream, operand, use)._replace(site=site)
                         return
 
 
@@ -150,8 +166,8 @@ def _is_push(work: Work) -> bool:
     return type(work) is Copy and work.sync and not work.blocking
 
 
-def _hit(index: int, stream: int, operand: Operand, earlier: _Use) -> Hit:
-    name, line = name_of(operand), earlier.work.line
+def _hit(trace: Trace, index: int, stream: int, operand: Operand, earlier: _Use) -> Hit:
+    name, line = name_of(trace, operand), earlier.work.line
     use = "written" if operand.writes else "read"
     where = "on the host" if stream == _HOST else "on the device"
     if _is_push(earlier.work):
@@ -161,14 +177,25 @@ def _hit(index: int, stream: int, operand: Operand, earlier: _Use) -> Hit:
         kind, doing = "stream_race", "writing" if earlier.operand.writes else "reading"
         work = "copy" if type(earlier.work) is Copy else "work"
         problem = f"{name} was {use} {where} while the {work} of line {line} may still be {doing} it"
-        fix = "Call that stream's synchronize() first"
-        if stream != _HOST:
+        if stream == _HOST:
+            early, neutral = "host", "Wait for that stream first"
+        else:
+            early, neutral = "stream", "Have this stream wait for the work of line $line first"
             problem += " on another stream"
-            owner = "stream" if earlier.work.stream else "current_stream()"
-            fix = f"Take event = {owner}.record() after line {line}, and have this stream wait_event(event) first"
-    return Hit(kind, index, operand.label, operand.nbytes, problem, fix, cause=earlier.work.site)
+        owner = "stream" if earlier.work.stream else "current_stream()"
+        fix = word(
+            trace, [operand], f"advice.stream_race.{early}", neutral, name=name, line=line, stream=owner
+        )
+    return Hit(kind, index, label_of(trace, operand), operand.nbytes, problem, fix, cause=earlier.work.site)
+
+
+def _may_race(event: object) -> bool:
+    """Work on the default stream keeps its order. Only a copy that does not block can meet host code."""
+    return isinstance(event, Work) and (
+        bool(event.stream) or (type(event) is Copy and event.crosses and not event.blocking)
+    )
 
 
 def race_hits(trace: Trace) -> Iterator[Hit]:
-    if any(isinstance(event, Work) and event.stream for event in trace.events):
+    if any(map(_may_race, trace.events)):
         yield from _Reader(trace).hits()

@@ -7,7 +7,7 @@ import functools
 from collections import defaultdict, deque
 from typing import TYPE_CHECKING
 
-from caffeviz.trace.events import SIDES, Call, Kernel, Operand, Side, Work
+from caffeviz.trace.events import SIDES, Operand, Side
 from caffeviz.trace.states import Snapshot
 
 if TYPE_CHECKING:
@@ -40,9 +40,9 @@ class Staleness:
             found[snapshot.memory, snapshot.side].append(snapshot)
         return found
 
-    def got_old_values(self, index: int, work: Work, read: Operand, lack: Lack, adopted: bool) -> bool:
+    def got_old_values(self, index: int, operation: str, read: Operand, lack: Lack, adopted: bool) -> bool:
         """Places in ``adopted`` bytes are counted from another start than on the other side."""
-        if lack.everywhere or (isinstance(work, Call | Kernel) and work.name in _GATHERING):
+        if lack.everywhere or operation in _GATHERING:
             return lack.everywhere
         if read.whole or adopted or not read.dense:
             return read.whole

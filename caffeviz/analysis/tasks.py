@@ -62,11 +62,9 @@ class Log:
         self._events, self._sources = trace.events, trace.sources
         self._origins: dict[Site, Origin] = {}
         self._streams = {0: 0}  # Numbered as they appear, so that every run gives the same numbers.
-        self.notes: tuple[str, ...] = ()
+        self.notes = tuple(trace.notes)
         if trace.cut:
             self.notes += (f"The trace was cut, so this is only its first {len(trace.events):,} events.",)
-        if any(memory.pinned is None for memory in trace.memories.values()):  # Only format 1 does not say.
-            self.notes += ("This trace is of format 1, which lacks array code, such as pooling.",)
 
     def origin(self, index: int) -> Origin:
         site = self._events[index].site

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from caffeviz.analysis.hits import Hit, in_order, name_of
+from caffeviz.analysis.cards import SMALL_UPLOAD
+from caffeviz.analysis.hits import Hit, in_order, label_of, name_of
 from caffeviz.trace.events import (
     Access,
     Call,
     Copy,
     HostWork,
     Kernel,
-    Site,
     Synchronize,
     Work,
     is_part_of_call,
 )
 from caffeviz.trace.states import HOST_WRITES, Remark
+from caffeviz.trace.words import word
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
 LOOP_ROUNDS = 3
-_SMALL_PUSH = 64 << 10  # CUDA takes this much from pageable memory without holding the host.
-_NOTABLE_FLOPS = 1_000_000  # Less host math than this is not worth overlapping.
 
 
 @dataclass
@@ -44,7 +42,7 @@ class _Visit:
             self.for_writing = False
         elif kind == "returned":
             self.announced = True
-        elif kind == "escape":
+        elif kind == "unheard":
             self.replaced = True
         elif kind in HOST_WRITES:
             from_them = kind == "update" or self.announced or (kind == "write" and self.for_writing)
@@ -102,12 +100,13 @@ def ping_pong_hits(trace: Trace) -> Iterator[Hit]:
         if len(turns) < 2 * LOOP_ROUNDS - 1 or not any(copies[index].is_direct for index in turns):
             continue
         down, up = (next(copies[i] for i in turns if copies[i].direction == way) for way in ("d2h", "h2d"))
-        name = name_of(down.operands[0])
+        name = name_of(trace, down.operands[0])
         problem = f"{name} keeps crossing: to the host on line {down.line}, to the device on line {up.line}"
-        fix = "Keep the loop's work on one side, and fetch the result once after it"
+        neutral = "If the loop's work can stay on one side, do it there and fetch the result once after it"
+        fix = word(trace, down.operands[:1], "advice.ping_pong", neutral, name=name, line=up.line)
         for index in turns:
             needed = index == (turns[0] if copies[index].direction == "h2d" else turns[-1])
-            label, changes = down.operands[0].label, () if needed else (index,)
+            label, changes = label_of(trace, down.operands[0]), () if needed else (index,)
             yield Hit("ping_pong", index, label, copies[index].nbytes, problem, fix, changes, problem)
 
 
@@ -118,12 +117,13 @@ def _holding_copies(trace: Trace) -> Iterator[tuple[int, Copy]]:
         if type(event) is Remark and event.is_gap:
             pushes = {}
         elif type(event) is Copy and event.crosses and not event.blocking:
-            if event.pinned or not event.is_direct:
+            is_small = event.direction == "h2d" and event.nbytes <= SMALL_UPLOAD  # That returns at once.
+            if event.pinned or is_small or not event.is_direct:
                 continue
-            if not event.sync:
-                yield index, event
-            elif event.nbytes > _SMALL_PUSH:
+            if event.sync:
                 pushes[event.memory] = index, event
+            else:
+                yield index, event
         elif pushes and isinstance(event, Work | HostWork | Synchronize):
             operands = event.operands if isinstance(event, Work) else ()
             if type(event) is not Synchronize and not any(each.memory in pushes for each in operands):
@@ -134,42 +134,37 @@ def _holding_copies(trace: Trace) -> Iterator[tuple[int, Copy]]:
 def pageable_hits(trace: Trace) -> Iterator[Hit]:
     for index, copy in _holding_copies(trace):
         host = copy.operands[copy.direction == "d2h"]
-        problem = f"{name_of(host)} is in pageable host memory, so {copy.cause}() cannot return at once"
-        fix = "Copy from or to page-locked memory, which caffeviz.pinned(array) makes; make it once and reuse it"
-        if host.memory:
-            fix = "Call set_mode_gpu() before the blob's first host access, which pins it"
-        yield Hit("pageable_copy", index, copy.label, copy.nbytes, problem, fix, (index,))
+        name = name_of(trace, host)
+        problem = f"{name} is in pageable host memory, so {copy.cause}() cannot return at once"
+        key = f"advice.pageable_copy.{copy.cause}"
+        fix = word(trace, copy.operands, key, "Copy from or to page-locked memory", name=name, line=copy.line)
+        yield Hit("pageable_copy", index, label_of(trace, host), copy.nbytes, problem, fix, (index,))
 
 
 def stalling_hits(trace: Trace) -> Iterator[Hit]:
-    """Reads that recur with the host's own work between them. Whether they cost much, the model must say."""
-    reads: dict[Site, list[tuple[int, Work]]] = defaultdict(list)
-    busy: list[int] = []
-    fetched: set[int] = set()  # Host arrays that hold, or were computed from, the device's results.
+    """Every read of the device's results that a line repeats. Whether they cost much, the model must say."""
+    reads: dict[tuple[str, int], list[tuple[int, Work]]] = defaultdict(list)
     for index, event in enumerate(trace.events):
-        if type(event) is HostWork and event.seconds:
-            busy.append(index)
-        elif type(event) is Call and event.side == "cpu":
-            if any(operand.array in fetched for operand in event.operands):
-                fetched.update(operand.array for operand in event.operands if operand.writes)
-            elif event.flops >= _NOTABLE_FLOPS:
-                busy.append(index)
-        elif isinstance(event, Work) and _is_read(event):
-            reads[event.site].append((index, event))
-            fetched.update(operand.array for operand in event.operands if operand.side == "cpu")
-    for found in reads.values():
-        rounds = {bisect.bisect(busy, index) for index, _ in found}
-        if len(rounds) < LOOP_ROUNDS:
+        if isinstance(event, Work) and _is_read(event):
+            reads[event.site[:2]].append((index, event))
+    for place, found in reads.items():
+        if len(found) < LOOP_ROUNDS:
             continue
-        problem = "This read makes the host wait for the device in every round, with work of its own to do"
-        fix = "Keep the results on the device and read them after the loop, or do the host's work before the read"
+        first = found[0][1]
+        cause = first.cause if type(first) is Copy else getattr(first, "name", "")
+        problem = "This line makes the host wait for the device again and again"
+        neutral = (
+            "If the loop does not need each value at once, keep them on the device and read them after it"
+        )
+        name, label = name_of(trace, first.operands[0]), label_of(trace, first.operands[0])
+        fix = word(trace, first.operands, f"advice.sync_in_loop.{cause}", neutral, name=name, line=first.line)
         for index, work in found:
             nbytes = work.nbytes if type(work) is Copy else 4
-            yield Hit("sync_in_loop", index, work.label, nbytes, problem, fix, (index,), work.site)
+            yield Hit("sync_in_loop", index, label, nbytes, problem, fix, (index,), place)
 
 
 def _is_read(work: Work) -> bool:
-    if not (work.blocking and work.is_direct):
+    if not (work.blocking and work.is_direct and work.operands):
         return False
     if type(work) is Copy:
         return work.direction == "d2h"

@@ -10,9 +10,9 @@ from caffeviz.device import Stream, device_of
 from caffeviz.device.memory import adoptable_bytes, read_only
 from caffeviz.device.stream import require_stream
 from caffeviz.device.transfer import copy
+from caffeviz.reporting.instrument import traced_access
 from caffeviz.syncedmem import SyncedHead, SyncedMemory
 from caffeviz.trace.events import Action, Side
-from caffeviz.trace.instrument import traced_access
 from caffeviz.util.arrays import Array, address, raw_of
 
 _ACCESSORS: dict[str, tuple[Side, Action]] = {
@@ -69,9 +69,11 @@ class BareMemory(SyncedMemory):
 
     def adopt_cpu(self, data: Array) -> None:
         self._cpu = adoptable_bytes(data, "cpu", self.device, self.size)
+        self._own_cpu = False
 
     def adopt_gpu(self, data: Array) -> None:
         self._gpu = adoptable_bytes(data, "gpu", self.device, self.size)
+        self._own_gpu = False
 
     def upload(self, stream: Stream | None = None) -> None:
         """Copy the host's bytes to the device. With a stream, only start that."""

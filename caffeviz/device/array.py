@@ -16,11 +16,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
+from caffeviz.device.costs import cost_of
 from caffeviz.device.placeholder import Placeholder, note, refuse
 from caffeviz.device.stream import current_stream, require_stream
 from caffeviz.device.transfer import download, to_device, upload
-from caffeviz.trace import reporting
-from caffeviz.trace.effects import arrays_in, map_arrays
+from caffeviz.reporting.effects import arrays_in, map_arrays
+from caffeviz.reporting.work import report_array_code
 from caffeviz.trace.hooks import listeners
 from caffeviz.util.arrays import Array, basic_view, raw_of, unmasked
 
@@ -71,7 +72,12 @@ def launch(device: Device, name: str, function: Callable[..., Any], args: Any, k
 
     args, kwargs, stream = map_arrays(unwrap, args), map_arrays(unwrap, kwargs), current_stream(device)
     work = functools.partial(stream.launch, device.run, name, function, args, kwargs)
-    result = reporting.report_array_code(work, name, raws, kwargs, stream) if listeners else work()
+    if listeners:
+        result = report_array_code(
+            work, name, raws, kwargs, stream, functools.partial(cost_of, name, args, kwargs)
+        )
+    else:
+        result = work()
     return map_arrays(lambda raw: wrapped[id(raw)] if id(raw) in wrapped else device.wrap(raw), result)
 
 

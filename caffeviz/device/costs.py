@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffeviz.trace.effects import arrays_in
+from caffeviz.reporting.effects import arrays_in
 from caffeviz.util.arrays import Array
 
 FUSED = "fused "  # How a fused kernel's name begins. Its first argument is the number of its operations.

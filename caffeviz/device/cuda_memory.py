@@ -16,7 +16,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from caffeviz.trace.effects import arrays_in
+from caffeviz.reporting.effects import arrays_in
 from caffeviz.util.arrays import root_of
 
 

@@ -14,7 +14,7 @@ from caffeviz.device.array import launch
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.costs import FUSED
 from caffeviz.device.placeholder import Placeholder, Term, term_of
-from caffeviz.trace.effects import arrays_in, map_arrays
+from caffeviz.reporting.effects import arrays_in, map_arrays
 from caffeviz.util.arrays import Array, raw_of
 
 P = ParamSpec("P")

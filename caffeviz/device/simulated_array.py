@@ -11,7 +11,7 @@ import numpy as np
 from caffeviz.device.array import MIXED, DeviceArray
 from caffeviz.device.stream import synchronize
 from caffeviz.device.transfer import require_device_type
-from caffeviz.trace.effects import arrays_in
+from caffeviz.reporting.effects import arrays_in
 
 _ARRAY_FUNCTION = type(np.sum)  # numpy's functions that work on arrays, as opposed to making them.
 _TWO_ARRAYS = ("dot", "matmul", "inner", "outer", "tensordot", "vdot")

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 
 from caffeviz.device.base import Device
 from caffeviz.device.choice import current_device, require_same
-from caffeviz.trace import copies
-from caffeviz.trace.registry import new_id
+from caffeviz.reporting import copies
+from caffeviz.trace.buffers import new_id
 
 T = TypeVar("T")
 

@@ -11,7 +11,9 @@ import numpy as np
 from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import current_device
 from caffeviz.device.stream import PendingCopy, Stream, current_stream, require_stream
-from caffeviz.trace import copies
+from caffeviz.reporting import copies
+from caffeviz.reporting.watched import watched
+from caffeviz.reporting.work import report_allocation
 from caffeviz.trace.events import Direction
 from caffeviz.trace.hooks import listeners
 from caffeviz.util.arrays import Array, raw_of, unmasked
@@ -82,16 +84,18 @@ def _numbers(values: Any, what: str) -> np.ndarray:
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
-def _pinned_zeros(device: Device, like: Array) -> np.ndarray:
-    return device.host_zeros(like.nbytes, pinned=True).view(like.dtype).reshape(like.shape)
+def _pinned_zeros(device: Device, like: Array, cause: str) -> np.ndarray:
+    locked = device.host_zeros(like.nbytes, pinned=True).view(like.dtype).reshape(like.shape)
+    report_allocation(locked, "cpu", cause)
+    return locked
 
 
 def pinned(array: Any) -> np.ndarray:
     """A copy of a host array in page-locked memory, which the device can read and write by itself."""
     values = _numbers(array, "pinned")
-    locked = _pinned_zeros(current_device(), values)
+    locked = _pinned_zeros(current_device(), values, "pinned")
     locked[...] = values
-    return locked
+    return watched(locked)
 
 
 def upload(device: Device, values: Any, cause: str, stream: Stream | None = None, out: Array = None) -> Array:
@@ -102,6 +106,8 @@ def upload(device: Device, values: Any, cause: str, stream: Stream | None = None
     if out is None:
         with stream or contextlib.nullcontext():
             out = device.wrap(device.empty(source.shape, source.dtype))
+        if listeners:
+            report_allocation(raw_of(out), "gpu", cause)
     elif not device_of(out):
         raise TypeError(f"{cause} writes to a device array, not to {type(out).__name__}")
     _check_target(out, source, cause)
@@ -115,13 +121,14 @@ def download(
     """Copy a device array to ``out``, or to a new host array, which is pinned if there is a stream."""
     if stream is not None:
         require_stream(stream, device, cause)
+    is_new = out is None
     if out is None:
-        out = _pinned_zeros(device, array) if stream else np.empty(array.shape, array.dtype)
+        out = _pinned_zeros(device, array, cause) if stream else np.empty(array.shape, array.dtype)
     elif not isinstance(out, np.ndarray):
         raise TypeError(f"{cause} writes to a numpy array, not to {type(out).__name__}")
     _check_target(out, array, cause)
     copy(array, np.asarray(out), stream, cause)
-    return out
+    return copies.downloaded(out, is_new, stream is not None)
 
 
 def _check_target(target: Array, source: Array, what: str) -> None:

@@ -16,10 +16,10 @@ from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import require_same
 from caffeviz.device.stream import current_stream
 from caffeviz.math.declarations import BYTES, Use, declarations, declared_arguments
+from caffeviz.reporting.operands import Argument, Used, argument
+from caffeviz.reporting.work import report_call
 from caffeviz.trace.events import Side
 from caffeviz.trace.hooks import listeners
-from caffeviz.trace.operands import Role, Used, role
-from caffeviz.trace.reporting import report_call
 from caffeviz.util.arrays import Array, address, flat_bytes, overlap, raw_of, unmasked
 
 
@@ -28,7 +28,7 @@ class _Plan:
     """What follows from a call's numbers, before any buffer has been looked at."""
 
     numbers: dict[str, Any]
-    buffers: list[tuple[int, tuple[int, ...], Role]]  # The position, shape and role of each.
+    buffers: list[tuple[int, tuple[int, ...], Argument]]  # The position, shape and use of each.
     work: Callable[..., Any]
     flops: int
 
@@ -44,9 +44,7 @@ class Function:
         arguments = declared_arguments(body)
         self.arity = len(arguments)
         self.scalars = [(at, arg, kind, how) for at, arg, kind, how in arguments if not isinstance(how, Use)]
-        self.buffers = [
-            (at, arg, how) for at, arg, _, how in arguments if isinstance(how, Use)
-        ]  # Inputs first.
+        self.buffers = [(at, arg, how) for at, arg, _, how in arguments if isinstance(how, Use)]
         result = typing.get_type_hints(body)["return"]
         self.result: type | None = None if result is type(None) else result
         self.plan = functools.lru_cache(256)(self._plan)  # A loop repeats its numbers.
@@ -61,47 +59,19 @@ class Function:
         for at, arg, (reads, writes) in self.buffers:
             shape = shapes[arg] if shapes else (numbers["n"],)
             name = arg.upper() if len(shape) == 2 else arg  # As in BLAS, a matrix is called by a capital.
-            buffers.append((at, shape, role(name, self.side or "cpu", reads or blends, writes)))
+            buffers.append((at, shape, argument(name, self.side or "cpu", reads or blends, writes)))
         is_empty = buffers and 0 in buffers[-1][1]  # Then there is nothing to do, and a sum is 0.
         work = (lambda *_: self.result and self.result()) if is_empty else self.body
         return _Plan(numbers, buffers, work, self.declared.flops(*values))
 
     def call(self, args: list[Any]) -> Any:
         """Check the arguments, put what the body needs in their places, and run it."""
-        values = []
-        for at, arg, kind, check in self.scalars:  # Only plain numbers can stand for a plan.
-            if type(value := args[at]) is not kind:
-                value = args[at] = check(self.name, arg, value)
-            values.append(value)
-        plan = self.plan(*values)
-
-        device, dtype, type_name = None, None, ""
+        plan = self.plan(*self._numbers(args))
+        device = None
         used: list[Used] = []
-        for at, shape, use in plan.buffers:
-            raw, is_numpy = args[at], True
-            if type(raw) is not ndarray or use.side == "gpu":
-                raw, use, device = self._placed(raw, use, device)
-                is_numpy = type(raw) is ndarray
-            flags = raw.flags
-            if not flags.c_contiguous or (is_numpy and not flags.aligned):
-                raise self._scattered(use.arg, raw)
-            if self.types is BYTES and not raw.dtype.hasobject:
-                raw = flat_bytes(raw)
-            if raw.dtype is not dtype:
-                dtype = raw.dtype
-                type_name = self.types.get(dtype, "")
-                if not type_name or (used and dtype != used[0][1].dtype):
-                    raise self._mistyped(use.arg, raw, used)
-            if raw.shape != shape:
-                raw = self._cut(use.arg, raw, shape)
-            if use.writes:
-                if is_numpy and not flags.writeable:
-                    raise ValueError(
-                        f"{self.name}: {use.arg} is read-only, but this call writes it; use a mutable_ accessor"
-                    )
-                for other_use, other in used:
-                    if overlap(raw, other):
-                        self._require_in_place(use.arg, raw, other_use.arg, other)
+        for at, shape, use in plan.buffers:  # Inputs first.
+            raw, use, device = self._placed(args[at], use, device)
+            raw = self._checked(raw, shape, use, used)
             used.append((use, raw))
             args[at] = device.wrap(raw) if device and not self.side and use.side == "gpu" else raw
 
@@ -112,11 +82,40 @@ class Function:
                 work, blocking = functools.partial(stream.launch, work), self.result is not None
             else:
                 blocking = any(use.side == "cpu" for use, _ in used)
-        if listeners:
-            return report_call(
-                work, args, used, stream, blocking, self.name, type_name, plan.numbers, plan.flops
-            )
-        return work(*args)
+        if not listeners:
+            return work(*args)
+        dtype = self.types[used[0][1].dtype] if used else ""
+        return report_call(work, args, used, stream, blocking, self.name, dtype, plan.numbers, plan.flops)
+
+    def _numbers(self, args: list[Any]) -> list[Any]:
+        """The arguments that are no buffers, as plain Python numbers. Only those can stand for a plan."""
+        values = []
+        for at, arg, kind, check in self.scalars:
+            if type(args[at]) is not kind:
+                args[at] = check(self.name, arg, args[at])
+            values.append(args[at])
+        return values
+
+    def _checked(self, raw: Array, shape: tuple[int, ...], use: Argument, before: list[Used]) -> Array:
+        """One buffer in the shape that the call needs, if it can serve beside those before it."""
+        flags, is_numpy = raw.flags, type(raw) is ndarray  # CuPy's arrays are all aligned and writeable.
+        if not flags.c_contiguous or (is_numpy and not flags.aligned):
+            raise self._scattered(use.name, raw)
+        if self.types is BYTES and not raw.dtype.hasobject:
+            raw = flat_bytes(raw)
+        if raw.dtype != before[0][1].dtype if before else raw.dtype not in self.types:
+            raise self._mistyped(use.name, raw, before)
+        if raw.shape != shape:
+            raw = self._cut(use.name, raw, shape)
+        if use.writes:
+            if is_numpy and not flags.writeable:
+                raise ValueError(
+                    f"{self.name}: {use.name} is read-only, but this call writes it; use a mutable_ accessor"
+                )
+            for other_use, other in before:
+                if overlap(raw, other):
+                    self._require_in_place(use.name, raw, other_use.name, other)
+        return raw
 
     def bound(self, given: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -124,14 +123,22 @@ class Function:
         except TypeError as error:
             raise TypeError(f"{self.name}({', '.join(self.signature.parameters)}): {error}") from None
 
-    def _placed(self, array: Any, use: Role, others: Device | None) -> tuple[Array, Role, Device | None]:
-        """The raw array, its role where it lies, and the call's device so far, if it can be used there."""
+    def _placed(
+        self, array: Any, use: Argument, others: Device | None
+    ) -> tuple[Array, Argument, Device | None]:
+        """The raw array, its use where it lies, and the call's device so far, if it can be used there."""
+        if type(array) is ndarray and self.side != "gpu":
+            return array, use, others
         device = device_of(array)
         if device and self.side != "cpu":
             if others and others is not device:
-                require_same(others, device, f"{self.name}: {use.arg.lower()}")
-            return raw_of(array), use if self.side else role(use.arg, "gpu", use.reads, use.writes), device
-        what = f"{self.name}: {use.arg.lower()}"
+                require_same(others, device, f"{self.name}: {use.name.lower()}")
+            return (
+                raw_of(array),
+                use if self.side else argument(use.name, "gpu", use.reads, use.writes),
+                device,
+            )
+        what = f"{self.name}: {use.name.lower()}"
         if device:
             fix = "cpu_data() or cpu_diff() (mutable_ for an output), or to_host(array)"
             raise TypeError(f"{what} is in device memory, but this call runs on the host; use {fix}")
@@ -152,7 +159,7 @@ class Function:
     def _mistyped(self, arg: str, raw: Array, before: list[Used]) -> TypeError:
         if before:
             return TypeError(
-                f"{self.name}: {arg} is {raw.dtype}, but {before[0][0].arg} is {before[0][1].dtype}"
+                f"{self.name}: {arg} is {raw.dtype}, but {before[0][0].name} is {before[0][1].dtype}"
             )
         return TypeError(f"{self.name}: {arg} is {raw.dtype}, but must be {' or '.join(self.types.values())}")
 

@@ -6,9 +6,9 @@ from typing import Any, TypeVar, cast
 
 from caffeviz.device import current_stream, device_of
 from caffeviz.math.declarations import Input, Output, declared_arguments
+from caffeviz.reporting.operands import argument
+from caffeviz.reporting.work import report_kernel
 from caffeviz.trace.hooks import listeners
-from caffeviz.trace.operands import role
-from caffeviz.trace.reporting import report_kernel
 from caffeviz.util.arrays import raw_of
 
 F = TypeVar("F", bound=Callable[..., None])
@@ -21,7 +21,7 @@ def kernel(body: F) -> F:
     them raw, so it must not ask a blob for more.
     """
     name = body.__name__.lstrip("_")
-    roles = [(at, role(arg, "gpu", *use)) for at, arg, _, use in declared_arguments(body)]
+    roles = [(at, argument(arg, "gpu", *use)) for at, arg, _, use in declared_arguments(body)]
 
     @functools.wraps(body)
     def launch(*args: Any) -> None:

@@ -25,6 +25,7 @@ from caffeviz.net.paths import absolute, folder_of
 from caffeviz.net.side import current_side
 from caffeviz.net.weights import few, load_weights, match_blobs, match_layers, share_named_params
 from caffeviz.proto import NetParameter
+from caffeviz.reporting.instrument import assign_role
 from caffeviz.trace import scope
 
 
@@ -89,6 +90,8 @@ class Net:
             with blaming(layer.param), scope(layer.name, "setup"):
                 _first_values(layer)
         self.learnable = share_named_params(self._nodes)
+        assign_role(self.blobs.values(), "activation")
+        assign_role([blob for layer in self.layers for blob in layer.blobs], "parameter")
         self.reshape()
         if weights is not None:
             self.copy_from(weights)

@@ -25,6 +25,7 @@ from caffeviz.net.solver_options import check_options, learning_rate, net_defini
 from caffeviz.net.updates import RULES, Step
 from caffeviz.net.weights import load_weights, match_blobs
 from caffeviz.proto import SolverParameter, SolverState
+from caffeviz.reporting.instrument import assign_role
 from caffeviz.syncedmem import SyncedHead
 from caffeviz.trace.scopes import scope, sealed_scope
 
@@ -71,6 +72,7 @@ class SGDSolver:
         self.history = History(name=self.net.name, max_iter=param.max_iter, kinds=_kinds(self.test_nets))
         self._rule, params = RULES[param.type], [blob for blob, _ in self.net.learnable]
         self.momentum = [Blob(b.shape, name=f"{b.name}.{part}") for part in self._rule.state for b in params]
+        assign_role(self.momentum, "optimizer")
         self._scratch = Blob(max((blob.count() for blob in params), default=0), name="solver.scratch")
         self._last_display = 0, time.perf_counter()
 

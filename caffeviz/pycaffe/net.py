@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 import caffeviz
 from caffeviz.blob import Blob
+from caffeviz.reporting.instrument import hand_out
 from caffeviz.shape import is_channel_last
 from caffeviz.util.arrays import unmasked
 
@@ -46,10 +47,10 @@ class Net(caffeviz.Net):
         return list(self.blobs)
 
     def _data_of(self, blob: Blob) -> np.ndarray:
-        return blob.data
+        return hand_out(blob.data_memory, blob.data)
 
     def _diff_of(self, blob: Blob) -> np.ndarray:
-        return blob.diff
+        return hand_out(blob.diff_memory, blob.diff)
 
     def _batch_size(self) -> int:
         return next(iter(self.blobs.values())).shape[0]

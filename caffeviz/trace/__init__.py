@@ -1,4 +1,7 @@
-"""Recording: the events that the core causes, the hooks that hear them, and the Trace that keeps them."""
+"""Recording: the feed that frameworks report to, the hooks that hear its events, and the Trace that keeps them.
+
+Nothing here imports a framework. ``caffeviz/reporting`` feeds it from Blobs and device arrays.
+"""
 
 from caffeviz.trace.events import Event
 from caffeviz.trace.hooks import HookHandle

@@ -1,22 +1,22 @@
-"""What the core reports. Events are plain data: none refers to a blob or to its memory.
+"""What frameworks report. Events are plain data: none refers to a blob or to its memory.
 
 An operation emits its parts first and itself last. An accessor that uploads gives
 ``Alloc, Copy, Transition, Access``; ``caffe_copy`` gives ``Copy, Call``.
 
-Memories, blobs, arrays, streams and CUDA events are numbered from one counter. 0 means none, or for a
+Buffers, memories, blobs, streams and CUDA events are numbered from one counter. 0 means none, or for a
 stream the default one.
 """
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
+from caffeviz.head import SyncedHead
 from caffeviz.util.text import format_bytes
-
-if TYPE_CHECKING:
-    from caffeviz.syncedmem import SyncedHead
 
 Side = Literal["cpu", "gpu"]
 Action = Literal["read", "write", "adopt", "push"]
@@ -26,7 +26,19 @@ Site = tuple[str, int, str, str, str]  # file, line, via, layer, pass_name
 SIDES: tuple[Side, Side] = ("cpu", "gpu")
 OTHER_SIDE: dict[Side, Side] = {"cpu": "gpu", "gpu": "cpu"}
 PLACE: dict[Side, str] = {"cpu": "host", "gpu": "device"}
-ITEM_SIZES = {"uint8": 1, "int32": 4, "uint32": 4, "float32": 4, "float64": 8}
+DIRECTIONS: dict[tuple[Side, Side], Direction] = {
+    ("cpu", "gpu"): "h2d",
+    ("gpu", "cpu"): "d2h",
+    ("cpu", "cpu"): "h2h",
+    ("gpu", "gpu"): "d2d",
+}
+
+
+@functools.lru_cache(256)
+def item_size(dtype: str) -> int:
+    """The bytes of one value, from the bits in its type's name: "int64", "bfloat16", "float8_e5m2". "bool" has 1."""
+    bits = re.search(r"\d{1,3}", dtype)
+    return max(1, int(bits[0]) // 8) if bits else 1
 
 
 def is_direct(via: str) -> bool:
@@ -35,18 +47,18 @@ def is_direct(via: str) -> bool:
 
 
 class Label(NamedTuple):
-    """A piece of memory as one blob sees it. Shared memory has a label for each blob."""
+    """A piece of memory as one blob sees it, or a buffer. Shared memory has a label for each blob."""
 
     name: str
-    part: str  # "data" or "diff" ("shape" in version 1 traces); empty for a SyncedMemory on its own.
+    part: str  # "data" or "diff"; empty for what belongs to no blob,
     shape: tuple[int, ...]
     dtype: str
-    blob_id: int  # Tells blobs of one name apart; 0 for a SyncedMemory on its own.
+    blob_id: int  # and then this is 0. It tells blobs of one name apart.
 
     @property
     def nbytes(self) -> int:
         """Of this shape. The memory may be larger."""
-        return math.prod(self.shape) * ITEM_SIZES[self.dtype]
+        return math.prod(self.shape) * item_size(self.dtype)
 
     def __str__(self) -> str:
         return f"{self.name}.{self.part}" if self.part else self.name
@@ -63,7 +75,7 @@ class Operand(NamedTuple):
     nbytes: int
     reads: bool
     writes: bool
-    array: int  # The allocation that it is a view of,
+    buffer: int  # What it is a view of,
     start: int  # and the bytes of that which it spans. A strided view uses only some of them.
     end: int
     label: Label = NO_LABEL
@@ -200,7 +212,8 @@ class Alloc(Event):
     kind = "alloc"
     side: Side
     nbytes: int
-    pinned: bool | None  # Version 1 traces do not say.
+    pinned: bool
+    buffer: int
 
     def __str__(self) -> str:
         return f"{self.label} gets {format_bytes(self.nbytes)} on the {PLACE[self.side]}"
@@ -211,6 +224,7 @@ class Free(Event):
     kind = "free"
     side: Side
     nbytes: int
+    buffer: int
 
     def __str__(self) -> str:
         return f"{self.label} releases {format_bytes(self.nbytes)} on the {PLACE[self.side]}"
@@ -310,7 +324,7 @@ class Kernel(Work):
 
     def __str__(self) -> str:
         def listed(operands: list[Operand]) -> str:
-            names = [str(each.label) if each.memory else "an array" for each in operands]
+            names = [str(each.label) or "an array" for each in operands]
             return ", ".join(dict.fromkeys(names)) or "nothing"
 
         reads = listed([operand for operand in self.operands if operand.reads])

@@ -3,46 +3,67 @@
 from __future__ import annotations
 
 import atexit
-import collections
 import threading
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterable
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
-from caffeviz.trace.events import Event, Side, Site
+from caffeviz.trace.events import Event, Free, Site
 
 if TYPE_CHECKING:
+    from caffeviz.trace.feed import Feed
     from caffeviz.trace.recorder import Recorder
-    from caffeviz.trace.scopes import HostStretch
-    from caffeviz.trace.states import RemarkKind
 
 # Every hook and recorder of every thread. While this is empty nobody builds an event.
 listeners: list[Recorder | HookHandle] = []
 hooks: list[HookHandle] = []
+clients: dict[str, Feed] = {}
 atexit.register(listeners.clear)
+
+
+class Unfinished(Protocol):
+    def end(self) -> None: ...
 
 
 class Scope:
     """The layer and pass that events are marked with."""
 
-    __slots__ = ("found", "names", "sealed", "stretch")
+    __slots__ = ("found", "names", "sealed", "unfinished")
 
     def __init__(self, names: tuple[str, str], sealed: bool) -> None:
         self.names = names
         self.sealed = sealed  # No code of the user's runs in it, unless a hook does.
         self.found: tuple[FrameType, Site] | None = None  # Then this is the user's line, once found.
-        self.stretch: HostStretch | None = None
+        self.unfinished: Unfinished | None = None  # Work that is reported when the scope ends, at the latest.
+
+    def finish(self) -> None:
+        unfinished, self.unfinished = self.unfinished, None
+        if unfinished:
+            unfinished.end()
+
+
+class Audience(list["Recorder"]):
+    """The recordings that hear one thread. A recording of everything joins all audiences that are ``open``."""
+
+    open: ClassVar[weakref.WeakValueDictionary[int, Audience]] = weakref.WeakValueDictionary()
+
+    def __init__(self, is_open: bool) -> None:
+        if is_open:
+            self.open[id(self)] = self
+            self.extend(recorder for recorder in recordings() if recorder.hears_everything)
+
+
+def recordings() -> list[Recorder]:
+    """Those of all threads."""
+    return [listener for listener in listeners[:] if not isinstance(listener, HookHandle)]
 
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
-        self.recorders: list[Recorder] = []
+        self.recorders = Audience(is_open=True)
         self.hooks_muted = False
         self.scope = Scope(("", ""), False)
-        self.released: collections.deque[Any] = collections.deque()  # See releases.py.
-
-
-this_thread = _ThreadState()
 
 
 class HookHandle:
@@ -70,14 +91,17 @@ class HookHandle:
         return f"<hook, {'active' if self in hooks else 'removed'}>"
 
 
+this_thread = _ThreadState()
+
+
 def heard() -> bool:
     """Whether an event of this thread would reach anyone. Test ``listeners`` first; it is quicker."""
     return bool(this_thread.recorders or (hooks and not this_thread.hooks_muted))
 
 
-def emit(event: Event) -> None:
-    """Give the event to this thread's recordings, then to the hooks."""
-    for recorder in this_thread.recorders:
+def emit(event: Event, recorders: Iterable[Recorder] | None = None) -> None:
+    """Give the event to the recordings, by default this thread's, and then to the hooks."""
+    for recorder in this_thread.recorders if recorders is None else recorders:
         recorder.add(event)
     if hooks and not this_thread.hooks_muted:
         try:
@@ -88,6 +112,6 @@ def emit(event: Event) -> None:
             this_thread.hooks_muted = False
 
 
-def remark(memory: int, side: Side, kind: RemarkKind) -> None:
-    for recorder in this_thread.recorders:
-        recorder.remark(memory, side, kind)
+def emit_free(free: Free) -> None:
+    """A release goes to the recordings that have met the buffer, whichever thread let go of it."""
+    emit(free, [recorder for recorder in recordings() if free.buffer in recorder.trace.buffers])

@@ -1,4 +1,4 @@
-"""``record()``: the listener that fills a Trace. It knows ids, sizes and states, and no Blob."""
+"""``record()``: the listener that fills a Trace. It knows events and buffers, and no framework."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ import sys
 import threading
 from time import perf_counter
 from traceback import walk_stack
-from typing import Any
+from typing import Any, Protocol
 
-from caffeviz.trace import hooks
-from caffeviz.trace.contents import ContentWatcher
-from caffeviz.trace.events import Copy, Event, Free, Label, Side
-from caffeviz.trace.hostcode import following
-from caffeviz.trace.registry import BlobIdentity, MemoryIdentity
-from caffeviz.trace.releases import report_releases
+from caffeviz.trace import hooks, releases
+from caffeviz.trace.buffers import living
+from caffeviz.trace.events import Alloc, Event, Free, Operand, Side, Site, Work
 from caffeviz.trace.sources import Place, source_lines
-from caffeviz.trace.states import BlobState, Remark, RemarkKind
+from caffeviz.trace.states import Remark, RemarkKind
 from caffeviz.trace.trace import Trace
 
 MAX_EVENTS = 1_000_000
@@ -37,141 +34,126 @@ def record(
     return Recorder(bool(light), max_events, snapshot_budget)
 
 
+def record_everything(**options: Any) -> Recorder:
+    """For marking: a ``record`` that hears all threads, and also what the user's code does inside ``paused()``."""
+    recorder = record(**options)
+    recorder.hears_everything = True
+    return recorder
+
+
+class Watcher(Protocol):
+    """What a framework adds to a recording in order to look at values, which only it knows how to do."""
+
+    def heard(self, event: Event) -> None: ...
+
+    def remarked(self, remark: Remark) -> None: ...
+
+    def finish(self) -> None: ...
+
+
 class Recorder:
     """A context manager that gives its ``trace``. Entering it again goes on with the same one."""
 
     def __init__(self, light: bool, max_events: int, snapshot_budget: int) -> None:
         self.trace = Trace(light=light)
-        self._events = self.trace.events
-        self._max_events = max_events
-        self._watcher = None if light else ContentWatcher(self.trace, snapshot_budget, self.remark)
-        self.prepared: dict[int, Label] = {}  # By memory: a label under which prepare() has no more to do.
+        self.snapshot_budget = snapshot_budget
+        self.hears_everything = False
+        self.thread = 0
+        self.attached: dict[str, Any] = {}  # By framework, whatever it keeps for this recording.
+        self.watchers: list[Watcher] = []
+        self.extra_lines: set[Place] = set()  # Source to keep besides that of the events.
+        self._events, self._max_events = self.trace.events, max_events
         self._entered_at: set[Place] = set()  # The lines that were running, in all frames, when it began.
-        self._made_at: set[Place] = set()  # The lines that made its blobs.
-        self._remarked: set[Remark] = set()  # Since the last event.
+        self._remarked: set[object] = set()  # Since the last event.
 
     def __enter__(self) -> Trace:
         if self in hooks.listeners:
             raise RuntimeError("this recording is running already; call record() again for one inside it")
-        report_releases()
+        releases.report()
         self._entered_at.update(
             (frame.f_code.co_filename, line) for frame, line in walk_stack(sys._getframe(1))
         )
         if self._events:
-            self.remark(0, "cpu", "unseen")
+            self.remark("unheard")
         self.trace.start = self.trace.start or perf_counter()
-        self._peers, self._thread = hooks.this_thread.recorders, threading.get_ident()
+        self._audience, self.thread = hooks.this_thread.recorders, threading.get_ident()
         hooks.listeners.append(self)
-        self._peers.append(self)
+        for audience in self._audiences():
+            if self not in audience:
+                audience.append(self)
         return self.trace
 
     def __exit__(self, *_: object) -> None:
         try:
-            report_releases()
+            releases.report()
         finally:
-            self._peers.remove(self)
             hooks.listeners.remove(self)
-        if not self._peers:
-            following.forget()
-        if self._watcher:
-            self._watcher.finish()
+            for audience in self._audiences():
+                if self in audience:
+                    audience.remove(self)
+        for watcher in self.watchers:
+            watcher.finish()
         self.trace.count_dropped()
         sites = {event.site for event in self._events if type(event) is not Free}
-        releases = {event.site[:2] for event in self._events if type(event) is Free}
+        sites |= {remark.site for remark in self.trace.remarks if remark.site}
+        releases_at = {event.site[:2] for event in self._events if type(event) is Free}
         places = {site[:2] for site in sites}
-        self.trace.sources.update(source_lines(self._entered_at, places, self._made_at | releases))
+        self.trace.sources.update(source_lines(self._entered_at, places, self.extra_lines | releases_at))
+
+    def _audiences(self) -> list[hooks.Audience]:
+        return [self._audience, *(hooks.Audience.open.values() if self.hears_everything else ())]
 
     def __repr__(self) -> str:
         return "<a recording; use it as: with record() as trace: ...>"
 
-    def meet(self, blob: Any) -> None:
-        """Have a blob in the trace as it is now, though no event may concern it."""
-        self.meet_blob(blob._identity, blob._identity.state())
-
-    # What the rest of this package calls
-
-    def prepare(self, identity: MemoryIdentity, side: Side | None, by_accessor: bool = False) -> None:
-        """A side of a memory is about to be used; None if its values are not. Note whatever is new."""
-        trace = self.trace
-        if identity.id not in trace.memories:
-            self._meet_memory(identity)
-        if identity.label.blob_id not in trace.blobs and identity.user:
-            self.meet_blob(identity.user, identity.user.state())
-        if self._watcher:
-            self._watcher.before(identity, side, by_accessor)
-        elif not trace.cut:
-            self.prepared[identity.id] = identity.label
-
-    def meet_blob(
-        self, identity: BlobIdentity, state: tuple[BlobState, MemoryIdentity, MemoryIdentity] | None
-    ) -> None:
-        if state is None or identity.id in self.trace.blobs or self.trace.cut:
-            return
-        blob, data, diff = state
-        self._meet_memory(data)
-        self._meet_memory(diff)  # Before the blob, so that no interrupt leaves it without its memories.
-        self.trace.blobs[identity.id] = blob
-        if identity.made_at:
-            self._made_at.add(identity.made_at)
-
-    def _meet_memory(self, identity: MemoryIdentity) -> None:
-        if identity.id in self.trace.memories or self.trace.cut:
-            return
-        self.meet_device(identity.device)
-        self.trace.memories[identity.id] = identity.state()
-        if self._watcher:
-            self._watcher.meet(identity)
-
-    def meet_device(self, device: Any) -> None:
-        if self.trace.device != device.name:
-            self.trace.device = device.name
-            self.trace.card = device.description if device.name == "cuda" else ""
-
-    def release(self, identity: MemoryIdentity, has_events: bool) -> None:
-        """A memory has gone."""
-        if has_events:
-            self._meet_memory(identity)
-        if self._watcher:
-            self._watcher.release(identity)
-
-    def miss(self, memories: list[int], waits: bool) -> None:
-        """Where this recording does not listen, something uses these memories, and may wait for the device."""
-        if waits:
-            self.remark(0, "gpu", "unseen")
-        if self._thread != threading.get_ident():  # Views pause it to look, which must change no finding.
-            for memory in memories:
-                self.remark(memory, "cpu", "escape")
-
-    def follow_values(self, copy: Copy, host: Any) -> None:
-        """The next event is this explicit copy of the user's, from or to that host array."""
-        if self._watcher:
-            self._watcher.follow_values(copy, host)
-
-    def guard_source(self, source: Any) -> None:
-        """The last event is an asynchronous upload from this plain array, which must now stay as it is."""
-        if self._watcher:
-            self._watcher.guard_source(source)
+    # What the feed and its clients call
 
     def add(self, event: Event) -> None:
         if len(self._events) >= self._max_events:
-            self._watcher = None
+            self.watchers.clear()
             self.trace.drop(event)
-        elif watcher := self._watcher:
-            if watcher.sources:
-                watcher.check_sources(event)
-            self._events.append(event)
-            watcher.after(event)
-        else:
-            self._events.append(event)
-
-    def remark(self, memory: int, side: Side, kind: RemarkKind) -> None:
-        trace = self.trace
-        remark = Remark(len(self._events), memory, side, kind)
-        if trace.remarks and trace.remarks[-1].at != remark.at:
-            self._remarked.clear()
-        if remark in self._remarked or (memory and memory not in trace.memories) or trace.cut:
             return
-        self._remarked.add(remark)
-        trace.remarks.append(remark)
-        if self._watcher:
-            self._watcher.heard_of(remark)
+        if isinstance(event, Work):
+            for operand in event.operands:
+                if operand.buffer not in self.trace.buffers:
+                    self.meet(operand.buffer)
+        elif type(event) is Alloc:
+            self.meet(event.buffer, is_new=True)
+        self._events.append(event)
+        for watcher in self.watchers:
+            watcher.heard(event)
+
+    def meet(self, key: int, is_new: bool = False) -> None:
+        """Have a buffer in the trace, and the words of its framework."""
+        trace, buffer = self.trace, living.get(key)
+        if buffer is None or trace.cut or (key in trace.buffers and not is_new):
+            return
+        trace.buffers[key] = buffer._replace(origin="new") if is_new else buffer
+        if buffer.client not in trace.words:
+            client = hooks.clients[buffer.client]
+            trace.words[client.name], trace.card = client.words, trace.card or client.card
+            for other, older in list(living.items()) if client.counts_all else ():
+                if older.client == client.name:
+                    trace.buffers.setdefault(other, older)
+
+    def remark(
+        self,
+        kind: RemarkKind,
+        memory: int = 0,
+        side: Side = "cpu",
+        site: Site | None = None,
+        operand: Operand | None = None,
+    ) -> None:
+        """Between two events, a line that does the same to a buffer again and again is noted once."""
+        trace, at = self.trace, len(self._events)
+        if trace.remarks and trace.remarks[-1].at != at:
+            self._remarked.clear()
+        same = kind, memory, side, site, operand and operand.buffer
+        if same in self._remarked or (memory and memory not in trace.memories) or trace.cut:
+            return
+        self._remarked.add(same)
+        if operand:
+            self.meet(operand.buffer)
+        trace.remarks.append(remark := Remark(at, memory, side, kind, 0, site, operand))
+        for watcher in self.watchers:
+            watcher.remarked(remark)

@@ -5,29 +5,34 @@ import os
 import sys
 from types import CodeType, FrameType
 
-import numpy as np
-
 from caffeviz.trace.events import Site
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_PLUMBING = (
-    *(PACKAGE + folder + os.sep for folder in ("device", "math", "trace")),
-    os.path.dirname(np.__file__) + os.sep,
-)
+NOWHERE: Site = ("", 0, "", "", "")
 _STANDARD_LIBRARY = (os.path.dirname(contextlib.__file__) + os.sep, "<frozen ")
 
 
 class _Authors(dict[str, str]):
-    """Whose code a file is: the "user"'s, the "library"'s, or "plumbing" that an event's site never names."""
+    """Whose code a file is: the "user"'s, a "library"'s, or "plumbing" that an event's site never names."""
+
+    def __init__(self) -> None:
+        self._folders = {PACKAGE: "library", PACKAGE + "trace" + os.sep: "plumbing"}
+
+    def add(self, author: str, folder: str) -> None:
+        self._folders[os.path.join(folder, "")] = author
+        self.clear()
 
     def __missing__(self, file: str) -> str:
-        is_standard = file.startswith(_STANDARD_LIBRARY) and "site-packages" not in file
-        cupy = tuple(folder + os.sep for folder in getattr(sys.modules.get("cupy"), "__path__", ()))
-        if is_standard or file.startswith(_PLUMBING + cupy):
-            self[file] = "plumbing"
+        if around := [folder for folder in self._folders if file.startswith(folder)]:
+            self[file] = self._folders[max(around, key=len)]
         else:
-            self[file] = "library" if file.startswith(PACKAGE) else "user"
+            is_standard = file.startswith(_STANDARD_LIBRARY) and not is_installed(file)
+            self[file] = "plumbing" if is_standard else "user"
         return self[file]
+
+
+def is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
 
 
 author_of = _Authors()

@@ -13,6 +13,7 @@ import re
 from typing import NamedTuple
 
 from caffeviz.trace.sites import author_of
+from caffeviz.trace.syntax import parsed
 
 Place = tuple[str, int]  # File and line.
 
@@ -39,10 +40,7 @@ def _lines(node: ast.stmt) -> range:
 
 @functools.lru_cache(32)
 def _outline(text: str) -> _Outline:
-    try:
-        module = ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return _Outline([], [], [])
+    module = parsed(text)
     outline = _Outline([], [], list(map(_lines, module.body)))
     for node in ast.walk(module):
         if isinstance(node, ast.With):

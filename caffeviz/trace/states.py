@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from caffeviz.trace.events import Label, Side
-
-if TYPE_CHECKING:
-    from caffeviz.syncedmem import SyncedHead
+from caffeviz.head import SyncedHead
+from caffeviz.trace.events import Label, Operand, Side, Site
 
 Presence = Literal["absent", "owned", "adopted"]
 RemarkKind = Literal[
-    # What host code did with an array from a mutable accessor:
-    "inspect",  # asked for its shape or type, or threw it away;
+    # What host code was seen to do with an array:
     "read",
     "write",  # wrote some of it;
     "update",  # wrote it, from its own values;
-    "overwrite",  # wrote all of it, from other values;
-    "unseen",  # ran code that may have read it (see also Remark.is_gap);
-    "escape",  # ran code that may have written it.
+    "overwrite",  # wrote all of it, from other values.
     # What the recorder found out:
+    "same_statement",  # The next write is made by the statement that called the memory's accessor.
+    "handed_out",  # A library gave the user the array of the memory's last access.
+    "unheard",  # Another thread used the memory. Without a memory, see Remark.is_gap.
     "returned",  # The next upload or overwrite brings back what was computed from the last download.
     "unchanged",  # The copy before this moved the values that were there already.
     "stale_write",  # A checksum shows a write to a side that does not have the head.
@@ -27,6 +25,7 @@ RemarkKind = Literal[
     "peek",  # The side was asked for whether stale or not.
 ]
 HOST_WRITES = ("write", "update", "overwrite")
+SMALL_BYTES = 4096  # A memory of up to this size gets snapshots.
 
 
 class MemoryState(NamedTuple):
@@ -38,7 +37,7 @@ class MemoryState(NamedTuple):
     gpu: Presence
     in_flight: bool
     label: Label
-    pinned: bool | None  # Version 1 traces do not say.
+    pinned: bool
 
 
 class BlobState(NamedTuple):
@@ -68,8 +67,10 @@ class Remark(NamedTuple):
     side: Side
     kind: RemarkKind
     about: int = 0  # For "refilled", the index of the upload.
+    site: Site | None = None  # For host code, its line
+    operand: Operand | None = None  # and the bytes that it used.
 
     @property
     def is_gap(self) -> bool:
         """The program has done something unheard: on the "gpu" side a wait, and on the "cpu" side anything."""
-        return self.kind == "unseen" and not self.memory
+        return self.kind == "unheard" and not self.memory

@@ -13,12 +13,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from caffeviz.syncedmem import SyncedHead
+from caffeviz.head import SyncedHead
 from caffeviz.trace import events as ev
-from caffeviz.trace.events import EVENT_TYPES, ITEM_SIZES, DeviceTime, Event, Label, Operand
+from caffeviz.trace import version1, version2
+from caffeviz.trace.buffers import Buffer
+from caffeviz.trace.events import EVENT_TYPES, DeviceTime, Event, Label, Operand
 from caffeviz.trace.states import BlobState, MemoryState, Remark, Snapshot
 from caffeviz.trace.totals import Totals
-from caffeviz.trace.version1 import upgraded
 from caffeviz.util.atomic import write_bytes
 from caffeviz.util.text import format_bytes
 from caffeviz.util.typedjson import Mismatch, Read, Reader, mismatch, read_json
@@ -27,12 +28,13 @@ if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
 FORMAT = "caffeviz-trace"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 1_000_000_000
 
 _TIMING = float | DeviceTime | ev.Stopwatch
 _ARGUMENT = bool | int | float
-_NAMES = {"SyncedHead": SyncedHead}
+_BLOB_TYPES = {"uint8", "int32", "uint32", "float32", "float64"}
+_UPGRADES = version1.upgraded, version2.upgraded
 # These repeat, so each is stored once, in a table, and referred to by its place there.
 _TABLES: dict[str, Any] = {"sites": ev.Site, "labels": Label, "operands": Operand}
 _PARTS: dict[str, Any] = {
@@ -40,11 +42,14 @@ _PARTS: dict[str, Any] = {
     "device": typing.Literal["", "simulated", "cuda"],
     "card": str,
     "start": float,
+    "buffers": dict[int, Buffer],
     "blobs": dict[int, BlobState],
     "memories": dict[int, MemoryState],
     "snapshots": list[Snapshot],
     "snapshots_end": int | None,
     "remarks": list[Remark],
+    "words": dict[str, dict[str, str]],
+    "notes": list[str],
 }
 
 
@@ -58,7 +63,7 @@ class _Writer:
 
     def __init__(self) -> None:
         self.tables: dict[Any, dict[Any, int]] = {hint: {} for hint in _TABLES.values()}
-        self._fields = Reader(names=_NAMES).fields
+        self._fields = Reader().fields
         self._writers: dict[Any, Callable[[Any], Any]] = {
             SyncedHead: str,
             bytes: lambda content: base64.b64encode(content).decode("ascii"),
@@ -81,8 +86,9 @@ class _Writer:
 
     def _build(self, hint: Any) -> Callable[[Any], Any]:
         origin, inner = typing.get_origin(hint), typing.get_args(hint)
-        if hint == SyncedHead | None:
-            return lambda head: None if head is None else str(head)
+        if type(None) in inner:
+            something = self(inner[0])
+            return lambda value: None if value is None else something(value)
         if origin is dict:
             write = self(inner[1])
             return lambda mapping: {str(key): write(value) for key, value in mapping.items()}
@@ -140,7 +146,7 @@ def _reader(tables: dict[Any, list[Any]]) -> Reader:
     special[bytes] = lambda text: base64.b64decode(read(str)(text), validate=True)
     special[_TIMING] = lambda timing: read(DeviceTime if type(timing) is list else float)(timing)
     special[Event] = lambda row: read(EVENT_TYPES[row[0]])(row[1:])
-    read = Reader(special, _NAMES)
+    read = Reader(special)
     return read
 
 
@@ -166,11 +172,11 @@ def fill(trace: Trace, document: dict[str, Any]) -> Trace:
     except Mismatch as error:
         raise ValueError(f"{name}{error}") from None
     trace.dropped = Totals(**{name: Counter(counts) for name, counts in counters.items()})
-    _check_references(trace, tables[Label], tables[Operand])
+    _check_references(trace, tables[Operand])
     return trace
 
 
-def _check_references(trace: Trace, labels: list[Label], operands: list[Operand]) -> None:
+def _check_references(trace: Trace, operands: list[Operand]) -> None:
     """Well-typed fields can still contradict each other."""
     used = {
         (event.memory, event.label) for event in trace.events if event.memory or not _may_stand_alone(event)
@@ -182,10 +188,15 @@ def _check_references(trace: Trace, labels: list[Label], operands: list[Operand]
     memories |= {event.diff_memory for event in trace.events if isinstance(event, ev.Reshape)}
     if missing := memories - trace.memories.keys():
         raise ValueError(f"memory {min(missing)} is used but not described")
+    buffers = {operand.buffer for operand in operands if operand.buffer}
+    buffers |= {event.buffer for event in trace.events if isinstance(event, ev.Alloc | ev.Free)}
+    if missing := buffers - trace.buffers.keys():
+        raise ValueError(f"buffer {min(missing)} is used but not described")
+    labels = {label for _, label in used} | {memory.label for memory in trace.memories.values()}
     types = {label.dtype for label in labels} | {blob.dtype for blob in trace.blobs.values()}
-    if unknown := types - ITEM_SIZES.keys():
+    if unknown := types - _BLOB_TYPES:
         raise ValueError(f"no blob has the type {min(unknown)!r:.60}")
-    if unknown := {label.part for label in labels} - {"", "data", "diff", "shape"}:
+    if unknown := {label.part for label in labels} - {"", "data", "diff"}:
         raise ValueError(f"no blob has a part {min(unknown)!r:.60}")
     for memory, label in used:
         if label.nbytes > trace.memories[memory].size:
@@ -203,7 +214,7 @@ def _may_stand_alone(event: Event) -> bool:
     return (
         not event.sync
         if isinstance(event, ev.Copy)
-        else isinstance(event, ev.Timed | ev.HostWork | ev.Mark | ev.Wait)
+        else isinstance(event, ev.Timed | ev.HostWork | ev.Mark | ev.Wait | ev.Alloc | ev.Free)
     )
 
 
@@ -222,12 +233,14 @@ def load(path: str | os.PathLike[str], empty: Trace) -> Trace:
         hint = "it is in the Trace Event format, for Perfetto" if chrome else f'it lacks "format": "{FORMAT}"'
         raise ValueError(f"{path} is not a trace written by trace.save(): {hint}")
     version = document.get("version")
-    if version not in (1, VERSION):
+    if type(version) is not int or not 1 <= version <= VERSION:
         raise ValueError(
             f"{path} has trace format version {version!r}, and this caffeviz reads up to {VERSION}"
         )
     try:
-        return fill(empty, upgraded(document) if version == 1 else document)
+        for upgrade in _UPGRADES[version - 1 :]:
+            document = upgrade(document)
+        return fill(empty, document)
     except KeyError as error:
         raise ValueError(f"{path} is a damaged trace: {error} is missing or unknown") from None
     except (ValueError, TypeError, IndexError, AttributeError) as error:

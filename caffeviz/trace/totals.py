@@ -61,12 +61,16 @@ class Totals:
     def lines(self, times: bool) -> list[str]:
         """The body of ``Trace.summary``."""
         kinds = self.events
-        lines = [
-            f"{counted(kinds['access'], 'access', 'accesses')}, {counted(kinds['transition'], 'head move')}, "
-            f"{counted(kinds['copy'], 'copy', 'copies')}, {counted(kinds['call'], 'math call')}"
-        ]
+        counts = [counted(kinds["copy"], "copy", "copies")]
+        if kinds["access"] or kinds["call"]:  # Only Caffe has these.
+            accesses = (
+                counted(kinds["access"], "access", "accesses"),
+                counted(kinds["transition"], "head move"),
+            )
+            counts = [*accesses, *counts, counted(kinds["call"], "math call")]
         if kinds["kernel"]:
-            lines[0] += f", {counted(kinds['kernel'], 'kernel')}"
+            counts.append(counted(kinds["kernel"], "kernel"))
+        lines = [", ".join(counts)]
         if self.allocated:
             host, device = (format_bytes(self.allocated[side]) for side in ("cpu", "gpu"))
             lines.append(f"  allocated {host} on the host and {device} on the device")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, TypeVar
 
+from caffeviz.trace.buffers import Buffer
 from caffeviz.trace.events import Access, Call, Copy, Event, Kernel, Transition
 from caffeviz.trace.states import BlobState, MemoryState, Remark, Snapshot
 from caffeviz.trace.totals import Totals
@@ -26,9 +27,10 @@ class Trace:
     def __init__(self, *, light: bool = False) -> None:
         self.light = light
         self.device = ""  # "simulated" or "cuda", once a blob or device array has been used.
-        self.card = ""  # The GPU's name, if it was recorded on one.
+        self.card = ""  # The GPU that it was recorded on, or else the card that its framework stood in for.
         self.start = 0.0
         self.events: list[Event] = []
+        self.buffers: dict[int, Buffer] = {}
         self.blobs: dict[int, BlobState] = {}
         self.memories: dict[int, MemoryState] = {}
         self.snapshots: list[Snapshot] = []
@@ -36,6 +38,8 @@ class Trace:
         self.remarks: list[Remark] = []
         self.dropped = Totals()  # Of the events past the cap.
         self.sources: dict[str, dict[int, str]] = {}  # By file and line; filled when the recording ends.
+        self.words: dict[str, dict[str, str]] = {}  # By framework; see words.py.
+        self.notes: list[str] = []  # What the reader should know about this one trace.
         self._uncounted: list[Event] = []
 
     def _of_type(self, event_type: type[E]) -> list[E]:
@@ -70,6 +74,13 @@ class Trace:
     def totals(self) -> Totals:
         return self.dropped.including(self.events + self._uncounted)
 
+    @property
+    def modelled_card(self) -> str | None:
+        """The card that its framework stood in for, if that is one of the known cards."""
+        from caffeviz.analysis.cards import CARDS
+
+        return self.card if self.device != "cuda" and self.card in CARDS else None
+
     def drop(self, event: Event) -> None:
         """Count an event without keeping it. Batches spare CUDA a wait for each call's time."""
         self._uncounted.append(event)
@@ -92,7 +103,7 @@ class Trace:
         if self.cut:
             kept, seen = len(self.events), counted(totals.events.total(), "event")
             lines.append(f"  The trace was cut after {kept:,} of {seen}; these totals cover all of them.")
-        return Text("\n".join([f"Trace: {first}", *lines]))
+        return Text("\n".join([f"Trace: {first}", *lines, *[f"  {note}" for note in self.notes]]))
 
     # What follows is built on a Trace, and loaded on first use.
 
@@ -106,7 +117,7 @@ class Trace:
         """Who waits for whom: modelled on a named card, or measured if it was recorded on one and none is named."""
         from caffeviz.analysis.schedule import timeline_of
 
-        return timeline_of(self, card)
+        return timeline_of(self, self.modelled_card if card is None else card)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON, which ``caffeviz.load`` reads back."""

@@ -3,7 +3,10 @@
 Version 1 knew no streams but that of a push, no plain arrays, and nothing of array code.
 """
 
+import itertools
 from typing import Any
+
+from caffeviz.trace.events import COPYING_CALLS
 
 Row = list[Any]
 _REDUCTIONS = ("_asum", "_dot", "_hamming_distance")
@@ -56,7 +59,7 @@ class _Upgrade:
         sites, following = self.old["sites"], self.old["events"][index + 1 : index + 2]
         if copied and following and sites[following[0][2]][:2] != sites[site][:2]:
             # Array code between the two lines may have read the copy.
-            self.remarks += [[index + 1, memory, side, kind] for kind in ("inspect", "unseen")]
+            self.remarks.append([index + 1, memory, side, "unseen"])
 
     def _copy(
         self, index: int, common: Row, seconds: float, direction: str, nbytes: int, cause: str, sync: bool
@@ -105,3 +108,47 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
         "operands": list(map(list, upgrade.operands)),
         "remarks": [[*remark, 0] for remark in sorted(upgrade.remarks, key=lambda remark: remark[0])],
     }
+
+
+def fill_gaps(document: dict[str, Any]) -> list[str]:
+    """Put something in the place of what version 1 did not record, and give notes that say so.
+
+    Version 2 left these gaps open, so they are also in its files of traces that were first saved as version 1.
+    """
+    unknown = [state for state in document["memories"].values() if state[6] is None]
+    if not unknown:
+        return []
+    for state in unknown:
+        state[6] = True
+    for row in document["events"]:
+        if row[0] == "alloc":
+            row[7] = row[5] == "cpu"
+    for label in document["labels"]:
+        if label[1] == "shape":
+            label[:] = f"{label[0]}.shape", "", *label[2:4], 0
+    notes = [
+        "This trace is of format 1, which lacks array code, such as pooling, and counts all memory as pinned."
+    ]
+    if document["device"] == "cuda":
+        _place_in_time(
+            [row for row in document["events"] if row[0] in ("call", "copy")], document["operands"]
+        )
+        notes.append("Only lengths were measured, so work is drawn as early as it could start.")
+    return notes
+
+
+def _place_in_time(works: list[Row], operands: list[Row]) -> None:
+    """Give the device's work a start, and the host a time in each call that ends before its next one."""
+    done: dict[int, float] = {}  # By stream.
+    works = [row for row in works if row[0] == "copy" or row[9] not in COPYING_CALLS]
+    for row, following in itertools.zip_longest(works, works[1:]):
+        _, called, _, _, _, seconds, stream, blocking, used, *_ = row
+        if any(operands[number][1] == "gpu" for number in used):
+            began = max(called, done.get(stream, 0.0))
+            done[stream] = began + seconds
+            returned = done[stream] if blocking else called + seconds
+            row[5] = [
+                seconds,
+                began,
+                max(0.0, min(returned, following[1] if following else returned) - called),
+            ]

@@ -51,11 +51,8 @@ class Reader:
     ``special`` gives the functions for types that are stored in a way of their own.
     """
 
-    def __init__(
-        self, special: Mapping[Any, Read] | None = None, names: dict[str, Any] | None = None
-    ) -> None:
+    def __init__(self, special: Mapping[Any, Read] | None = None) -> None:
         self._readers = dict(special or {})
-        self._names = names  # For annotations whose module imports them only for type checking.
 
     def __call__(self, hint: Any) -> Read:
         if hint not in self._readers:
@@ -63,7 +60,7 @@ class Reader:
         return self._readers[hint]
 
     def fields(self, record: type) -> dict[str, Any]:
-        hints = typing.get_type_hints(record, localns=self._names)
+        hints = typing.get_type_hints(record)
         if dataclasses.is_dataclass(record):
             return {field.name: hints[field.name] for field in dataclasses.fields(record)}
         return hints

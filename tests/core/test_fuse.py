@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import caffeviz
 from caffeviz import Blob, Stream, array_module, fuse, record, to_device, to_host
-from caffeviz.trace.effects import arrays_in
+from caffeviz.reporting.effects import arrays_in
 
 VALUES = np.linspace(-2, 2, 12, dtype=np.float32).reshape(3, 4)
 

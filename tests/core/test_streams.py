@@ -28,8 +28,11 @@ def test_work_goes_to_the_current_stream():
     assert result.tolist() == [6] * 4 and current_stream().id == 0 and not trace.findings()
     assert [(event.kind, getattr(event, "stream", None)) for event in trace.events] == [
         ("host_work", None),
+        ("alloc", None),
         *[(kind, copying.id) for kind in ("copy", "mark")],
-        *[(kind, working.id) for kind in ("wait", "kernel", "call", "copy")],
+        *[(kind, working.id) for kind in ("wait", "kernel", "call")],
+        ("alloc", None),
+        ("copy", working.id),
         ("synchronize", 0),
     ]
     assert [(copy.blocking, copy.pinned) for copy in trace.copies] == [(False, True)] * 2

@@ -1,9 +1,13 @@
 """The timeline of a trace recorded on a card. No card is here, so the times are put in by hand."""
 
+from itertools import pairwise
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from caffeviz import Stream, host_work, pinned, record, to_device, to_host
+from caffeviz import Stream, Trace, host_work, pinned, record, to_device, to_host
+from caffeviz.course import samples
 from caffeviz.trace.events import DeviceTime, HostWork, Timed
 
 pytestmark = pytest.mark.usefixtures("simulated")
@@ -54,14 +58,8 @@ def test_cuda_events_place_the_work_and_the_hosts_clock_the_waits():
     assert trace.timeline("T4").source == "modelled"
 
 
-def test_with_lengths_alone_work_queues_up_and_the_timeline_says_so():
-    x = to_device(np.ones(4, np.float32))
-    with record() as trace:
-        x *= 2
-        x *= 2
-        to_host(x)
-    line = as_if_on_a_card(trace, (100.0, 10.0), (101.0, 10.0), (102.0, 1.0))
-    assert times(span for span in line.spans if span.lane != "host") == [(0, 10), (10, 20), (20, 21)]
-    assert times(span for span in line.spans if span.lane == "host") == [(0, 1), (1, 2)]
-    assert times(line.waits) == [(2, 21)]
+def test_with_the_lengths_of_format_1_work_queues_up_and_the_timeline_says_so():
+    line = Trace.load(Path(samples.__file__).with_name("data") / "h100_trace.json").timeline()
+    work = [span for span in line.spans if span.lane != "host" and not span.stream]
+    assert all(before.end <= after.start + 1e-9 for before, after in pairwise(work)) and len(work) > 50
     assert "Only lengths were measured" in repr(line)

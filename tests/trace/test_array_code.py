@@ -48,7 +48,10 @@ def test_a_crossing_is_a_copy_with_its_line_and_bytes(use, direction, nbytes, ca
 
 
 def uses(kernel):
-    return [(each.label.name, "r" * each.reads + "w" * each.writes, each.nbytes) for each in kernel.operands]
+    return [
+        (each.label.name * bool(each.memory), "r" * each.reads + "w" * each.writes, each.nbytes)
+        for each in kernel.operands
+    ]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +75,7 @@ def test_array_code_is_a_kernel_with_what_it_read_and_wrote(code, name, expected
     arrays = x.gpu_data(), y.mutable_gpu_data()
     with record() as trace:
         code(array_module(arrays[0]), *arrays)
-    (kernel,) = trace.events
+    (kernel,) = [event for event in trace.events if event.kind not in ("alloc", "free")]
     assert (kernel.kind, kernel.name, uses(kernel)) == ("kernel", name, expected)
     assert (kernel.line, kernel.blocking) == (code.__code__.co_firstlineno, False) and kernel.seconds > 0
 
@@ -83,7 +86,7 @@ def test_views_questions_and_looks_are_no_events():
     xp = array_module(array)
     with record() as trace:
         array[0], array.T, array.reshape(-1), array.transpose(), xp.squeeze(array), xp.asarray(array)
-        len(array), array.shape, np.shape(array), xp.empty(3), repr(blob), blob.peek("gpu")
+        len(array), array.shape, np.shape(array), repr(blob), blob.peek("gpu")
     assert not trace.events
 
 

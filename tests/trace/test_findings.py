@@ -98,14 +98,15 @@ def test_a_copy_that_is_needed(x, use):
     assert not trace.findings()
 
 
-def test_a_write_through_a_kept_host_array(x):
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_a_write_through_a_kept_host_array(x, is_seen):
     with record() as trace:
-        kept = x.mutable_cpu_data()  # here
+        kept = x.mutable_cpu_data()  # taken
         kept[0] = 1
         x.gpu_data()
-        kept[-1] = -1
+        (kept if is_seen else np.asarray(kept))[-1] = -1  # written
         assert float(x.gpu_data()[-1]) != -1
-    assert found(trace) == [("stale_write", "here")]
+    assert found(trace) == [("stale_write", "written" if is_seen else "taken")]
 
 
 def test_a_stale_write_that_a_download_destroys(x):
@@ -130,16 +131,16 @@ def test_a_math_call_through_a_kept_device_array_is_blamed_itself(x):
 def test_a_stale_write_to_a_blob_that_is_then_dropped():
     def program():
         blob, outside = Blob(2), np.ones(2, np.float32)
-        kept = blob.data  # own
+        kept = blob.data
         other = Blob(2)
         other.set_cpu_data(outside)  # adopted
         blob.gpu_data(), other.gpu_data()
-        kept[0] = outside[0] = 3
+        kept[0] = outside[0] = 3  # own
         blob.asum_data(), other.asum_data()
 
     with record() as trace:
         program()
-    assert found(trace) == [("stale_write", "own"), ("stale_write", "adopted")]
+    assert sorted(found(trace)) == [("stale_write", "adopted"), ("stale_write", "own")]
 
 
 def test_a_late_mutable_call_rescues_the_write(x):
@@ -265,13 +266,16 @@ def test_a_copy_that_array_code_reads_is_needed(x):
     assert not trace.findings()
 
 
-def test_asking_an_array_for_its_size_does_not_read_it(x):
+def test_on_the_host_an_overwrite_counts_in_the_accessors_own_statement(x):
     with record() as trace:
         x.scale_data(2)
-        values = x.mutable_cpu_data()  # here
-        n = values.size  # of the values
-        caffe_set(n, 1, values)
-    assert found(trace) == [("overwritten_copy", "here")]
+        caffe_set(x.count(), 1, x.mutable_cpu_data())
+        x.gpu_data(), x.scale_data(2)
+        values = x.mutable_cpu_data()
+        caffe_set(x.count(), 1, values)
+    assert [(f.kind, len(f.events), "caffe_set" in f.message) for f in trace.findings()] == [
+        ("overwritten_copy", 1, True)
+    ]
 
 
 @pytest.mark.parametrize("read", [False, True])
@@ -319,10 +323,10 @@ def test_a_wait_between_two_blocks_of_one_recording_counts(x):
 def test_a_light_recording_suggests_a_const_read_before_another_side(x):
     with record(light=True) as trace:
         for _ in range(3):
-            caffe_gpu_set(x.count(), 1, x.mutable_gpu_data())  # here
-            x.data.sum()
+            caffe_gpu_set(x.count(), 1, x.mutable_gpu_data())
+            x.data.sum()  # here
     assert found(trace) == [("overwritten_copy", "here")]
-    assert trace.findings()[0].fix.endswith("if that only reads, use x.cpu_data()")
+    assert trace.findings()[0].fix.endswith("only reads, use x.cpu_data()")
 
 
 def test_the_way_to_write_on_the_other_side_is_complete(x):
@@ -330,9 +334,10 @@ def test_the_way_to_write_on_the_other_side_is_complete(x):
     with record() as trace:
         x.data[...] = np.ones(x.shape)
         caffe_gpu_set(x.count(), 1, x.mutable_gpu_data())
-    to_host_side, to_device_side = sorted((finding.fix for finding in trace.findings()), reverse=True)
-    assert "x.mutable_gpu_data() (host values need to_device)" in to_device_side
-    assert "x.mutable_cpu_data() and that call's CPU version" in to_host_side
+    fixes = [finding.fix for finding in sorted(trace.findings(), key=lambda finding: finding.line)]
+    assert "x.mutable_gpu_data() (host values need to_device)" in fixes[0]
+    assert "a blob that the host has not filled" in fixes[1]
+    assert [(finding.saving, finding.cost > 0) for finding in trace.findings()] == [(None, True)] * 2
 
 
 def test_a_refill_that_only_a_checksum_shows_is_blamed_on_its_upload():
@@ -340,7 +345,7 @@ def test_a_refill_that_only_a_checksum_shows_is_blamed_on_its_upload():
     slot = to_device(staged)
     with record() as trace:
         for step in range(3):
-            staged[:] = step
+            np.asarray(staged)[:] = step
             to_device(staged, stream=stream, out=slot)  # here
             with stream:
                 slot *= 2

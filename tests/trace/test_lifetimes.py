@@ -38,20 +38,25 @@ def test_a_blob_in_a_reference_cycle_is_freed_only_in_a_trace_that_met_it(met, t
     assert caffeviz.load(tmp_path / "trace.json") == trace
 
 
-def test_no_python_code_runs_when_a_blob_is_dropped():
+def test_no_python_code_runs_when_an_unrecorded_blob_is_dropped():
     """Python would swallow a Ctrl-C that landed there."""
     ran, tracer = [], sys.gettrace()
+    with record():
+        blob = used_blob("x")
+        kept = blob.data, blob.gpu_data() * 2
+    sys.settrace(lambda frame, *_: ran.append(frame.f_code.co_qualname))
+    del blob, kept
+    sys.settrace(tracer)
+    assert ran == []
+
+
+def test_a_blobs_release_is_on_the_line_that_drops_it():
     with record() as trace:
         blob = used_blob("x")
-        blob.mutable_gpu_data()[...] += 1
-        kept = blob.data, blob.gpu_data() * 2
-        sys.settrace(lambda frame, *_: ran.append(frame.f_code.co_qualname))
-        del blob, kept  # here
-        sys.settrace(tracer)
-    assert ran == []
-    assert [trace.sources[__file__][event.line][-4:] for event in trace.events if event.kind == "free"] == [
-        "here"
-    ] * 2
+        del blob  # here
+        used_blob("y")
+    lines = [trace.sources[__file__][e.line] for e in trace.events if (e.kind, e.blob) == ("free", "x")]
+    assert [line[-4:] for line in lines] == ["here"] * 2
 
 
 def test_a_hook_hears_of_a_release_before_it_is_removed():

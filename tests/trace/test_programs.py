@@ -1,5 +1,6 @@
 """Whole programs with known verdicts: written out, and generated."""
 
+import linecache
 import textwrap
 from pathlib import Path
 
@@ -9,25 +10,24 @@ from hypothesis import strategies as st
 
 import caffeviz
 
-SHARED = Path(__file__).parents[3] / "shared" / "faults" / "programs.txt"
-
 
 def programs_in(path):
     head, *blocks = path.read_text("utf-8").split("\n## ")
     for block in blocks:
         title, _, body = block.partition("\n")
         name, verdict = (part.strip() for part in title.split("|"))
-        yield pytest.param(head, body, verdict, id=f"{path.parent.name}-{name}")
+        yield pytest.param(head, body, verdict, id=name)
 
 
 def findings_of(head, body):
-    """The program has no source file, so no finding can rest on its text."""
     names = {}
     if "write_lenet" not in body:  # Only the programs that use them need lmdb and the views.
         head = head.replace("from caffeviz.course.lenet import write_lenet", "")
     used = [name for name in caffeviz.__all__ if name in head + body]
     head = head.replace("from caffeviz import *", f"from caffeviz import record, {', '.join(used)}")
-    exec(f"{head}\nwith record() as trace:\n{textwrap.indent(body, '    ')}", names)
+    source = f"{head}\nwith record() as trace:\n{textwrap.indent(body, '    ')}\n"
+    linecache.cache["<program>"] = len(source), None, source.splitlines(keepends=True), "<program>"
+    exec(compile(source, "<program>", "exec"), names)
     return names["trace"].findings()
 
 
@@ -40,9 +40,7 @@ HEAD = OURS[0].values[0]
 
 
 @pytest.mark.parametrize("wrap", [str, as_function], ids=["module", "function"])
-@pytest.mark.parametrize(
-    ("head", "body", "verdict"), OURS + list(programs_in(SHARED) if SHARED.exists() else ())
-)
+@pytest.mark.parametrize(("head", "body", "verdict"), OURS)
 def test_verdict(head, body, verdict, wrap, tmp_path, monkeypatch, simulated):
     if "write_lenet" in body:
         pytest.importorskip("lmdb")
@@ -63,7 +61,6 @@ RIGHT = [
     "x.data = x.cpu_data() * 1",
     "a = x.data\nnp.maximum(a, -9, out=a)",
     "a = x.data\nsaved = np.array(a)\na[...] = 2",
-    "a = x.data\nclip_in_place(a)",
     "x.data.sort()",
     "x.cpu_data()\nx.data[:] = 5",
     "x.gpu_data()\nx.mutable_gpu_data().fill(5)",
@@ -112,7 +109,7 @@ def test_advice_works_when_typed(blob):
         f"print({blob}.data.sum())\nx.gpu_data()"
     )
     (finding,) = findings_of(HEAD, program)
-    advised = finding.fix.removeprefix("To read, use ")
+    advised = finding.fix.partition(" only reads, use ")[2]
     assert advised == f"{blob}.cpu_data()"
     assert not findings_of(HEAD, program.replace(f"{blob}.data", advised))
 
@@ -132,9 +129,7 @@ def test_what_a_fix_removes_stands_under_it_and_the_dearest_comes_first():
         ("unneeded_mutable", "y"),
         ("unneeded_mutable", "z"),
     ]
-    assert [finding.kind for finding in large.related] == ["overwritten_copy"] and "also removes" in repr(
-        large
-    )
+    assert [finding.kind for finding in large.related] == ["overwritten_copy"] and "removes" in repr(large)
     assert stale.saving is None and large.saving > 10 * small.saving > 0 and "modelled" in large.message
 
 

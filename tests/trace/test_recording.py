@@ -11,6 +11,7 @@ import pytest
 import caffeviz
 from caffeviz import Blob, SyncedHead, SyncedMemory, add_hook, record, to_device
 from caffeviz.math import caffe_axpy, caffe_cpu_gemm, caffe_gpu_scal
+from caffeviz.reporting.meeting import meet_blob
 from caffeviz.trace import paused, scope
 
 
@@ -283,7 +284,7 @@ def test_checksums_grow_with_the_job_and_not_with_its_square(monkeypatch):
 def test_a_recording_can_be_entered_again():
     blob, recording = Blob.from_array([1]), record()
     with recording as trace:
-        recording.meet(blob)
+        meet_blob(recording, blob)
         with pytest.raises(RuntimeError, match="running already"), recording:
             pass
     assert not trace.events and len(trace.blobs) == 1

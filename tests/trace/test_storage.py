@@ -15,6 +15,15 @@ from caffeviz.trace.events import EVENT_TYPES
 VERSION_1 = Path(__file__).parents[1] / "data" / "trace_v1.json"
 
 
+def as_in_old_formats(trace):
+    """They had no events for the coming and going of arrays, and no names for them."""
+    events = [event for event in trace.events if event.memory or event.kind not in ("alloc", "free")]
+    return [
+        str(event).replace("reads array and writes array", "reads an array and writes an array")
+        for event in events
+    ]
+
+
 def every_kind_of_event(**options):
     with record(**options) as trace:
         x, y, stream = Blob.from_array([1, 2], name="</script>数据"), Blob(2, name="y"), Stream()
@@ -49,7 +58,7 @@ def test_a_stored_version_1_file_opens_whole():
         "mark",
         "wait",
     }
-    assert list(map(str, stored.events)) == list(map(str, fresh.events))
+    assert list(map(str, stored.events)) == as_in_old_formats(fresh)
     assert [finding.kind for finding in stored.findings()] == ["stale_write"]
     assert stored.snapshots[0].content == np.float32([1, 2]).tobytes()
 
@@ -61,7 +70,7 @@ def test_a_stored_version_1_file_opens_whole():
         ("[" * 100_000, "not valid JSON"),
         ("[1]", "not a trace"),
         ('{"traceEvents": []}', "Perfetto"),
-        ('{"format": "caffeviz-trace", "version": 3}', "version 3"),
+        ('{"format": "caffeviz-trace", "version": 4}', "version 4"),
         ('{"format": "caffeviz-trace", "version": 1}', "damaged"),
     ],
     ids=range(6),
@@ -90,7 +99,9 @@ def places(node):
     st.randoms(use_true_random=False), st.sampled_from([None, -1, 0, 1, 10**30, 0.5, "", "gpu", [], {}, True])
 )
 def test_a_damaged_trace_raises_or_works(tmp_path_factory, random, junk):
-    document = json.loads(VERSION_1.with_name(random.choice(["trace_v1.json", "trace_v2.json"])).read_bytes())
+    document = json.loads(
+        VERSION_1.with_name(random.choice(["trace_v1.json", "trace_v2.json", "trace_v3.json"])).read_bytes()
+    )
     path = tmp_path_factory.getbasetemp() / "damaged.json"
     node, key = random.choice(list(places(document)))
     node[key] = junk
@@ -119,9 +130,22 @@ def with_streams():
 
 def test_a_stored_version_2_file_opens_whole():
     stored, fresh = Trace.load(VERSION_1.with_name("trace_v2.json")), with_streams()
-    assert list(map(str, stored.events)) == list(map(str, fresh.events))
+    assert list(map(str, stored.events)) == as_in_old_formats(fresh)
     assert [finding.kind for finding in stored.findings()] == ["stream_race"]
     assert stored.timeline().seconds == fresh.timeline("T4").seconds
+
+
+def test_a_stored_version_3_file_opens_whole():
+    stored = Trace.load(VERSION_1.with_name("trace_v3.json"))
+    assert list(map(str, stored.events)) == list(map(str, with_streams().events))
+    assert [(buffer.name, buffer.origin) for buffer in stored.buffers.values()] == [
+        ("array", "new"),
+        ("batch", "older"),
+        ("", "outside"),
+    ]
+    assert [(finding.kind, "synchronize()" in finding.fix) for finding in stored.findings()] == [
+        ("stream_race", True)
+    ]
 
 
 def test_a_version_1_file_keeps_its_findings_when_saved_again(tmp_path):

@@ -32,13 +32,13 @@ def test_each_step_shows_what_the_memory_really_held(before, during):
     steps = build_steps(trace)
     for events, (rows, held) in truths:
         step = int(steps.of_events(events - 1))
-        for row in range(2 * len(steps.names)):
+        for row in [row for row in range(2 * len(steps.names)) if row // 2 not in steps.headless]:
             lane = steps.lane(row, step)
             cells = [
                 (cell.state, got) for cell, got in zip(lane.cells, values(steps, step, row), strict=True)
             ]
             assert (lane.head, lane.shape, cells) == rows[lane.name]
-        if len(steps.names) == 3:
+        if len(steps.names) == 3 and not steps.headless:
             assert steps.held[:, step].tolist() == held
 
 
@@ -297,7 +297,10 @@ def test_a_line_of_array_code_is_one_step_for_each_time_it_runs():
     at = [step for step in range(steps.last + 1) if steps.operation(step).kind == "kernel"]
     titles = [steps.operation(step).title.removeprefix("array code: ") for step in at]
     assert titles == ["multiply, add, assign", "add", "add", "sum", "sum"]
-    assert "The device reads x.data, and writes y.data (3 kernels)" in steps.operation(at[0]).sentence
+    assert (
+        "The device reads x.data, and writes y.data (3 kernels, 2 temporary arrays)"
+        in steps.operation(at[0]).sentence
+    )
     assert [values(steps, step, 2)[1] for step in (at[0] - 1, *at[:3])] == [[0, 0], [3, 6], [4, 7], [5, 8]]
 
 
@@ -308,13 +311,13 @@ def test_explicit_copies_are_steps_that_say_whether_the_host_waits():
         device.set(device.get() + 1)
         device[0].item()
         caffeviz.to_device(caffeviz.pinned(np.ones(1)), stream=stream)
-        caffeviz.to_device(np.ones(1), stream=stream)
+        caffeviz.to_device(np.ones(10_000), stream=stream)
     told = operations(build_steps(trace))
     assert [(each.title, each.way, each.nbytes, each.calls) for each in told] == [
         ("get() of x.data", "d2h", 8, "cudaMemcpy"),
         ("set() of x.data", "h2d", 8, "cudaMemcpy"),
         ("item() of x.data", "d2h", 4, "cudaMemcpy"),
-        *[("to_device()", "h2d", 8, "cudaMemcpyAsync")] * 2,
+        *[("to_device()", "h2d", nbytes, "cudaMemcpyAsync") for nbytes in (8, 80_000)],
     ]
     for each, words in zip(told[2:], ["host waits", "queues the work on stream 1", "pageable"], strict=True):
         assert words in each.sentence

@@ -29,7 +29,7 @@ def require_two_buffers(trial: Trial, nbytes: int) -> None:
     """The batches, which have that size, must be uploaded from at most two arrays, and to at most two."""
     uploads = [copy for copy in trial.trace.copies if copy.direction == "h2d" and copy.nbytes == nbytes]
     for end, place in enumerate(["host", "device"]):
-        used = len({copy.operands[end].array for copy in uploads})
+        used = len({copy.operands[end].buffer for copy in uploads})
         trial.require(used <= 2, f"The batches pass through {used} arrays on the {place}, where two must do.")
 
 

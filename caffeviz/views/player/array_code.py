@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from caffeviz.trace.events import Access, Alloc, Copy, Event, Kernel, Transition
+from caffeviz.trace.events import Access, Alloc, Copy, Event, Free, Kernel, Transition
 from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 
 def _stores(kernel: Kernel) -> bool:
     """Whether it writes into an array that was there before, as the last kernel of a statement does."""
-    read = {operand.array for operand in kernel.operands if operand.reads}
+    read = {operand.buffer for operand in kernel.operands if operand.reads}
     written = [operand for operand in kernel.operands if operand.writes]
-    return kernel.name == "assign" or any(operand.memory or operand.array in read for operand in written)
+    return kernel.name == "assign" or any(operand.memory or operand.buffer in read for operand in written)
 
 
 def _start(kernel: Kernel) -> tuple[str, list[int]]:
-    return kernel.name, [operand.array for operand in kernel.operands if operand.reads]
+    return kernel.name, [operand.buffer for operand in kernel.operands if operand.reads]
 
 
 def line_goes_on(kernels: Sequence[Kernel], events: Sequence[Event], index: int) -> bool:
@@ -26,6 +26,8 @@ def line_goes_on(kernels: Sequence[Kernel], events: Sequence[Event], index: int)
     last, accessed = kernels[-1], False
     for at in range(index + 1, len(events)):
         event = events[at]
+        if type(event) in (Alloc, Free) and not event.memory:
+            continue
         if (event.file, event.line, event.site[3:]) != (last.file, last.line, last.site[3:]):
             return False
         if type(event) is Kernel:

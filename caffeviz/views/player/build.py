@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from caffeviz.syncedmem import SyncedHead
+from caffeviz.head import SyncedHead
 from caffeviz.trace import events as ev
-from caffeviz.trace.contents import SMALL_BYTES
+from caffeviz.trace.states import HOST_WRITES, SMALL_BYTES, Remark
 from caffeviz.trace.trace import Trace
 from caffeviz.util.text import format_bytes
 from caffeviz.views.player import caffe_calls, wording
 from caffeviz.views.player.branch import branch_key
 from caffeviz.views.player.contents import held_bytes, place_pushed_values, place_values
 from caffeviz.views.player.rows import Rows, owner_of
-from caffeviz.views.player.steps import Effect, Effects, Numbered, Operation, State, Steps, Touch
+from caffeviz.views.player.steps import RELEASED, Effect, Numbered, Operation, Operations, State, Steps, Touch
 from caffeviz.views.player.work import WorkReader
 
 
@@ -28,7 +28,7 @@ def build_steps(trace: Trace, *, idle_blobs: bool = False) -> Steps:
 
 
 def _notes(trace: Trace) -> list[str]:
-    notes = []
+    notes = list(trace.notes)
     if trace.cut:
         notes.append(f"The trace was cut after {len(trace.events):,} events; only its totals cover the rest.")
     if trace.snapshots_end is not None:
@@ -64,10 +64,16 @@ def _accessed(access: ev.Access, state: State, size: int) -> tuple[Operation, St
     return operation, after, bool(access.action != "read" or access.copied or allocates)
 
 
+def _is_stale_write(remark: Remark) -> bool:
+    if remark.kind in HOST_WRITES and remark.operand and remark.memory:
+        return remark.operand.head is not SyncedHead.HEAD_AT_CPU
+    return remark.kind == "stale_write"
+
+
 class _Builder:
     def __init__(self, trace: Trace, steps: Steps) -> None:
         self.trace, self.steps, self.rows = trace, steps, Rows(trace, steps)
-        self.effects = Effects()
+        self.effects = Operations()
         self.sites: Numbered[ev.Site] = Numbered()
         self.changed: list[tuple[int, ...]] = []  # For each step, as in Effect.
         self.known: dict[tuple[Any, ...], Any] = {}  # Loops make the same steps again and again.
@@ -93,11 +99,21 @@ class _Builder:
             ev.Synchronize: work.synchronize,
         }
         nowhere = (next(iter(steps.sources), ""), 0, "", "", "")
-        self.add(self.effects.of(Operation("start", "Before the first step", wording.START)), nowhere, -1)
+        self.add(
+            self.effects.of(
+                Operation(
+                    "start",
+                    "Before the first step",
+                    wording.START if self.trace.memories else wording.START_OF_ARRAYS,
+                )
+            ),
+            nowhere,
+            -1,
+        )
         for index, event in enumerate(self.trace.events):
             if reader := readers.get(type(event)):
                 rows.event = index
-                if self.frees and type(event) is not ev.Free:
+                if self.frees and not (type(event) is ev.Free and event.memory):
                     self.release(event)
                 if effect := reader(event):
                     self.add(effect, event.site, index)
@@ -126,7 +142,9 @@ class _Builder:
 
     def allocate(self, alloc: ev.Alloc) -> None:
         self.held += (alloc.side == "gpu", self.rows.step, alloc.nbytes)
-        if alloc.side == "cpu" and alloc.memory:
+        if not alloc.memory:
+            self.rows.set_state(self.rows.memory(alloc.buffer), self.rows.buffer_state(alloc.buffer))
+        elif alloc.side == "cpu":
             memory = self.rows.memory(alloc.memory)
             self.rows.set_state(memory, self.rows.states[memory]._replace(pinned=alloc.pinned))
 
@@ -175,7 +193,12 @@ class _Builder:
         return self.effects.of(Operation("share", title, sentence, tuple(map(Touch, rows))))
 
     def free(self, free: ev.Free) -> None:
-        """Memory that is only released, as when a cell runs again and rebinds a name, is left out."""
+        """An array's release is no step: it shows at the next. A memory that no step uses is left out."""
+        if not free.memory:
+            self.held += (free.side == "gpu", self.rows.step, -free.nbytes)
+            state = self.rows.buffer_state(free.buffer)._replace(released=True)
+            self.rows.set_state(self.rows.memory(free.buffer), state)
+            return
         owner = owner_of(free.label, free.memory)
         if owner in self.rows.last_use or free.memory in self.rows.numbers:
             if self.frees and owner != owner_of(self.frees[0][1].label, self.frees[0][1].memory):
@@ -188,16 +211,18 @@ class _Builder:
         index, last = frees[-1]
         same = following and (following.site, following.label.blob_id) == (last.site, last.label.blob_id)
         adopts = same and type(following) is ev.Access and following.action == "adopt"
-        freed, rows, calls = [0, 0], {}, {}
+        freed, rows, calls, gone = [0, 0], {}, {}, []
         for _, free in frees:
             memory, side = self.rows.memory(free.memory), free.side == "gpu"
             freed[side] += free.nbytes
             calls[free.side] = caffe_calls.free_call(free.side, self.rows.states[memory])
             self.held += (side, self.rows.step, -free.nbytes)
             if not adopts:
-                self.rows.set_state(memory, self.rows.states[memory]._replace(head=None))
+                gone.append(memory)
                 if (row := self.rows.showing(free.memory)) is not None:
                     rows[row] = Touch(row)
+        for memory in gone:
+            self.rows.set_state(memory, RELEASED)
         if not adopts and not (same and type(following) in (ev.Reshape, ev.Share)):
             names = [self.steps.row_name(row) for row in rows] or [f"the earlier {last.blob}"]
             name = self.steps.names[min(rows) // 2] if names[1:] else names[0]
@@ -208,7 +233,7 @@ class _Builder:
 
     def note_stale_writes(self) -> None:
         steps, operations = self.steps, list(self.effects)
-        remarks = [remark for remark in self.trace.remarks if remark.kind == "stale_write"]
+        remarks = [remark for remark in self.trace.remarks if _is_stale_write(remark)]
         at_steps = steps.of_events([remark.at for remark in remarks])
         for step, remark in dict(zip(at_steps, remarks, strict=True)).items():
             operation = operations[steps.operation_of[step]]

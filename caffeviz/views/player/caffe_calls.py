@@ -2,9 +2,8 @@
 
 import re
 
-from caffeviz.syncedmem import SyncedHead
-from caffeviz.trace.events import Access, Call, Copy, Kernel, Side
-from caffeviz.views.layer_kernels import LAYER_KERNELS
+from caffeviz.head import SyncedHead
+from caffeviz.trace.events import Access, Call, Side
 from caffeviz.views.player.steps import State
 
 # The BLAS routines behind a math function, without their prefix and type letter.
@@ -53,16 +52,6 @@ def math_calls(call: Call, way: str) -> str:
         return "curandGenerate" if call.dtype == "uint32" else _CURAND[name] + ("Double" if double else "")
     routines = ["scal", "axpy"] if name == "axpby" else _BLAS.get(name, [])
     return ", ".join(f"cublas{letter.upper()}{routine}" for routine in routines)
-
-
-def kernel_calls(kernel: Kernel) -> str:
-    if kernel.name in LAYER_KERNELS:
-        return LAYER_KERNELS[kernel.name].caffe
-    return "a kernel of its own" if kernel.side == "gpu" else ""
-
-
-def copy_call(copy: Copy) -> str:
-    return "cudaMemcpyAsync" if copy.crosses and not copy.blocking else "cudaMemcpy"
 
 
 def free_call(side: Side, before: State) -> str:

@@ -6,15 +6,15 @@ import numpy as np
 
 from caffeviz.trace.trace import Trace
 from caffeviz.views.player.rows import Rows
-from caffeviz.views.player.steps import MAX_VALUES, History, Numbered, Steps
+from caffeviz.views.player.steps import MAX_VALUES, Changes, Numbered, Steps
 
 
 def held_bytes(trace: Trace, rows: Rows, gains: list[int], count: int) -> np.ndarray:
-    """The bytes that the rows' memories own, by side and step. ``gains`` is side, step, bytes, side, ..."""
+    """The bytes that are held, by side and step. ``gains`` is side, step, bytes, side, ..."""
     changes = np.zeros((2, count + 1), np.int64)  # A cut trace may end in the middle of a step.
-    firsts = [trace.memories[key] for key in rows.numbers]
-    changes[0, 0] = sum(first.size for first in firsts if first.cpu == "owned")
-    changes[1, 0] = sum(first.size for first in firsts if first.gpu == "owned")
+    for buffer in trace.buffers.values():
+        if buffer.origin == "older" and (not buffer.memory or buffer.memory in rows.numbers):
+            changes[int(buffer.side == "gpu"), 0] += buffer.nbytes
     side, step, gain = np.array(gains, np.int64).reshape(-1, 3).T
     np.add.at(changes, (side, step), gain)
     return changes[:, :-1].cumsum(1)
@@ -60,7 +60,7 @@ def place_values(trace: Trace, rows: Rows, steps: Steps, changed: list[tuple[int
 
 def place_pushed_values(steps: Steps, pushes: list[tuple[int, int]]) -> None:
     """A push may land unseen, with work on other memory. Until it is next seen, it holds what was pushed."""
-    seen = History()
+    seen = Changes()
     seen.changes = steps.content_of.changes.copy()
     for memory, step in pushes:
         if (pushed := seen.get(2 * memory, step)) is not None:

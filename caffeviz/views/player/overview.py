@@ -4,7 +4,7 @@ from itertools import groupby, islice
 
 from caffeviz.trace.trace import HOW_TO_RECORD
 from caffeviz.util.text import counted, format_bytes
-from caffeviz.views.drawing import Box, Drawing, Label, fitted, wrapped
+from caffeviz.views.drawing import Box, Drawing, Lettering, fitted, wrapped
 from caffeviz.views.player import text
 from caffeviz.views.player.steps import CROSSING, Cell, Steps
 
@@ -29,13 +29,13 @@ def _step(drawing: Drawing, steps: Steps, step: int, y: int, predict: bool) -> N
     has_lane = bool(operation.touches) and operation.kind != "call" and not predict
     room = _HOST - 90 if has_lane or operation.way else WIDTH - 100
     title = f"{layer}: {operation.title}" if layer else operation.title
-    drawing.add(Label(78, y, fitted(title, room, 12, "mono"), 12, "text", "mono"))
+    drawing.add(Lettering(78, y, fitted(title, room, 12, "mono"), 12, "text", "mono"))
     if has_lane:
         lane = steps.lane(operation.touches[0].row, step)
         for side, cell in enumerate(lane.cells):
             box, ink = cell_box(cell, side, _SIDES[side], y - 9, _CELL, 18)
-            drawing.add(box, Label(_SIDES[side] + _CELL / 2, y, cell.state, 11, ink, align="center"))
-        drawing.add(Label(_HEAD, y, "" if lane.head is None else lane.head.name, 11, "text", "mono"))
+            drawing.add(box, Lettering(_SIDES[side] + _CELL / 2, y, cell.state, 11, ink, align="center"))
+        drawing.add(Lettering(_HEAD, y, "" if lane.head is None else lane.head.name, 11, "text", "mono"))
     if operation.way and not predict:
         _copy(drawing, operation.way, operation.nbytes, _HOST + _CELL, y)
 
@@ -44,18 +44,18 @@ def _copy(drawing: Drawing, way: str, nbytes: int, x: int, y: int) -> None:
     tone, size = TONES[way.endswith("d")], format_bytes(nbytes)
     if way in CROSSING:
         ends = [(x + 6, y + 5), (x + _GAP - 6, y + 5)]
-        drawing.add(Label(x + _GAP / 2, y - 4, size, 11, tone, "bold", "center"))
+        drawing.add(Lettering(x + _GAP / 2, y - 4, size, 11, tone, "bold", "center"))
         drawing.arrow(ends[way == "d2h"], ends[way == "h2d"], tone, 1.5)
     else:
-        drawing.add(Label(x + _GAP / 2, y, f"{size} {way}", 11, tone, "bold", "center"))
+        drawing.add(Lettering(x + _GAP / 2, y, f"{size} {way}", 11, tone, "bold", "center"))
 
 
 def _layer(drawing: Drawing, steps: Steps, line: list[int], y: int, predict: bool) -> None:
     operations = list(map(steps.operation, line))
     calls = sum(operation.kind == "call" for operation in operations)
     name = _scope(steps, line[0]) or operations[0].title
-    drawing.add(Label(78, y, fitted(name, 170, 12, "bold"), 12, "text", "bold"))
-    drawing.add(Label(256, y, f"{counted(len(line), 'step')}, {counted(calls, 'math call')}", 11))
+    drawing.add(Lettering(78, y, fitted(name, 170, 12, "bold"), 12, "text", "bold"))
+    drawing.add(Lettering(256, y, f"{counted(len(line), 'step')}, {counted(calls, 'math call')}", 11))
     for way, x in zip(CROSSING, _WAYS, strict=True):
         if not predict and (nbytes := sum(each.nbytes for each in operations if each.way == way)):
             _copy(drawing, way, nbytes, x, y)
@@ -79,7 +79,7 @@ def overview(steps: Steps, title: str, chosen: list[int], predict: bool) -> Draw
     drawing, y = Drawing(WIDTH), 22
     detail = f"{counted(steps.last, 'step')} to predict" if predict else text.headline(steps)
     drawing.add(
-        Label(MARGIN, y, fitted(f"{title}: {detail}", WIDTH - 2 * MARGIN, 14, "bold"), 14, "text", "bold")
+        Lettering(MARGIN, y, fitted(f"{title}: {detail}", WIDTH - 2 * MARGIN, 14, "bold"), 14, "text", "bold")
     )
     lines = _lines(steps, chosen)
     layered = any(line[1:] for line in lines)
@@ -87,15 +87,17 @@ def overview(steps: Steps, title: str, chosen: list[int], predict: bool) -> Draw
         y += 20
         for side, tone in enumerate(TONES):
             x = _WAYS[1 - side] + _GAP / 2 if layered else _SIDES[side] + _CELL / 2
-            drawing.add(Label(x, y, f"To {tone}" if layered else tone.title(), 12, tone, "bold", "center"))
-        drawing.add(Label(_HEAD, y, "" if layered else "Head", 12, face="bold"))
+            drawing.add(
+                Lettering(x, y, f"To {tone}" if layered else tone.title(), 12, tone, "bold", "center")
+            )
+        drawing.add(Lettering(_HEAD, y, "" if layered else "Head", 12, face="bold"))
     flagged = {step for finding in steps.findings for step in steps.of_finding(finding).tolist()}
     for line in lines:
         y += _ROW
         if not predict and flagged.intersection(line):
             drawing.add(Box(MARGIN - 6, y - 11, WIDTH - 2 * MARGIN + 12, _ROW - 2, "warn-soft", radius=5))
-            drawing.add(Label(WIDTH - MARGIN, y, "⚠", 14, "warn", align="right"))
-        drawing.add(Label(MARGIN, y, f"line {steps.site(line[0])[1]}", 11))
+            drawing.add(Lettering(WIDTH - MARGIN, y, "⚠", 14, "warn", align="right"))
+        drawing.add(Lettering(MARGIN, y, f"line {steps.site(line[0])[1]}", 11))
         if layered:
             _layer(drawing, steps, line, y, predict)
         else:
@@ -107,6 +109,6 @@ def overview(steps: Steps, title: str, chosen: list[int], predict: bool) -> Draw
     for note in notes if steps.last else [HOW_TO_RECORD, *notes]:
         for part in wrapped(note, WIDTH - 2 * MARGIN, 12, 4):
             y += 17
-            drawing.add(Label(MARGIN, y, part, 12, "warn" if note.startswith("line ") else "muted"))
+            drawing.add(Lettering(MARGIN, y, part, 12, "warn" if note.startswith("line ") else "muted"))
     drawing.height = y + 16
     return drawing

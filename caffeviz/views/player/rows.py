@@ -1,6 +1,9 @@
-"""Giving each blob its rows and each memory its number, and noting how both change."""
+"""Giving each blob its rows and each memory its number, and noting how both change.
 
-from caffeviz.trace.events import ITEM_SIZES, Free, Label, Share, Work
+A buffer that belongs to no SyncedMemory counts here as a memory with one side and no head.
+"""
+
+from caffeviz.trace.events import Free, Label, Operand, Share, Work, item_size
 from caffeviz.trace.trace import Trace
 from caffeviz.views.player.steps import Numbered, State, Steps
 
@@ -32,10 +35,9 @@ class Rows:
         for index, event in enumerate(trace.events):
             if isinstance(event, Work):
                 for operand in event.operands:
-                    if operand.memory:
-                        self.last_use[owner_of(operand.label, operand.memory)] = index
+                    self.last_use[owner_of(operand.label, operand.memory or operand.buffer)] = index
             elif type(event) is Free:
-                self._released[owner_of(event.label, event.memory)] = index
+                self._released[owner_of(event.label, event.memory or event.buffer)] = index
             elif event.memory and event.kind in ("access", "assign", "reshape", "share"):
                 owner = owner_of(event.label, event.memory)
                 self.last_use[owner] = index
@@ -48,11 +50,36 @@ class Rows:
         number = self.numbers.get(key)
         if number is None:
             number = self.numbers[key] = len(self.numbers)
-            first = self._trace.memories[key]
-            self.states.append(State(first.head, first.cpu, first.gpu, first.in_flight, first.pinned))
-            self._steps.sizes.append(first.size)
+            if first := self._trace.memories.get(key):
+                self.states.append(State(first.head, first.cpu, first.gpu, first.in_flight, first.pinned))
+                self._steps.sizes.append(first.size)
+            else:
+                self.states.append(
+                    self.buffer_state(key) if self._trace.buffers[key].origin == "older" else State(None)
+                )
+                self._steps.sizes.append(self._trace.buffers[key].nbytes)
             self._steps.state_of.changes += (number, 0, self._states[self.states[number]])
         return number
+
+    def buffer_state(self, key: int) -> State:
+        """That of a buffer while it lives."""
+        buffer = self._trace.buffers[key]
+        return (
+            State(None, "owned", pinned=buffer.pinned) if buffer.side == "cpu" else State(None, gpu="owned")
+        )
+
+    def has_lane(self, key: int) -> bool:
+        """Whether a buffer gets a row of its own. Nothing is known of a plain host array but its size."""
+        buffer = self._trace.buffers.get(key)
+        return bool(buffer and buffer.origin != "outside" and not buffer.memory)
+
+    def row_of_operand(self, operand: Operand) -> int | None:
+        if operand.memory:
+            return self.row(operand.label, operand.memory)
+        if not self.has_lane(operand.buffer):
+            return None
+        label = self._trace.buffers[operand.buffer].label
+        return self.row(label._replace(name=label.name or "array"), operand.buffer)
 
     def set_state(self, memory: int, state: State) -> None:
         if state != self.states[memory]:
@@ -61,7 +88,7 @@ class Rows:
 
     def binding(self, key: int, shape: tuple[int, ...], dtype: str) -> tuple[int, int]:
         memory = self.memory(key)
-        self.item_sizes[memory] = max(ITEM_SIZES[dtype], self.item_sizes.get(memory, 1))
+        self.item_sizes[memory] = max(item_size(dtype), self.item_sizes.get(memory, 1))
         return memory, self._forms[shape, dtype]
 
     def bind(self, row: int, binding: tuple[int, int], from_start: bool = False) -> None:
@@ -98,11 +125,12 @@ class Rows:
         steps, name = self._steps, str(label) if owner < 0 else label.name
         if owner in self._tested:
             name = f"test:{name}"
+        is_buffer = memory not in self._trace.memories
         namesakes = self._namesakes.setdefault(name, [])
         for blob in namesakes[-8:]:
             holder = self._holders[blob]
             is_gone = self.last_use[holder] < min(self.event, self._released.get(holder, -1))
-            if is_gone and (holder < 0) == (owner < 0):
+            if is_gone and (holder < 0) == (owner < 0) and (blob in steps.headless) == is_buffer:
                 self._holders[blob], from_start = owner, False
                 break
         else:
@@ -112,6 +140,8 @@ class Rows:
             steps.names.append(name if len(namesakes) == 1 else f"{name}#{len(namesakes)}")
         if owner < 0:
             steps.bare.add(blob)
+        if is_buffer:
+            steps.headless.add(blob)
         if first := self._trace.blobs.get(owner):
             shape = first.shape if first.shape or self._trace.memories[first.data].size else (0,)
             for part, key in enumerate((first.data, first.diff)):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from caffeviz.analysis.findings import Finding, Findings
-from caffeviz.syncedmem import SyncedHead
-from caffeviz.trace.events import ITEM_SIZES, SIDES, Side, Site
+from caffeviz.head import SyncedHead
+from caffeviz.trace.events import SIDES, Side, Site, item_size
 from caffeviz.trace.totals import Totals
 
 K = TypeVar("K", bound=Hashable)
@@ -64,7 +64,7 @@ class Effect(NamedTuple):
     changes: tuple[int, ...]  # The keys of Steps.content_of that it may change.
 
 
-class Effects(Numbered[Operation]):
+class Operations(Numbered[Operation]):
     def of(self, operation: Operation, *changes: int) -> Effect:
         return Effect(self[operation], changes)
 
@@ -80,15 +80,16 @@ class Cell(NamedTuple):
 class State(NamedTuple):
     """A memory, but for its values."""
 
-    head: SyncedHead | None  # None once released.
+    head: SyncedHead | None  # None once released, and for a buffer that is no SyncedMemory.
     cpu: str = "absent"  # Or "owned", or "adopted".
     gpu: str = "absent"
     in_flight: bool = False
     pinned: bool | None = None  # Of the host's side, if it is known.
+    released: bool = False
 
     def cell(self, side: Side) -> Cell:
         presence = getattr(self, side)
-        if self.head is None:
+        if self.released and (presence != "absent" or self == RELEASED):
             return Cell("released")
         if presence == "absent":
             return Cell("absent")
@@ -97,7 +98,10 @@ class State(NamedTuple):
             note = "pinned" if self.pinned else "pageable"
         if side == "gpu" and self.in_flight:
             return Cell("in flight", note)
-        return Cell("current" if self.head.is_current(side) else "stale", note)
+        return Cell("current" if self.head is None or self.head.is_current(side) else "stale", note)
+
+
+RELEASED = State(None, released=True)  # A SyncedMemory, on both sides.
 
 
 class Lane(NamedTuple):
@@ -110,7 +114,7 @@ class Lane(NamedTuple):
     cells: tuple[Cell, ...]
 
 
-class History:
+class Changes:
     """A number for each key that changes at some steps. ``steps.js`` has the same look-up."""
 
     SPAN = 2**24  # More than any trace has steps, and exact in a double when multiplied by any key.
@@ -146,17 +150,18 @@ class Steps:
     operations: list[Operation] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # Of the blobs.
-    bare: set[int] = field(default_factory=set)  # Those that are one SyncedMemory, with no diff.
+    bare: set[int] = field(default_factory=set)  # Those that are one SyncedMemory or buffer, with no diff.
+    headless: set[int] = field(default_factory=set)  # Those that are one buffer.
     forms: list[tuple[tuple[int, ...], str]] = field(default_factory=list)  # Shape and dtype.
     states: list[State] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)  # Of the memories.
     contents: list[bytes] = field(default_factory=list)
-    memory_of: History = field(default_factory=History)  # By row, as is the next.
-    form_of: History = field(default_factory=History)
-    state_of: History = field(default_factory=History)  # By memory.
-    content_of: History = field(default_factory=History)  # By twice the memory, plus 1 for the device.
+    memory_of: Changes = field(default_factory=Changes)  # By row, as is the next.
+    form_of: Changes = field(default_factory=Changes)
+    state_of: Changes = field(default_factory=Changes)  # By memory.
+    content_of: Changes = field(default_factory=Changes)  # By twice the memory, plus 1 for the device.
     held: np.ndarray = field(default_factory=lambda: np.zeros((2, 1)))  # Bytes by side and step.
-    values_end: int = History.SPAN  # The first step whose values are unknown.
+    values_end: int = Changes.SPAN  # The first step whose values are unknown.
 
     @property
     def last(self) -> int:
@@ -171,8 +176,12 @@ class Steps:
 
     @cached_property
     def scratch_rows(self) -> list[int]:
-        """Those of a net's scratch blobs. Where lanes are short, they get one only for the steps that use them."""
-        return [row for row in self.used_rows if re.search(r"_(buffer|multiplier)\b", self.names[row // 2])]
+        """Those of arrays and of a net's scratch blobs. Where lanes are short, they get one only while in use."""
+        return [
+            row
+            for row in self.used_rows
+            if row // 2 in self.headless or re.search(r"_(buffer|multiplier)\b", self.names[row // 2])
+        ]
 
     def operation(self, step: int) -> Operation:
         return self.operations[self.operation_of[step]]
@@ -205,6 +214,6 @@ class Steps:
             content = self.content_of.get(2 * memory + side, step)
             if cell.state in ("current", "stale") and content is not None and step < self.values_end:
                 raw = self.contents[content]
-                count = min(len(raw) // ITEM_SIZES[dtype], math.prod(shape), MAX_VALUES)
+                count = min(len(raw) // item_size(dtype), math.prod(shape), MAX_VALUES)
                 cells[side] = cell._replace(values=np.frombuffer(raw, dtype, count))
         return Lane(self.row_name(row), shape, memory, state.head, tuple(cells))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from caffeviz.syncedmem import SyncedHead
+from caffeviz.head import SyncedHead
 from caffeviz.trace.trace import HOW_TO_RECORD
 from caffeviz.util.text import counted, format_bytes
 from caffeviz.views.player.steps import Operation, Steps

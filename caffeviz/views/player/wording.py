@@ -3,22 +3,26 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from string import Template
 
-from caffeviz.syncedmem import SyncedHead
+from caffeviz.analysis.cards import SMALL_UPLOAD
+from caffeviz.head import SyncedHead
 from caffeviz.trace.events import OTHER_SIDE, PLACE, Access, Call, Copy, Kernel, Operand, Reshape, Side, Work
 from caffeviz.util.text import counted, duration, format_bytes
 from caffeviz.views.layer_kernels import LAYER_KERNELS
 
 WAYS = {"h2d": "host → device", "d2h": "device → host", "h2h": "host → host", "d2d": "device → device"}
 START = "Each blob as the recording first met it."
+START_OF_ARRAYS = "Each array as the recording first met it."
 _PAGEABLE = "The host's memory is pageable, so the host is held as by a plain copy."
 ASSIGN = "The new values go into the host's copy; the device gets them only when it next asks."
+_MOST_NAMED = 4
 
 
 def access_title(access: Access, name: str) -> str:
     if access.via in ("Blob.data", "Blob.diff"):
         return f"{name}.{access.part}, which is {access.name}()"
-    return f"{access.blob if access.part == 'shape' else name}.{access.name}()"
+    return f"{name}.{access.name}()"
 
 
 def access_sentence(access: Access, nbytes: int, allocates: bool, pinned: bool | None) -> str:
@@ -29,7 +33,7 @@ def access_sentence(access: Access, nbytes: int, allocates: bool, pinned: bool |
             f"The caller's array becomes the {here}'s copy, so nothing is copied, "
             f"and whatever the {there} holds is now stale."
         )
-    if access.action == "push" and pinned is False:
+    if access.action == "push" and pinned is False and nbytes > SMALL_UPLOAD:
         return f"An upload of {size} to {target} is queued, and the head says SYNCED. {_PAGEABLE}"
     if access.action == "push":
         return (
@@ -63,6 +67,8 @@ def stale_write_sentence(side: Side, when: str) -> str:
 
 def _listed(names: Sequence[str]) -> str:
     *most, last = dict.fromkeys(names)
+    if len(most) > _MOST_NAMED:
+        most, last = most[:_MOST_NAMED], f"{len(most) + 1 - _MOST_NAMED:,} more"
     return f"{', '.join(most)} and {last}" if most else last
 
 
@@ -76,13 +82,17 @@ def call_title(call: Call) -> str:
 
 
 def _uses(operands: Sequence[Operand], names: Sequence[str]) -> str:
-    """Such as "reads x.data, and updates y.data". ``names`` are empty for arrays that no blob holds."""
+    """Such as "reads x.data, and updates y.data". ``names`` are empty for arrays that have no lane."""
     reads = [name for name, operand in zip(names, operands, strict=True) if name and operand.reads]
     writes = [name for name, operand in zip(names, operands, strict=True) if name and operand.writes]
     inputs = [name for name in reads if name not in writes]
     verb = "updates" if set(writes) & set(reads) else "writes"
     uses = [f"{word} {_listed(some)}" for word, some in (("reads", inputs), (verb, writes)) if some]
     return ", and ".join(uses) or "works on plain arrays"
+
+
+def _heads(operands: Sequence[Operand], joined_by: str) -> str:
+    return f"{joined_by} no head moves." if any(operand.memory for operand in operands) else "."
 
 
 def _timing(work: Work, stream: str) -> str:
@@ -96,7 +106,7 @@ def call_sentence(call: Call, names: Sequence[str], stream: str, copy: Copy | No
     if copy:
         return copy_sentence(copy, names, stream)
     work = f" ({counted(call.flops, 'FLOP')})" if call.flops else ""
-    sentence = f"The {PLACE[call.side]} {_uses(call.operands, names)}{work}; no head moves."
+    sentence = f"The {PLACE[call.side]} {_uses(call.operands, names)}{work}{_heads(call.operands, ';')}"
     return sentence + _timing(call, stream) if call.side == "gpu" else sentence
 
 
@@ -109,37 +119,49 @@ def kernels_title(kernels: Sequence[Kernel]) -> str:
     return f"array code: {', '.join(names[:4])}" + (", …" if names[4:] else "")
 
 
+def _temporaries(operands: Sequence[Operand]) -> set[int]:
+    """The arrays that one of a step's kernels makes for a later one to read."""
+    first = {operand.buffer: operand for operand in reversed(operands)}
+    made = {key for key, operand in first.items() if operand.writes and not operand.memory}
+    return {operand.buffer for operand in operands if operand.reads} & made
+
+
 def kernels_sentence(
-    kernels: Sequence[Kernel], operands: Sequence[Operand], names: Sequence[str], stream: str
+    kernels: Sequence[Kernel], operands: Sequence[Operand], names: Sequence[str], stream: str, purpose: str
 ) -> str:
     if kernels[0].side == "cpu":
         return f"The layer's array code runs on the host, which {_uses(operands, names)}."
     slowest = max(kernels, key=lambda kernel: kernel.blocking)
+    passing = _temporaries(operands)
+    names = ["" if operand.buffer in passing else name for operand, name in zip(operands, names, strict=True)]
     work = f"The device {_uses(operands, names)}"
     if about := LAYER_KERNELS.get(slowest.name):
         return f"{about.purpose} {work}.{_timing(slowest, stream)}"
-    return f"{work} ({counted(len(kernels), 'kernel')}); no head moves.{_timing(slowest, stream)}"
+    count = counted(len(kernels), "kernel")
+    if passing:
+        count += f", {counted(len(passing), 'temporary array')}"
+    return f"{purpose} {work} ({count}){_heads(operands, ';')}{_timing(slowest, stream)}".lstrip()
 
 
 def copy_title(copy: Copy, names: Sequence[str]) -> str:
-    name = next(filter(None, names), "")
+    name = next((name for name in names if name and "(" not in name), "")  # Not an expression.
     return f"{copy.cause}() of {name}" if name else f"{copy.cause}()"
 
 
-def copy_sentence(copy: Copy, names: Sequence[str], stream: str) -> str:
-    """``names`` are those of the source and the target, if they are known."""
+def copy_sentence(copy: Copy, names: Sequence[str], stream: str, caption: str = "") -> str:
+    """``names`` are those of the source and the target, if they are known. ``caption`` is the framework's own."""
     source, target = (
         f"{name} on the {place}" if name else f"the {place}"
         for name, place in zip(names or ("", ""), WAYS[copy.direction].split(" → "), strict=True)
     )
-    sentence = (
-        f"An explicit copy: {format_bytes(copy.nbytes)} go from {source} to {target}, and no head moves."
-    )
+    caption = caption or "An explicit copy: $size go from $source to $target" + _heads(copy.operands, ", and")
+    sentence = Template(caption).safe_substitute(size=format_bytes(copy.nbytes), source=source, target=target)
     if not copy.crosses:
         return sentence
     if copy.blocking:
         return f"{sentence} The host waits for it, and for the work queued before it."
-    return sentence + (_timing(copy, stream) if copy.pinned else f" {_PAGEABLE}")
+    returns_at_once = copy.pinned or (copy.direction == "h2d" and copy.nbytes <= SMALL_UPLOAD)
+    return sentence + (_timing(copy, stream) if returns_at_once else f" {_PAGEABLE}")
 
 
 def reshape_sentence(reshape: Reshape) -> str:

@@ -6,14 +6,16 @@ from typing import Any
 
 from caffeviz.trace.events import Call, Copy, HostWork, Kernel, Mark, Operand, Synchronize, Wait, Work
 from caffeviz.trace.trace import Trace
+from caffeviz.trace.words import word
+from caffeviz.views.layer_kernels import LAYER_KERNELS
 from caffeviz.views.player import caffe_calls, wording
 from caffeviz.views.player.array_code import line_goes_on
 from caffeviz.views.player.rows import Rows
-from caffeviz.views.player.steps import Effect, Effects, Numbered, Operation, Steps, Touch
+from caffeviz.views.player.steps import Effect, Numbered, Operation, Operations, Steps, Touch
 
 
 class WorkReader:
-    def __init__(self, trace: Trace, steps: Steps, rows: Rows, effects: Effects) -> None:
+    def __init__(self, trace: Trace, steps: Steps, rows: Rows, effects: Operations) -> None:
         self._trace, self._steps, self._rows, self._effects = trace, steps, rows, effects
         self._known: dict[tuple[Any, ...], Effect] = {}  # Loops make the same steps again and again.
         self.pushes: list[tuple[int, int]] = []  # Each one's memory and step.
@@ -54,12 +56,23 @@ class WorkReader:
         kernels, self._kernels = self._kernels, []
         if kernel.side == "gpu":
             self._land(kernel)
-        operands = [operand for each in kernels for operand in each.operands if operand.memory]
-        key = (kernel.side, kernel.stream, *operands, *[(each.name, each.blocking) for each in kernels])
+        operands = [operand for each in kernels for operand in each.operands]
+        names, touches = self._touch(operands)
+        memories = tuple([operand.memory for operand in operands if operand.memory])
+        key = (
+            kernel.side,
+            kernel.stream,
+            touches,
+            memories,
+            *[(each.name, each.blocking) for each in kernels],
+        )
         if key not in self._known:
-            names, touches = self._touch(operands)
-            sentence = wording.kernels_sentence(kernels, operands, names, self._name(kernel.stream))
-            calls = caffe_calls.kernel_calls(kernel)
+            main = max(kernels, key=lambda each: (each.blocking, each.flops))
+            purpose = word(self._trace, operands, f"caption.kernel.{main.name}")
+            sentence = wording.kernels_sentence(kernels, operands, names, self._name(kernel.stream), purpose)
+            calls = word(self._trace, operands, f"native.kernel.{main.name}") if kernel.side == "gpu" else ""
+            if kernel.name in LAYER_KERNELS:
+                calls = LAYER_KERNELS[kernel.name].caffe
             operation = Operation("kernel", wording.kernels_title(kernels), sentence, touches, calls)
             self._known[key] = self._effect(operation, operands)
         return self._known[key]
@@ -80,8 +93,11 @@ class WorkReader:
         manner = (copy.cause, copy.direction, copy.stream, copy.blocking, copy.pinned)
         key = (manner, copy.nbytes, copy.memory, touches)
         if key not in self._known:
-            title, calls = wording.copy_title(copy, names), caffe_calls.copy_call(copy)
-            sentence = wording.copy_sentence(copy, names, self._name(copy.stream))
+            is_async, title = copy.crosses and not copy.blocking, wording.copy_title(copy, names)
+            native = f"native.copy.{copy.direction}.{'async' if is_async else 'blocking'}"
+            calls = word(self._trace, copy.operands, native, "cudaMemcpyAsync" if is_async else "cudaMemcpy")
+            caption = word(self._trace, copy.operands, f"caption.copy.{copy.cause}")
+            sentence = wording.copy_sentence(copy, names, self._name(copy.stream), caption)
             operation = Operation("copy", title, sentence, touches, calls, copy.direction, copy.nbytes)
             self._known[key] = self._effect(operation, copy.operands)
         return self._known[key]
@@ -93,13 +109,21 @@ class WorkReader:
         stream = self._name(mark.stream)
         self._marks[mark.mark] = stream, set(self._behind[mark.stream])
         sentence = wording.mark_sentence(stream)
-        return self._effects.of(Operation("mark", str(mark), sentence, calls="cudaEventRecord"))
+        return self._effects.of(
+            Operation(
+                "mark", word(self._trace, (), "title.mark", str(mark)), sentence, calls="cudaEventRecord"
+            )
+        )
 
     def wait(self, wait: Wait) -> Effect:
         other, pushes = self._marks.get(wait.mark, ("another stream", set()))
         self._behind[wait.stream] |= pushes
         sentence = wording.wait_sentence(self._name(wait.stream), other)
-        return self._effects.of(Operation("wait", str(wait), sentence, calls="cudaStreamWaitEvent"))
+        return self._effects.of(
+            Operation(
+                "wait", word(self._trace, (), "title.wait", str(wait)), sentence, calls="cudaStreamWaitEvent"
+            )
+        )
 
     def synchronize(self, event: Synchronize) -> Effect:
         landed = [key for key in event.landed if key in self._trace.memories]
@@ -107,6 +131,7 @@ class WorkReader:
         touches = tuple(Touch(self._rows.row_of_memory(key), 1, writes=True) for key in landed)
         names = [self._steps.row_name(touch.row) for touch in touches]
         title = "synchronize()" if event.target == "device" else f"{event.target}.synchronize()"
+        title = word(self._trace, (), f"title.synchronize.{event.target}", title)
         sentence = wording.synchronize_sentence(event.target, self._name(event.stream), names)
         calls = f"cuda{event.target.title()}Synchronize"
         operation = Operation("synchronize", title, sentence, touches, calls)
@@ -135,13 +160,12 @@ class WorkReader:
                 del self._behind[stream]
 
     def _touch(self, operands: Sequence[Operand]) -> tuple[list[str], tuple[Touch, ...]]:
-        """Each operand's name, which is empty for a plain array, and the touches."""
+        """Each operand's name, which is empty if it has no lane, and the touches."""
         names, touches = [], []
         for operand in operands:
-            if operand.memory:
-                row = self._rows.row(operand.label, operand.memory)
+            if (row := self._rows.row_of_operand(operand)) is not None:
                 touches.append(Touch(row, operand.side == "gpu", operand.reads, operand.writes))
-            names.append(self._steps.row_name(row) if operand.memory else "")
+            names.append("" if row is None else self._steps.row_name(row))
         return names, tuple(dict.fromkeys(touches))
 
     def _effect(self, operation: Operation, operands: Sequence[Operand]) -> Effect:

@@ -3,6 +3,7 @@
 import keyword
 
 from caffeviz.blob import Blob
+from caffeviz.reporting.meeting import meet_blob
 from caffeviz.trace import record
 
 _FILE = "Your clicks, as code"
@@ -22,7 +23,7 @@ class Session:
             self.variable, self.blob = blob.name if usable else "blob", blob
             self.lines = [f"# {self.variable} is your blob of shape {blob.shape}"]
         with self._recorder:
-            self._recorder.meet(self.blob)
+            meet_blob(self._recorder, self.blob)
         self._finish()
 
     def run(self, call: str) -> None:

@@ -3,32 +3,33 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from time import perf_counter
-from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
+from caffeviz.reporting import hostcode
+from caffeviz.reporting.client import FEED
+from caffeviz.reporting.meeting import met_by
+from caffeviz.reporting.operands import argument, identify
+from caffeviz.reporting.registry import MemoryIdentity, find
+from caffeviz.reporting.watched import WatchedArray, watched
+from caffeviz.reporting.work import emit_work, prepare, tell_others, timed
 from caffeviz.trace import events as ev
-from caffeviz.trace import hostcode
-from caffeviz.trace.bytecode import Position
-from caffeviz.trace.events import NO_LABEL, SIDES, Direction, Operand, Side, Site, is_direct
+from caffeviz.trace.events import NO_LABEL, SIDES, Direction
+from caffeviz.trace.feed import begin
 from caffeviz.trace.hooks import emit, heard, listeners, this_thread
-from caffeviz.trace.hostcode import following
-from caffeviz.trace.operands import identify, role
-from caffeviz.trace.registry import MemoryIdentity
-from caffeviz.trace.reporting import begin, emit_work, prepare, tell_others, timed
 from caffeviz.util.arrays import Array
 
 if TYPE_CHECKING:
     from caffeviz.device.stream import PendingCopy, Stream
 
-_ENDS: dict[str, Side] = {"h": "cpu", "d": "gpu"}
-_COPY_ROLES = {
-    way: (role("source", _ENDS[way[0]], True, False), role("target", _ENDS[way[-1]], False, True))
-    for way in get_args(Direction)
+_ENDS = {
+    way: (argument("source", source, True, False), argument("target", target, False, True))
+    for (source, target), way in ev.DIRECTIONS.items()
 }
 
 
@@ -63,66 +64,57 @@ def report_copy(
     if not heard():
         work()
         return
-    (frame, site), recorders, own = begin(2), this_thread.recorders, None
-    as_source, as_target = _COPY_ROLES[direction]
+    (_, site), recorders, own = begin(2), this_thread.recorders, None
+    as_source, as_target = _ENDS[direction]
     used = [(as_source, source), (as_target, target)]
     if not cause and (own := syncing.memory):
         cause, own.copied = own.accessor, direction
         for side in SIDES if own.contested else ():
             own.claim(side)
     operands, label, memory = identify(used, [] if own else recorders)  # Its accessor has shown them its own.
-    _follow_code(frame, site, operands, direction, own)
+    if direction == "h2d" and hostcode.downloads.pop(operands[0].buffer, None) == target.nbytes and not own:
+        hostcode.remark("returned")
+    elif direction == "d2h" and own:
+        hostcode.follow(operands[1].buffer, target.nbytes)
     pending, start, timing = timed(work, (), stream)
     if own and pending:
         own.push = pending
         syncing.pushed = list(map(weakref.ref, dict.fromkeys([*syncing.in_flight(), own])))
     common = start, site, label, memory, timing, stream.id if stream else 0, blocking, operands
     copy = ev.Copy(*common, direction, target.nbytes, cause, bool(own), pinned)
-    if copy.crosses and copy.is_direct and not own:
-        for recorder in recorders:
-            recorder.follow_values(copy, source if direction == "h2d" else target)
     emit_work(copy, stream)
     if pending and pinned and direction == "h2d" and not operands[0].memory:
         for recorder in recorders:
-            recorder.guard_source(source)
+            if contents := met_by(recorder).contents:
+                contents.guard_source(source)
 
 
-def _follow_code(
-    frame: FrameType,
-    site: Site,
-    operands: tuple[Operand, ...],
-    direction: Direction,
-    own: MemoryIdentity | None,
-) -> None:
-    source, target = operands
-    if own and direction == "h2d" and own.id in following.opaque_calls:
-        hostcode.doubt_opaque_calls(own, Position.of(frame))
-    if is_direct(site[2]) and this_thread.recorders:
-        if direction == "d2h":
-            hostcode.note_download(frame, target, own)
-        elif direction == "h2d" and not own:
-            hostcode.note_upload(frame, source)
+def downloaded(host: np.ndarray, is_new: bool, is_async: bool) -> np.ndarray:
+    """The array to hand out after an explicit download. A caller's own plain one cannot be watched."""
+    if not (this_thread.recorders and (host.ndim or is_async) and (is_new or type(host) is WatchedArray)):
+        return host
+    hostcode.follow(find(np.asarray(host), "cpu")[0].id, host.nbytes)
+    return watched(host) if is_new else host
 
 
-def _report_simple(event_type: Any, *fields: Any) -> None:
-    if listeners and heard():
-        emit(event_type(perf_counter(), begin()[1], NO_LABEL, 0, *fields))
+def report_host_work(seconds: float, name: str) -> None:
+    if FEED.listening():
+        emit(ev.HostWork(perf_counter(), begin()[1], NO_LABEL, 0, seconds, name))
 
 
-report_mark = functools.partial(_report_simple, ev.Mark)
-report_host_work = functools.partial(_report_simple, ev.HostWork)
+report_mark = FEED.mark
 
 
 def report_wait(stream: int, mark: int) -> None:
     tell_others((), True)
-    _report_simple(ev.Wait, stream, mark)
+    FEED.wait(stream, mark)
 
 
 @contextlib.contextmanager
 def waiting(target: Literal["stream", "event", "device"], stream: int = 0, mark: int = 0) -> Iterator[None]:
     """Report the block as a wait of the host."""
     tell_others((), True)
-    if not (listeners and heard()):
+    if not FEED.listening():
         yield
         return
     _, site = begin()

@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from caffeviz.reporting import hostcode
+from caffeviz.reporting.copies import syncing
+from caffeviz.reporting.meeting import met_by
+from caffeviz.reporting.names import automatic_name
+from caffeviz.reporting.registry import BlobIdentity, MemoryIdentity
+from caffeviz.reporting.stretch import HostStretch
+from caffeviz.reporting.watched import watched
+from caffeviz.reporting.work import begin_work, prepare
 from caffeviz.trace import events as ev
-from caffeviz.trace import hostcode
-from caffeviz.trace.bytecode import Position
-from caffeviz.trace.copies import syncing
+from caffeviz.trace import releases
+from caffeviz.trace.buffers import Role
 from caffeviz.trace.events import Action, Side, is_direct
-from caffeviz.trace.hooks import emit, heard, listeners, remark, this_thread
-from caffeviz.trace.names import automatic_name
-from caffeviz.trace.registry import BlobIdentity, MemoryIdentity
-from caffeviz.trace.releases import report_releases
-from caffeviz.trace.reporting import begin, prepare
-from caffeviz.trace.scopes import HostStretch
+from caffeviz.trace.feed import begin
+from caffeviz.trace.hooks import emit, heard, listeners, this_thread
 from caffeviz.trace.sites import author_of, users_frame
+from caffeviz.trace.syntax import expression_at
 
 if TYPE_CHECKING:
     from caffeviz.blob import Blob
@@ -45,10 +49,11 @@ def traced_allocation(side: Side) -> Callable[[F], F]:
         def allocate(memory: SyncedMemory) -> None:
             method(memory)
             identity = memory._identity
-            identity.settle(side, "owned")
+            identity.settle(side, is_own=True)
             if listeners and heard():
-                site, pinned = begin()[1], side == "cpu" and identity.pinned
-                emit(ev.Alloc(perf_counter(), site, identity.label, identity.id, side, memory.size, pinned))
+                common = perf_counter(), begin()[1], identity.label, identity.id
+                pinned = side == "cpu" and memory.pinned
+                emit(ev.Alloc(*common, side, memory.size, pinned, identity.allocated[side]))
 
         return allocate
 
@@ -65,20 +70,17 @@ class _Accessor:
 
     def _adopt(self, memory: SyncedMemory, *args: Any, **kwargs: Any) -> None:
         identity = memory._identity
-        owned = identity.presence[self.side] == "owned"
         self.method(memory, *args, **kwargs)
-        identity.settle(self.side, "adopted")
-        hostcode.lose_sight()
-        if owned and listeners and heard():
-            emit(ev.Free(perf_counter(), begin()[1], identity.label, identity.id, self.side, memory.size))
+        identity.settle(self.side, is_own=False)
+        identity.report_free(self.side, begin()[1])
 
     def observe(self, memory: SyncedMemory, args: Any, kwargs: Any) -> Any:
         identity, side, action, recorders = memory._identity, self.side, self.action, this_thread.recorders
-        frame, site = begin(1, side == "gpu")
+        frame, site = begin_work(1, side == "gpu")
         old, label = memory._head, identity.label
         for recorder in recorders:
-            if recorder.prepared.get(identity.id) is not label:
-                recorder.prepare(identity, None if action == "adopt" else side, True)
+            if (met := met_by(recorder)).prepared.get(identity.id) is not label:
+                met.prepare(identity, None if action == "adopt" else side, True)
         identity.accesses += 1
         in_flight = identity.push is not None and identity.in_flight
         name = identity.accessor = self.names[label.part]
@@ -92,7 +94,7 @@ class _Accessor:
         new, key, direct = memory._head, identity.id, is_direct(site[2])
         if new is not old:
             emit(ev.Transition(start, site, label, key, old, new))
-        receiver = Position.of(frame).receiver() if direct else ""
+        receiver = expression_at(frame).receiver if direct else ""
         emit(
             ev.Access(
                 start, site, label, key, name, side, action, old, new, identity.copied, in_flight, receiver
@@ -102,11 +104,17 @@ class _Accessor:
             return result
         if site[4] in ("forward", "backward"):
             scope = this_thread.scope
-            scope.stretch = scope.stretch or HostStretch(site)
-            scope.stretch.asked[key, action != "read"] = identity
-        if direct and action == "write" and "gpu" in identity.places and recorders:
-            return hostcode.watch(result, identity, frame)
-        return result
+            if type(stretch := scope.unfinished) is not HostStretch:
+                stretch = scope.unfinished = HostStretch(site)
+            stretch.asked[key, action != "read"] = identity
+        if not (direct and recorders) or action == "adopt":
+            return result
+        is_fetch = identity.copied and action == "write"
+        identity.fetched_by = ((id(frame), id(frame.f_code)), frame.f_lasti) if is_fetch else None
+        if site[2].startswith("Blob."):  # It is watched once the blob has given it its shape.
+            identity.is_wanted = True
+            return result
+        return watched(result)
 
 
 def traced_access(side: Side, action: Action) -> Callable[[F], F]:
@@ -135,7 +143,8 @@ def traced_peek(method: F) -> F:
         result = method(memory, side)
         if listeners and side and not memory.head.is_current(side) and is_direct(users_frame()[1]):
             prepare(memory._identity, None)
-            remark(memory._identity.id, side, "peek")
+            for recorder in this_thread.recorders:
+                recorder.remark("peek", memory._identity.id, side)
         return result
 
     return cast(F, peek)
@@ -149,16 +158,36 @@ def identify_blob(blob: Blob) -> BlobIdentity:
     return BlobIdentity(blob, (frame.f_code.co_filename, frame.f_lineno or 0) if is_direct(via) else None)
 
 
+def assign_role(blobs: Iterable[Blob], role: Role) -> None:
+    """Say what the blobs' data is for. The diff of a parameter or an activation is then a gradient."""
+    for blob in blobs:
+        blob._identity.role = role
+        blob._identity.relabel(blob)
+        blob._data._identity.describe()
+        blob._diff._identity.describe()
+
+
+def hand_out(memory: SyncedMemory, array: Any) -> Any:
+    """For a library that gives the user the array of a mutable host access: what follows is the user's doing."""
+    if not this_thread.recorders:
+        return array
+    hostcode.remark("handed_out", memory.id)
+    return watched(array)
+
+
 def traced_part(part: str) -> Callable[[F], F]:
     """Have the method's use of a memory reported as this blob's data or diff. Blobs may share memory."""
 
     def decorate(method: Any) -> Any:
         @functools.wraps(method)
         def use(blob: Blob, *args: Any, **kwargs: Any) -> Any:
-            if listeners:
-                identity = (blob._data if part == "data" else blob._diff)._identity
-                identity.label, identity.user = blob._identity.labels[part], blob._identity
-            return method(blob, *args, **kwargs)
+            if not listeners:
+                return method(blob, *args, **kwargs)
+            identity = (blob._data if part == "data" else blob._diff)._identity
+            identity.label, identity.user = blob._identity.labels[part], blob._identity
+            identity.is_wanted = False
+            result = method(blob, *args, **kwargs)
+            return watched(result) if identity.is_wanted else result
 
         return use
 
@@ -172,7 +201,6 @@ def traced_assignment(part: str) -> Callable[[F], F]:
             if not (listeners and heard()):
                 return method(blob, values)
             _, site = begin(via=method.__qualname__)
-            hostcode.note_use(values, "read")
             method(blob, values)
             identity = (blob._data if part == "data" else blob._diff)._identity
             emit(ev.Assign(perf_counter(), site, identity.label, identity.id))
@@ -202,14 +230,14 @@ def traced_change(method: F) -> F:
         _, site = begin(via=method.__qualname__)
         other = next((each for each in (*args, *kwargs.values()) if isinstance(each, type(blob))), None)
         for recorder in this_thread.recorders:
-            recorder.meet_blob(identity, before)
+            met_by(recorder).meet_blob(identity, before)
             if other is not None:
-                recorder.meet_blob(other._identity, other._identity.state())
+                met_by(recorder).meet_blob(other._identity, other._identity.state())
         identity.relabel(blob)
         part = "data" if blob._data is not held[0] else "diff"
         reallocated, old_shape = blob._data is not held[0], before[0].shape
         del held, old
-        report_releases(site)
+        releases.report(site)
         data, diff = blob._data._identity, blob._diff._identity
         prepare(data, None)
         prepare(diff, None)

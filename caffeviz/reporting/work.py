@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import sys
+import threading
 from collections.abc import Callable, Iterable
 from time import perf_counter
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from caffeviz.reporting import hostcode
+from caffeviz.reporting.effects import arrays_in, effects_of
+from caffeviz.reporting.meeting import met_by
+from caffeviz.reporting.names import result_name
+from caffeviz.reporting.operands import Used, argument, identify
+from caffeviz.reporting.registry import Allocation, MemoryIdentity, find, known, memory_of
+from caffeviz.reporting.stretch import HostStretch
 from caffeviz.trace import events as ev
-from caffeviz.trace import hostcode
-from caffeviz.trace.effects import effects_of
 from caffeviz.trace.events import Side, Site, Stopwatch
-from caffeviz.trace.hooks import HookHandle, emit, heard, hooks, listeners, this_thread
-from caffeviz.trace.hostcode import following
-from caffeviz.trace.operands import Used, identify, role
-from caffeviz.trace.registry import MemoryIdentity, memory_of
-from caffeviz.trace.releases import report_releases
-from caffeviz.trace.scopes import end_host_stretch
-from caffeviz.trace.sites import locate
+from caffeviz.trace.feed import begin
+from caffeviz.trace.hooks import emit, heard, listeners, recordings, this_thread
 from caffeviz.util.arrays import Array
 
 if TYPE_CHECKING:
@@ -26,43 +26,43 @@ if TYPE_CHECKING:
 
 # The size of their result depends on the values, so the host waits for it.
 _BLOCKING_KERNELS = {"argwhere", "compress", "extract", "flatnonzero", "nonzero", "unique"}
-_EFFECT_ROLES = (
-    role("in", "gpu", True, False),
-    role("out", "gpu", False, True),
-    role("out", "gpu", True, True),
+_EFFECT_ARGUMENTS = (
+    argument("in", "gpu", True, False),
+    argument("out", "gpu", False, True),
+    argument("out", "gpu", True, True),
 )
 
 
-def begin(skip: int = 0, on_device: bool = False, via: str = "") -> tuple[FrameType, Site]:
-    """Start on an operation: catch up on what has happened since the last, and find the user's line.
-
-    The caller's frame is plumbing, and so are ``skip`` more above it. Looking at a frame is slow.
-    """
-    if this_thread.released:
-        report_releases()
-    scope = this_thread.scope
-    if on_device and scope.stretch:
-        end_host_stretch(scope)
-    if scope.sealed and not hooks:  # Its many events lie far below the user's line, which stays the same.
-        found = scope.found = scope.found or locate(sys._getframe(skip + 2), via, scope.names)
-    else:
-        found = locate(sys._getframe(skip + 2), via, scope.names)
-    if following.in_sight:
-        hostcode.step(found[0], found[1][2])
-    return found
+def begin_work(skip: int, on_device: bool) -> tuple[FrameType, Site]:
+    """As the feed's ``begin``. A layer that turns to the device has ended its array code on the host."""
+    if on_device and this_thread.scope.unfinished:
+        this_thread.scope.finish()
+    return begin(skip + 1)
 
 
 def prepare(identity: MemoryIdentity, side: Side | None) -> None:
     for recorder in this_thread.recorders:
-        recorder.prepare(identity, side)
+        met_by(recorder).prepare(identity, side)
 
 
 def tell_others(raws: Iterable[Array], waits: bool) -> None:
     """Recordings that do not hear of this work, in other threads or paused, must not take it to be missing."""
     memories = [identity.id for raw in raws if (identity := memory_of(raw))]
-    for listener in listeners[:]:
-        if not (isinstance(listener, HookHandle) or listener in this_thread.recorders):
-            listener.miss(memories, waits)
+    for recorder in recordings():
+        if recorder in this_thread.recorders:
+            continue
+        if waits:
+            recorder.remark("unheard", side="gpu")
+        if recorder.thread != threading.get_ident():  # Views pause it to look, which must change no finding.
+            for memory in memories:
+                recorder.remark("unheard", memory)
+
+
+def report_allocation(raw: Array, side: Side, operation: str) -> None:
+    """Report a new device array, or a new pinned one on the host."""
+    if side == "cpu" or heard():  # A later recording could not tell that a host array is pinned.
+        frame, site = begin_work(1, side == "gpu")
+        Allocation(raw, side, result_name(frame, site[2], operation), "new", pinned=side == "cpu")
 
 
 def timed(work: Callable[..., Any], args: Any, stream: Stream | None) -> tuple[Any, float, float | Stopwatch]:
@@ -79,9 +79,9 @@ def timed(work: Callable[..., Any], args: Any, stream: Stream | None) -> tuple[A
 def emit_work(event: ev.Work, stream: Stream | None) -> None:
     if stream and not event.memory:  # A memory would have told the recordings of its device.
         for recorder in this_thread.recorders:
-            recorder.meet_device(stream.device)
+            met_by(recorder).meet_device(stream.device)
     emit(event)
-    if stretch := this_thread.scope.stretch:
+    if type(stretch := this_thread.scope.unfinished) is HostStretch:
         stretch.account_for(event)
 
 
@@ -101,8 +101,10 @@ def report_call(
         tell_others([raw for _, raw in used], blocking and stream is not None)
     if not (recorders or heard()):
         return work(*args)
-    _, site = begin(2, stream is not None)
+    frame, site = begin_work(2, stream is not None)
     operands, label, memory = identify(used, recorders)
+    if operands and (memory or hostcode.downloads) and operands[-1].writes and operands[-1].side == "cpu":
+        hostcode.note_math_call(frame, operands, used[-1][1])
     result, start, timing = timed(work, args, stream)
     side: Side = "gpu" if stream else "cpu"
     queue = stream.id if stream else 0
@@ -120,7 +122,7 @@ def report_kernel(
         tell_others([raw for _, raw in used], False)
     if not heard():
         return work(*args)
-    _, site = begin(1, True)
+    _, site = begin_work(1, True)
     operands, label, memory = identify(used, this_thread.recorders)
     _, start, timing = timed(work, args, stream)
     dtype, flops = used[0][1].dtype.type.__name__, max([raw.size for _, raw in used])
@@ -129,30 +131,37 @@ def report_kernel(
 
 
 def report_array_code(
-    work: Callable[[], Any], name: str, given: list[Array], kwargs: dict[str, Any], stream: Stream
+    work: Callable[[], Any],
+    name: str,
+    given: list[Array],
+    kwargs: dict[str, Any],
+    stream: Stream,
+    cost: Callable[[Any], tuple[int, str]],
 ) -> Any:
     """Report an operation as a kernel, if its result shows that it was one.
 
     ``given`` holds the raw arrays among the work's arguments, and ``kwargs`` those that have names.
+    ``cost`` gives the FLOPs of a result, and the type to price them by.
     """
     if len(listeners) > len(this_thread.recorders):
         tell_others(given, False)
     if not heard():
         return work()
-    _, site = begin(1, True)
+    _, site = begin_work(1, True)
     for raw in given:  # A memory must be met before the work changes it.
-        if identity := memory_of(raw):
+        if identity := find(raw, "gpu")[2]:
             prepare(identity, None)
     result, start, timing = timed(work, (), stream)
+    for raw in arrays_in(result):
+        if not known(raw):
+            report_allocation(raw, "gpu", name)
     effects = effects_of(name, given, kwargs, result)
     if effects is None or not any(effects):
         return result
-    used = [(its_role, raw) for its_role, raws in zip(_EFFECT_ROLES, effects, strict=True) for raw in raws]
+    used = [(use, raw) for use, raws in zip(_EFFECT_ARGUMENTS, effects, strict=True) for raw in raws]
     operands, label, memory = identify(used, this_thread.recorders)
     blocking = name in _BLOCKING_KERNELS or (name == "index" and any(raw.dtype == bool for raw in given[1:]))
-    dtype, flops = used[0][1].dtype.type.__name__, max([raw.size for _, raw in used])
-    if name in ("dot", "matmul") and len(effects.read) == 2 and effects.read[0].ndim:
-        flops = 2 * effects.read[0].shape[-1] * used[-1][1].size
+    flops, dtype = cost(result)
     common = start, site, label, memory, timing, stream.id, blocking, operands
     emit_work(ev.Kernel(*common, name, "gpu", dtype, flops), stream)
     return result

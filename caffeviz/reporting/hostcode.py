@@ -1,0 +1,115 @@
+"""What host code was seen to do with our arrays. It makes no events, so recordings keep it as remarks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import FrameType
+
+import numpy as np
+
+from caffeviz.reporting.effects import Effects
+from caffeviz.reporting.operands import argument, identify
+from caffeviz.reporting.registry import find, known, memory_of
+from caffeviz.trace import feed
+from caffeviz.trace.events import Operand, Site
+from caffeviz.trace.hooks import this_thread
+from caffeviz.trace.sites import is_installed, locate
+from caffeviz.trace.states import RemarkKind
+from caffeviz.trace.syntax import encloses
+
+_MOST_FOLLOWED = 64
+# By host buffer, if its values were seen to be computed from a download: the bytes of that download.
+downloads: dict[int, int] = {}
+_last_item: list[Operand] = []  # In ``a[i] += 1``, numpy reads the one value and then stores it.
+
+
+def remark(
+    kind: RemarkKind, memory: int = 0, site: Site | None = None, operand: Operand | None = None
+) -> None:
+    for recorder in this_thread.recorders:
+        recorder.remark(kind, memory, "cpu", site, operand)
+
+
+def follow(buffer: int, nbytes: int) -> None:
+    downloads.pop(buffer, None)
+    downloads[buffer] = nbytes
+    if len(downloads) > _MOST_FOLLOWED:
+        del downloads[next(iter(downloads))]
+
+
+def _users_line() -> tuple[FrameType, Site]:
+    """If matplotlib reads an array, that is the doing of the line which called it."""
+    found = frame, site = feed.begin(1)
+    while is_installed(site[0]) and frame.f_back:
+        frame, site = locate(frame.f_back, "", site[3:])
+    return found if is_installed(site[0]) else (frame, site)
+
+
+def note_array_code(name: str, effects: Effects) -> list[np.ndarray]:
+    """Note what one operation of numpy did to plain host arrays. Gives those that now stem from a download."""
+    frame, site = _users_line()
+    sources = {
+        array.size: downloads[allocation.id]
+        for array in effects.read
+        if (allocation := known(array)) and allocation.id in downloads
+    }
+    derived = [array for array in effects.written + effects.changed if array.size in sources and array.ndim]
+    for array in derived:
+        find(array, "cpu")
+
+    def operands(arrays: list[np.ndarray], writes: bool) -> list[tuple[Operand, np.ndarray]]:
+        use = argument(name, "cpu", not writes, writes)
+        return [(identify([(use, array)], ())[0][0], array) for array in arrays if known(array)]
+
+    read = [operand for operand, _ in operands(effects.read, False)]
+    before, _last_item[:] = _last_item[:], read if name == "item" else ()
+    written = operands(effects.written + effects.changed, True)
+    for operand in read:
+        if not any(_is_same(operand, other) for other, _ in written):
+            _note("read", site, operand)
+    for operand, array in written:
+        kind: RemarkKind = "update"
+        is_stored_back = any(
+            (each.buffer, each.start, each.end) == (operand.buffer, operand.start, operand.end)
+            for each in before
+        )
+        if not (is_stored_back or any(_is_same(operand, other) for other in read)):
+            kind = (
+                "overwrite" if operand.whole and any(array is each for each in effects.written) else "write"
+            )
+        _note_write(frame, operand, array, kind, sources.get(array.size))
+        _note(kind, site, operand)
+    return derived
+
+
+def note_math_call(frame: FrameType, operands: Sequence[Operand], output: np.ndarray) -> None:
+    """The same for a math call that is about to write its last operand on the host. Its event tells the rest."""
+    *inputs, target = operands
+    source = next((downloads[each.buffer] for each in inputs if each.buffer in downloads), None)
+    if not target.reads and not any(_is_same(target, each) for each in inputs):
+        _note_write(frame, target, output, "overwrite" if target.whole else "write", source)
+    elif source:
+        follow(target.buffer, source)
+
+
+def _is_same(first: Operand, second: Operand) -> bool:
+    return (first.buffer, first.memory) == (second.buffer, second.memory)
+
+
+def _note(kind: RemarkKind, site: Site, operand: Operand) -> None:
+    """Only a memory can be stale, and only pinned bytes can be in use by the device."""
+    if operand.memory or feed.living[operand.buffer].pinned:
+        remark(kind, operand.memory, site, operand)
+
+
+def _note_write(frame: FrameType, target: Operand, array: np.ndarray, kind: str, source: int | None) -> None:
+    if source:
+        follow(target.buffer, source)
+        if target.memory and kind != "update":
+            remark("returned", target.memory)
+    elif kind == "overwrite":
+        downloads.pop(target.buffer, None)
+    if kind == "overwrite" and target.memory and (identity := memory_of(array)) and identity.fetched_by:
+        (its_frame, instruction), identity.fetched_by = identity.fetched_by, None
+        if its_frame == (id(frame), id(frame.f_code)) and encloses(frame, instruction):
+            remark("same_statement", target.memory)
