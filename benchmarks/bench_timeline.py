@@ -14,7 +14,7 @@ from benchmarks.harness import Row, measure
 from benchmarks.lab import in_jupyterlab, opening
 from caffeviz import Stream, Trace, host_work, pinned, record, to_device
 
-SPANS = 100_000
+SPANS = ALLOCATIONS = 100_000
 
 # The chart draws in an animation frame, so it is timed between two callbacks of that frame.
 _PANS = """async () => {
@@ -41,6 +41,16 @@ def loop() -> Trace:
     return trace
 
 
+def allocating() -> Trace:
+    """A kernel and an allocation for each of 100,000 arrays, a hundred of which are held at the peak."""
+    x = to_device(np.ones(64, np.float32))
+    with record(light=True) as trace:
+        for _ in range(ALLOCATIONS // 100):
+            kept = [x * 2 for _ in range(100)]
+            del kept
+    return trace
+
+
 def _profile(path: Path) -> None:
     """What torch.profiler writes for operators that launch one kernel each: four spans for each."""
     records = []
@@ -63,11 +73,15 @@ def _in_lab(lab: Any) -> Iterator[Row]:
         times = lab.page.evaluate(_PANS)
         note = f"script; 99th percentile {sorted(times)[-2] * 1e3:.1f} ms"
         yield Row(f"pan, with {part} of them in sight", times, extra=0.016, note=note)
+    lab.execute("trace = allocating()")
+    yield opening(lab, f"{ALLOCATIONS:,} allocations", cell, ".tl-chart canvas[width]", setup)
 
 
 def rows() -> Iterator[Row]:
     trace = loop()
     yield Row(f"trace.timeline(), {SPANS:,} spans", measure(partial(trace.timeline, "T4"), rounds=5)[0])
+    trace = allocating()
+    yield Row(f"trace.peak(), {ALLOCATIONS:,} allocations", measure(trace.peak, rounds=5)[0])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "profile.json")
         _profile(path)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from caffeviz.analysis.accessors import accessor_hits
 from caffeviz.analysis.cards import DEFAULT_CARD
 from caffeviz.analysis.hits import Hit
+from caffeviz.analysis.memory_growth import growing_hits
 from caffeviz.analysis.pricing import Prices
 from caffeviz.analysis.races import race_hits
 from caffeviz.analysis.timeline import Timeline
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 WRONG_RESULTS = ("stale_write", "stale_read", "unsynchronized_push", "stream_race")
 # A fix of one of these may remove a later one.
 WASTED_TIME = ("unneeded_mutable", "ping_pong", "overwritten_copy", "sync_in_loop", "pageable_copy")
-KINDS = WASTED_TIME + WRONG_RESULTS
+KINDS = (*WASTED_TIME, *WRONG_RESULTS, "growing_memory")
 _MOST_PRICED = 20  # Each price takes a run or two of the model.
 # When repeated reads are a finding: a read that holds up other work adds more than so many seconds,
 _STALL_SECONDS = 30e-6
@@ -55,7 +56,8 @@ class Finding:
         count, text = len(self.events), self.problem
         if count > 1:
             size = "" if self.kind == "sync_in_loop" else f", {format_bytes(self.nbytes)} in all"
-            text += f" ({count:,} times{size})"
+            unit = "buffers" if self.kind == "growing_memory" else "times"
+            text += f" ({count:,} {unit}{size})"
         text += f". {self.fix}."
         if not self.cost:
             return text
@@ -126,7 +128,7 @@ def _dear_reads(causes: list[_Cause], prices: Prices) -> list[_Cause]:
 
 def _causes(trace: Trace) -> list[_Cause]:
     groups: dict[object, list[Hit]] = defaultdict(list)
-    for search in (accessor_hits, ping_pong_hits, stalling_hits, pageable_hits, race_hits):
+    for search in (accessor_hits, ping_pong_hits, stalling_hits, pageable_hits, race_hits, growing_hits):
         for hit in search(trace):
             if hit.nbytes:  # An empty blob has nothing to waste or lose.
                 groups[hit.kind, hit.cause or (_place(trace, hit), hit.fix)].append(hit)

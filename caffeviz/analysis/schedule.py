@@ -11,6 +11,7 @@ from caffeviz.analysis import cards
 from caffeviz.analysis.cards import CALL_SECONDS, COPY_SECONDS, Card
 from caffeviz.analysis.engines import Command, Engines, Position
 from caffeviz.analysis.measured import measure
+from caffeviz.analysis.memory_usage import usage_of
 from caffeviz.analysis.spans import WaitKind
 from caffeviz.analysis.tasks import Log, Task, task_of
 from caffeviz.analysis.timeline import Timeline
@@ -106,7 +107,8 @@ def timeline_of(trace: "Trace", card: str | Card | None = None) -> Timeline:
     log, on_card = Log(trace), partial(timeline_of, trace)
     if card is None and trace.device == "cuda":
         measure(trace.events, log)
-        return Timeline(log.spans, log.waits, "measured", trace.card, log.notes, on_card)
+        memory = usage_of(trace, log.spans, log.waits)
+        return Timeline(log.spans, log.waits, "measured", trace.card, log.notes, memory, on_card)
     chosen = cards.find_card(cards.DEFAULT_CARD if card is None else card)
     schedule = _Schedule(trace.events, chosen)
 
@@ -123,4 +125,5 @@ def timeline_of(trace: "Trace", card: str | Card | None = None) -> Timeline:
             log.add_work(index, task, command.start, command.end, launch, behind)
     for index, kind, start, end, command in schedule.stalls:
         log.add_wait(index, kind, start, end, first_command + command.number)
-    return Timeline(log.spans, log.waits, "modelled", cards.short_name(chosen), log.notes, on_card)
+    memory = usage_of(trace, log.spans, log.waits, chosen.capacity)
+    return Timeline(log.spans, log.waits, "modelled", cards.short_name(chosen), log.notes, memory, on_card)

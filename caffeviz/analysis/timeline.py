@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import attrgetter
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from caffeviz.analysis.cards import Card
+from caffeviz.analysis.memory_usage import Usage
 from caffeviz.analysis.spans import LANES, HostWait, Lane, Origin, Span
-from caffeviz.util.text import counted, duration, table
+from caffeviz.util.text import counted, duration, format_bytes, table
 
 
 class LineWaits(NamedTuple):
@@ -24,14 +26,10 @@ class LineWaits(NamedTuple):
     waits: list[HostWait]
 
 
-def covered(intervals: Iterable[Span | HostWait]) -> float:
+def covered(intervals: Sequence[Span | HostWait]) -> float:
     """The seconds in which at least one of them is going on."""
-    total = reached = 0.0
-    for start, end in map(attrgetter("start", "end"), sorted(intervals, key=attrgetter("start"))):
-        if end > reached:
-            total += end - max(start, reached)
-            reached = end
-    return total
+    starts, ends = np.sort([each.start for each in intervals]), np.sort([each.end for each in intervals])
+    return float((ends - np.maximum(starts, np.r_[0, ends[:-1]])).sum())
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +41,7 @@ class Timeline:
     source: Literal["measured", "modelled"]
     card: str  # Empty if the card's name is unknown, or no card took part.
     notes: tuple[str, ...] = ()  # What the reader should know about this one timeline.
+    memory: Usage | None = None  # The device's, or the host's if the device holds nothing.
     # For a trace's timeline: gives the same events on another card, as ``trace.timeline`` does.
     on_card: Callable[[str | Card | None], Timeline] | None = field(default=None, compare=False)
 
@@ -60,10 +59,26 @@ class Timeline:
     def provenance(self) -> str:
         """Such as "modelled on a T4"."""
         if self.card:
-            article = "an" if self.card.startswith(("A", "H1", "H2", "NV", "RTX")) else "a"
-            return f"{self.source} on {article} {self.card}"
+            return f"{self.source} on {self._a_card}"
         place = "a GPU" if any(span.lane != "host" for span in self.spans) else "the host"
         return f"{self.source} on {place}"
+
+    @property
+    def _a_card(self) -> str:
+        return f"{'an' if self.card.startswith(('A', 'H1', 'H2', 'NV', 'RTX')) else 'a'} {self.card}"
+
+    @property
+    def has_device(self) -> bool:
+        """A measurement with no work on the device may just have missed it, so it says nothing of the device."""
+        return self.source == "modelled" or self.busy() > 0
+
+    @property
+    def overflow(self) -> str:
+        """Such as "would not fit the 16 GB of a T4"; empty unless the peak is above the card's capacity."""
+        usage = self.memory
+        if not usage or not usage.capacity or usage.peak.nbytes <= usage.capacity:
+            return ""
+        return f"would not fit the {format_bytes(usage.capacity)} of {self._a_card}"
 
     def busy(self, lane: Lane | None = None) -> float:
         """The seconds in which that lane worked; with no lane, in which any engine of the device did."""
@@ -116,13 +131,17 @@ class Timeline:
         save_timeline(self, path)
 
     def __repr__(self) -> str:
-        if not self.spans and not self.waits:
+        if not self.spans and not self.waits and not self.memory:
             return "Timeline: nothing was computed or copied"
+        busy = f"the device is busy for {self.share(self.busy())} of it, and " if self.has_device else ""
         lines = [
             f"Timeline: {duration(self.seconds)}, {self.provenance}",
-            f"  the device is busy for {self.share(self.busy())} of it, "
-            f"and the host waits for {self.share(self.waited)}",
+            f"  {busy}the host waits for {self.share(self.waited)}",
         ]
+        if self.memory:
+            lines.append(
+                f"  {self.memory.peak.headline}" + (f", which {self.overflow}" if self.overflow else "")
+            )
         rows = [
             (LANES[lane], f"{len(spans):,}", duration(self.busy(lane)))
             for lane, spans in self._by_lane.items()

@@ -71,9 +71,6 @@ class Totals:
         if kinds["kernel"]:
             counts.append(counted(kinds["kernel"], "kernel"))
         lines = [", ".join(counts)]
-        if self.allocated:
-            host, device = (format_bytes(self.allocated[side]) for side in ("cpu", "gpu"))
-            lines.append(f"  allocated {host} on the host and {device} on the device")
         if self.copies:
             rows = [
                 (f"{words} ({way})", f"{self.copies[way]:,}", format_bytes(self.copied[way]))

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, TypeVar
 
 from caffeviz.trace.buffers import Buffer
-from caffeviz.trace.events import Access, Call, Copy, Event, Kernel, Transition
+from caffeviz.trace.events import Access, Call, Copy, Event, Kernel, Side, Transition
 from caffeviz.trace.states import BlobState, MemoryState, Remark, Snapshot
 from caffeviz.trace.totals import Totals
 from caffeviz.util.text import Text, counted
@@ -14,6 +14,7 @@ from caffeviz.util.text import Text, counted
 if TYPE_CHECKING:
     from caffeviz.analysis.cards import Card
     from caffeviz.analysis.findings import Findings
+    from caffeviz.analysis.memory import Peak
     from caffeviz.analysis.timeline import Timeline
 
 E = TypeVar("E", bound=Event)
@@ -91,11 +92,13 @@ class Trace:
         self.dropped, self._uncounted = self.dropped.including(self._uncounted), []
 
     def summary(self, *, times: bool = False) -> Text:
-        """Counts of accesses, copies and math calls. Without ``times``, the same program gives the same text."""
+        """The peak, and counts of what happened. Without ``times``, the same program gives the same text."""
         if not self.events and not self.cut:
             return Text(f"Empty trace. {HOW_TO_RECORD}")
         totals = self.totals
-        first, *lines = totals.lines(times)
+        lines = totals.lines(times)
+        if peaks := [peak.headline for side in ("gpu", "cpu") if (peak := self.peak(side)).nbytes]:
+            lines[:1] = [", ".join(peaks), f"  {lines[0]}"]
         if times and self.device == "simulated":
             lines.append(
                 "  The device is simulated: caffe_gpu_* times were measured on the host, not on a GPU."
@@ -103,7 +106,7 @@ class Trace:
         if self.cut:
             kept, seen = len(self.events), counted(totals.events.total(), "event")
             lines.append(f"  The trace was cut after {kept:,} of {seen}; these totals cover all of them.")
-        return Text("\n".join([f"Trace: {first}", *lines, *[f"  {note}" for note in self.notes]]))
+        return Text("\n".join([f"Trace: {lines[0]}", *lines[1:], *[f"  {note}" for note in self.notes]]))
 
     # What follows is built on a Trace, and loaded on first use.
 
@@ -112,6 +115,12 @@ class Trace:
         from caffeviz.analysis.findings import find
 
         return find(self)
+
+    def peak(self, side: Side = "gpu") -> Peak:
+        """The most bytes that a side holds at once, the line that reaches it, and the buffers alive then."""
+        from caffeviz.analysis.memory import peak_of
+
+        return peak_of(self, side)
 
     def timeline(self, card: str | Card | None = None) -> Timeline:
         """Who waits for whom: modelled on a named card, or measured if it was recorded on one and none is named."""

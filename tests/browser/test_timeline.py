@@ -1,5 +1,7 @@
 """The timeline's view, in JupyterLab and as a saved page."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -31,7 +33,7 @@ def in_sight(view):
 def on_host_row(view, seconds):
     """A place on the canvas of one timeline. The rows' titles take 10.2 em."""
     box, (start, end) = view.locator("canvas").bounding_box(), in_sight(view)
-    return {"x": 133 + (box["width"] - 133) * (seconds - start) / (end - start), "y": box["height"] * 0.2}
+    return {"x": 133 + (box["width"] - 133) * (seconds - start) / (end - start), "y": box["height"] * 0.12}
 
 
 def test_pointing_zooming_and_switching_the_card(place):
@@ -112,9 +114,51 @@ def test_a_page_opens_at_the_zoom_that_it_was_saved_with(saved):
     assert in_sight(saved.show(PROFILE + "view.zoom = 10, 30")) == (10, 30)
 
 
+MEMORY = """\
+from caffeviz import host_work, to_device
+caffeviz.use_device("simulated")
+def run(count):
+    with record() as trace:
+        weights = to_device(np.ones(250_000, np.float32))
+        kept = [weights[:125_000] * 2 for _ in range(count)]
+        host_work(0.01)
+        del kept
+        host_work(0.01)
+    return trace.timeline()
+"""
+HEIGHT = """(canvas, x) => {
+  const { data } = canvas.getContext("2d").getImageData(Math.round(x * canvas.width), 0, 1, canvas.height);
+  const isBand = (y) => data[4 * y] > 150 && data[4 * y + 2] < 30 && data[4 * y + 3];
+  return Array.from({ length: canvas.height }, (_, y) => (isBand(y) ? "#" : " ")).join("").trim().split(/ +/);
+}"""
+
+
+def test_pointing_at_the_memory_row_lists_what_is_held_then(place):
+    view = place.show(MEMORY + "view = show(run(6))")
+    canvas, readout, table = (view.locator(part) for part in ("canvas", ".tl-readout", ".tl-held"))
+    expect(table).to_contain_text("Held at the peak4 MB")
+    box, height = canvas.bounding_box(), view.bounding_box()["height"]
+    canvas.hover(position={"x": 0.4 * box["width"], "y": box["height"] - 20})
+    expect(readout).to_contain_text(
+        re.compile(r"line 6: kept = .*The peak is 4 MB: 6 × 500 kB for .* \(line 6\)")
+    )
+    canvas.hover(position={"x": 0.8 * box["width"], "y": box["height"] - 20})
+    expect(readout).to_contain_text("It holds 1 MB: 1 MB for weights (line 5).")
+    expect(table.locator("tbody")).to_have_text("weights line 51 MB")
+    assert view.bounding_box()["height"] == height
+
+
+def test_two_memory_rows_are_painted_on_one_scale(saved):
+    view = saved.show(MEMORY + "view = show(run(12), run(6))")
+    before, after = map(len, view.locator("canvas").evaluate(HEIGHT, 0.4))
+    assert after / before == pytest.approx(0.5, abs=0.06)
+
+
 def test_a_comparison_gives_its_verdict_and_each_sides_waits(saved):
     view = saved.show(LOOPS + "view = show(slow.timeline(), fast.timeline())")
-    expect(view.locator(".tl-headline")).to_have_text("After is 1.4 times as fast, modelled on a T4")
+    expect(view.locator(".tl-headline")).to_have_text(
+        "After: peak 30 MB against 20, and 1.4 times as fast, modelled on a T4"
+    )
     expect(view.locator(".tl-table").first).to_contain_text("x = to_device(batch)")
     expect(view.locator(".tl-table").last).to_contain_text("The host never waits.")
 

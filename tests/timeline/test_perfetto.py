@@ -3,6 +3,7 @@
 import json
 from importlib import resources
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -64,14 +65,23 @@ def test_a_saved_timeline_loads_as_it_was(tmp_path):
     for got, item in zip(back.spans + back.waits, line.spans + line.waits, strict=True):
         assert (got.start, got.end) == pytest.approx((item.start, item.end), abs=1e-9)
         assert got._replace(start=0, end=0) == item._replace(start=0, end=0)
+    assert back.memory == line.memory and back.memory.capacity == 12 * 10**9
     with pytest.raises(ValueError, match=r"saves as \.json"):
         line.save(tmp_path / "line.html")
+
+
+def test_a_timeline_of_version_1_opens_with_no_memory_row():
+    line = caffeviz.load(Path(__file__).parents[1] / "data" / "timeline_v1.json")
+    assert [span.name for span in line.spans if span.lane != "host"] == ["to_device", "sum", "item"]
+    assert line.memory is None and line.waits[-1].line == 2
+    assert "peak" not in caffeviz.show(line).text()
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version":1', '"version":2', "upgrade"),
+        ('"version":2', '"version":3', "upgrade"),
+        (',4000000,"other"', ',-4,"other"', "damaged"),
         ('"launch":1,', '"launch":999,', "damaged"),
         ('"h2d"', "7", "damaged"),
     ],

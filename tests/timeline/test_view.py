@@ -11,6 +11,7 @@ from caffeviz import host_work, record
 from caffeviz.analysis.spans import HostWait, Origin, Span
 from caffeviz.analysis.timeline import Timeline, compare
 from caffeviz.profiling import CARDS, Card
+from caffeviz.trace.feed import Feed
 from caffeviz.views import palette, view_of
 from caffeviz.views.drawing import Box, Lettering, Shape
 from caffeviz.views.timeline import payload
@@ -55,7 +56,9 @@ def test_the_card_can_be_switched_and_the_text_follows():
     assert view.card == "K40" and list(view.payload["byCard"]) == list(CARDS)
     view.card = "H100"
     ratio = before.timeline("H100").seconds / after.timeline("H100").seconds
-    assert view.text().startswith(f"Timelines: Overlapped is {ratio:.1f} times as fast, modelled on an H100")
+    assert (
+        f"Overlapped: peak 4 MB against 8, and {ratio:.1f} times as fast, modelled on an H100" in view.text()
+    )
     with pytest.raises(ValueError, match="no model of the card"):
         view.card = "T5"
     with pytest.raises(ValueError, match="only the timeline of a recorded trace"):
@@ -145,6 +148,54 @@ def test_names_are_shortened_to_what_tells_them_apart():
     assert forms["caffe_gpu_gemm"] == ["caffe_gpu_gemm", "gemm"]
     every = [form for own in forms.values() for form in own]
     assert len(set(every)) == len(every) and "…sgemm_small" in every
+
+
+def holding(*megabytes, roles=("other",) * 3):
+    """A trace that holds a buffer of each size at once, for one kernel, and then only the first for another."""
+    feed = Feed("sizes")
+    with record() as trace:
+        keys = [
+            feed.buffer("", (size * 10**6,), "uint8", "gpu", role=role)
+            for size, role in zip(megabytes, roles, strict=False)
+        ]
+        feed.kernel("first", [], [], flops=10**10)
+        for key in keys[1:]:
+            feed.free(key)
+        feed.kernel("second", [], [], flops=10**10)
+    return trace
+
+
+def test_two_memory_rows_share_one_scale_and_the_headline_gives_both_peaks():
+    roles = "parameter", "activation"
+    view = view_of(holding(16, 48, roles=roles).timeline(), holding(16, 8, roles=roles).timeline())
+    assert "After: peak 24 MB against 64, and as fast, modelled on a T4" in view.text()
+    stacks = [box for box in drawn(view, Box, fill="series-1") if box.width > 18]  # Not the key's swatch.
+    assert [box.height / stacks[0].height for box in stacks] == pytest.approx(
+        [1, 16 / 64, 24 / 64, 16 / 64], abs=0.02
+    )
+    first_kernel = drawn(view, Box, fill="device")[0]
+    assert stacks[0].x + stacks[0].width == pytest.approx(first_kernel.x + first_kernel.width, abs=3)
+    assert [band["label"] for band in view.payload["byCard"]["T4"]["bands"]] == list(roles)
+    assert "After is as fast, modelled on a T4; both peak at 1 MB" in repr(
+        view_of(*[holding(1).timeline()] * 2)
+    )
+
+
+def test_memory_without_roles_is_stacked_by_line():
+    (band, *_) = view_of(blocking().timeline()).payload["byCard"]["T4"]["bands"]
+    assert band["label"] == "line 13: x = to_device(batch)"
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "is_near", "fits"), [(100, 0, 1), (9_000, 1, 1), (16_000, 1, 1), (17_000, 1, 0)]
+)
+def test_the_cards_capacity_is_drawn_when_it_is_near_and_named_when_it_is_passed(megabytes, is_near, fits):
+    view = view_of(holding(megabytes).timeline("T4"))
+    assert len(drawn(view, Lettering, text="T4: 16 GB")) == is_near
+    assert ("would not fit the 16 GB of a T4" not in view.text()) == fits
+    assert ("would not fit" not in view.payload["byCard"]["T4"]["headline"]) == fits
+    view.card = "A100"
+    assert "would not fit" not in view.text()
 
 
 def test_two_cards_side_by_side_offer_no_third_to_put_under_their_titles():

@@ -132,7 +132,8 @@ def test_totals_stay_right_past_the_cap():
             blob = Blob.from_array([1, 2])
             caffe_gpu_scal(2, 2, blob.mutable_gpu_data())
     assert len(cut.events) == 50 and len(cut.memories) < 50 and cut.cut and not whole.cut
-    assert cut.summary().startswith(whole.summary()) and "cut after 50" in cut.summary()
+    assert cut.summary().replace("at least ", "").startswith(whole.summary())
+    assert "cut after 50" in cut.summary()
     assert (cut.totals.transfers, cut.totals.transferred, cut.totals.flops["caffe_gpu_scal"]) == (
         1000,
         8000,
@@ -226,7 +227,10 @@ def test_summaries(simulated):
     assert "with record() as trace" in repr(empty)
     with record() as trace:
         caffe_gpu_scal(2, 2, Blob.from_array([1, 2]).mutable_gpu_data())
-    assert repr(trace).splitlines()[0] == "Trace: 2 accesses, 2 head moves, 1 copy, 1 math call"
+    assert repr(trace).splitlines()[:2] == [
+        "Trace: peak 8 B on the device, peak 8 B on the host",
+        "  2 accesses, 2 head moves, 1 copy, 1 math call",
+    ]
     assert " ms" not in repr(trace) and "not on a GPU" in trace.summary(times=True)
 
 

@@ -6,7 +6,7 @@ import { timelinePanel } from "../timeline/panel.js";
 /**
  * @param {import("../shared/host.js").Context} context
  * @param {any} data the timeline's payload; that of a long trace is asked for when the tab is first opened
- * @param {ReturnType<import("./pane.js").pane>[]} panes
+ * @param {ReturnType<typeof import("./pane.js").pane>[]} panes
  */
 export function timelineTab({ request, live, state }, data, panes) {
   const element = h("div");

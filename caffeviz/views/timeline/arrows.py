@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LAUNCH, WAIT, QUEUE = range(3)  # As in items.js. A QUEUE arrow is drawn only for what is chosen.
+LAUNCH, WAIT, QUEUE = range(3)  # As in paint.js. A QUEUE arrow is drawn only for what is chosen.
 
 
 def arrows_of(

@@ -3,12 +3,12 @@
 import { onAppearance } from "../shared/colour.js";
 import { h } from "../shared/dom.js";
 
-import { QUEUE, WAIT } from "./items.js";
-import { formatMoment, Painter, pixel } from "./paint.js";
+import { formatMoment, Painter, pixel, QUEUE, WAIT } from "./paint.js";
 
 /**
  * @typedef {import("./items.js").Items} Items
- * @typedef {{which: number, items: number[]}} Choice some items of the first or second timeline
+ * @typedef {{which: number, items: number[], moment?: number}} Choice
+ *   some items of the first or second timeline, or a moment of its memory row
  *
  * @typedef {object} Listeners
  * @property {(choice: Choice | null) => void} onpoint
@@ -101,8 +101,9 @@ export class Chart {
   }
 
   /** @param {Choice} choice */
-  extent({ which, items }) {
-    const { start, end } = this.timelines[which];
+  extent({ which, items, moment }) {
+    const { start, end, memory } = this.timelines[which];
+    if (moment !== undefined) return [memory.time[moment], memory.time[moment + 1]];
     return [
       items.reduce((least, item) => Math.min(least, start[item]), Number.POSITIVE_INFINITY),
       items.reduce((most, item) => Math.max(most, end[item]), 0),
@@ -132,11 +133,13 @@ export class Chart {
     for (const [which, boxes] of this.boxes.entries()) {
       const row = boxes.findIndex(({ top, height }) => y >= top - 1 && y <= top + height + 1);
       if (row < 0 || event.offsetX < this.axis.left - 4) continue;
-      const item = this.timelines[which].nearest(
-        row,
-        this.timeAt(event),
-        (4 * this.length) / this.axis.width,
-      );
+      const [timeline, time] = [this.timelines[which], this.timeAt(event)];
+      const reach = (4 * this.length) / this.axis.width;
+      if (timeline.rows[row].lane === "memory") {
+        const moment = timeline.memory.fullest(time - reach, time + reach);
+        return moment < 0 ? null : { which, items: [], moment };
+      }
+      const item = timeline.nearest(row, time, reach);
       if (item >= 0) return { which, items: [item] };
     }
     return null;
@@ -160,7 +163,7 @@ export class Chart {
     on("click", (/** @type {MouseEvent} */ event) => press.dragged || onpick(this.choiceAt(event)));
     on("dblclick", (/** @type {MouseEvent} */ event) => {
       const choice = this.choiceAt(event);
-      if (choice) this.zoomTo(choice);
+      if (choice?.items.length) this.zoomTo(choice);
       else this.zoom(2, this.timeAt(event));
     });
     const onwheel = (/** @type {WheelEvent} */ event) => {
@@ -208,7 +211,8 @@ export class Chart {
     for (const [which, items] of this.timelines.entries()) {
       const boxes = this.boxes[which];
       this.drawTitles(painter, which, isWide);
-      const chosen = this.choices.flatMap((choice) => (choice.which === which ? choice.items : []));
+      const own = this.choices.filter((choice) => choice.which === which);
+      const chosen = own.flatMap((choice) => choice.items);
       pen.save();
       pen.beginPath();
       pen.rect(axis.left - 1, 0, width, height);
@@ -218,6 +222,12 @@ export class Chart {
       painter.arrows(items, linked, boxes, axis);
       for (const [row, box] of boxes.entries()) painter.row(items, items.rows[row].items, box, axis);
       const [{ top }, last] = [boxes[0], boxes[boxes.length - 1]];
+      items.memory?.paint(
+        painter,
+        last,
+        axis,
+        own.map((choice) => choice.moment).filter((moment) => moment !== undefined),
+      );
       const finish = pixel(axis, items.data.seconds);
       painter.block(colours.muted, finish, 1, { top, height: last.top + last.height - top });
       const waits = linked.filter((arrow) => items.data.arrows.kind[arrow] === WAIT);
@@ -245,7 +255,7 @@ export class Chart {
       return rows.map(({ lane, height: natural }) => {
         const room = natural * stretch;
         // Arrows need the space below a row, if there is any to spare.
-        const gap = lane === "layers" ? 1 : Math.max(2, 0.4 * (room - 1.3 * em));
+        const gap = lane === "layers" ? 1 : Math.max(2, 0.4 * (Math.min(room, 1.5 * stretch) - 1.3 * em));
         const box = { top: Math.round(top), height: Math.round(room - gap) };
         top += room;
         return box;
@@ -258,8 +268,15 @@ export class Chart {
     const { pen, em, colours } = painter;
     const { rows, data } = this.timelines[which];
     const boxes = this.boxes[which];
-    for (const [number, { title, share }] of rows.entries()) {
+    for (const [number, { lane, title, share }] of rows.entries()) {
       const y = boxes[number].top + boxes[number].height / 2;
+      if (lane === "memory") {
+        painter.type(colours.text, "left", 0.93);
+        pen.fillText(title, 0, y - 0.6 * em, this.axis.left - 4);
+        painter.type(colours.text, "left", 1.1, 600);
+        pen.fillText(share, 0, y + 0.65 * em, this.axis.left - 4);
+        continue;
+      }
       painter.type(title ? colours.text : colours.muted, "left", title ? 0.93 : 0.8);
       pen.fillText(title ?? "layer", 0, y);
       painter.type(colours.muted, "right", 0.85);

@@ -2,13 +2,10 @@
 
 import { formatSeconds } from "../shared/format.js";
 
+import { Memory } from "./memory.js";
+
 /** @typedef {{style: string, name: string, labels: string[], sentence: string, where: string, layer: string}} Kind */
 /** @typedef {{lane: string, height: number, title?: string, share?: string, items: Int32Array}} Row */
-
-// The kinds of arrow, as in arrows.py.
-export const LAUNCH = 0;
-export const WAIT = 1;
-export const QUEUE = 2;
 
 export class Items {
   /** @param {any} data */
@@ -22,6 +19,7 @@ export class Items {
     this.end = data.end;
     /** @type {Uint8Array} */
     this.rowOf = data.row;
+    this.memory = data.memory ? new Memory(data.memory) : null;
     this.launched = new Int32Array(data.start.length).fill(-1);
     for (let item = 0; item < data.launch.length; item++) {
       if (data.launch[item] >= 0) this.launched[data.launch[item]] = item;

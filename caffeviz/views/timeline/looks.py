@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 THIN = 2  # Items of fewer pixels are not drawn one by one.
-MOST_ARROWS = 60  # More would hide what they join.
+MOST_ARROWS = 40  # More would hide what they join.
 
 
 class Look(NamedTuple):

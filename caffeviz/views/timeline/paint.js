@@ -3,8 +3,6 @@
 import { linear } from "../shared/axes.js";
 import { colour } from "../shared/colour.js";
 
-import { LAUNCH } from "./items.js";
-
 /**
  * @typedef {import("./items.js").Items} Items
  * @typedef {{top: number, height: number}} Box
@@ -12,6 +10,11 @@ import { LAUNCH } from "./items.js";
  * @typedef {{fill: string, ink: string, edge: string, hatched: boolean, key: string}} Look
  * @typedef {{looks: Record<string, Look>, thin: number, mostArrows: number}} Rules from looks.py
  */
+
+// The kinds of arrow, as in arrows.py.
+const LAUNCH = 0;
+export const WAIT = 1;
+export const QUEUE = 2;
 
 const TOKENS = ["bg", "panel", "line", "text", "muted", "accent", "host", "bad"];
 const SQUEEZE = 1.15; // A label this much too long is narrowed, not cut.
@@ -30,9 +33,7 @@ export class Painter {
   constructor(canvas, rules) {
     const parent = /** @type {HTMLElement} */ (canvas.parentElement);
     const { fontSize, fontFamily } = getComputedStyle(parent);
-    const used = Object.values(rules.looks).flatMap(({ fill, ink, edge }) => [fill, ink, edge]);
-    const tokens = new Set([...TOKENS, ...used.filter(Boolean)]);
-    this.colours = Object.fromEntries([...tokens].map((token) => [token, colour(parent, token)]));
+    this.colours = Object.fromEntries(TOKENS.map((token) => [token, colour(parent, token)]));
     this.rules = rules;
     this.em = Number.parseFloat(fontSize);
     this.family = fontFamily;
@@ -44,9 +45,9 @@ export class Painter {
   hatching({ fill, edge }) {
     const tile = Object.assign(document.createElement("canvas"), { width: 7, height: 7 });
     const pen = /** @type {CanvasRenderingContext2D} */ (tile.getContext("2d"));
-    pen.fillStyle = this.colours[fill];
+    pen.fillStyle = this.colour(fill);
     pen.fillRect(0, 0, 7, 7);
-    Object.assign(pen, { strokeStyle: this.colours[edge], globalAlpha: 0.6 });
+    Object.assign(pen, { strokeStyle: this.colour(edge), globalAlpha: 0.6 });
     pen.stroke(new Path2D("M-1 8L8 -1M-1 1L1 -1M6 8L8 6"));
     return /** @type {CanvasPattern} */ (this.pen.createPattern(tile, "repeat"));
   }
@@ -61,6 +62,34 @@ export class Painter {
   block(fill, x, width, { top, height }) {
     this.pen.fillStyle = fill;
     this.pen.fillRect(x, top, width, height);
+  }
+
+  /** A token of the palette as a fill. @param {string} token */
+  colour(token) {
+    this.colours[token] ??= colour(this.pen.canvas.parentElement, token);
+    return this.colours[token];
+  }
+
+  /** Bold words on a patch of the background. @param {string} text @param {string} ink @param {number} x @param {number} y */
+  tag(text, ink, x, y) {
+    const { pen, em } = this;
+    this.type(ink, "left", 0.88, 600);
+    this.block(this.colours.bg, x, pen.measureText(text).width + 0.5 * em, {
+      top: y - 0.55 * em,
+      height: 1.1 * em,
+    });
+    pen.fillStyle = ink;
+    pen.fillText(text, x + 0.25 * em, y);
+  }
+
+  /** @param {number} x @param {number} y */
+  dot(x, y) {
+    const { pen, em, colours } = this;
+    Object.assign(pen, { fillStyle: colours.text, strokeStyle: colours.bg, lineWidth: 0.1 * em });
+    pen.beginPath();
+    pen.arc(x, y, 0.36 * em, 0, 2 * Math.PI);
+    pen.fill();
+    pen.stroke();
   }
 
   /** Round times along the top, and a line down from each. @param {Axis} axis @param {number} height */
@@ -104,7 +133,7 @@ export class Painter {
       for (let x = Math.floor(a); x <= b; x++) pixels[x] += Math.min(b, x + 1) - Math.max(a, x) + 1e-6;
     }
     for (const [style, { fill, edge }] of Object.entries(this.rules.looks)) {
-      const [inside, outside] = [this.colours[fill], this.colours[edge || fill]];
+      const [inside, outside] = [this.colour(fill), this.colour(edge || fill)];
       // A thin launch is paler than its edge, or many of them would look like the host's own work.
       const shade = style === "launch" ? `color-mix(in srgb, ${outside} 35%, ${inside})` : outside;
       if (cover[style]) this.cover(cover[style], shade, left, box);
@@ -113,22 +142,22 @@ export class Painter {
 
   /** @param {import("./items.js").Kind} kind @param {number} x @param {number} width @param {Box} box */
   item({ style, labels }, x, width, box) {
-    const { pen, em, colours } = this;
+    const { pen, em } = this;
     const { fill, ink, edge, hatched } = this.rules.looks[style];
     const drawn = width > 4 ? width - 1 : width; // A hair between neighbours.
-    pen.fillStyle = hatched ? this.hatched : colours[fill];
+    pen.fillStyle = hatched ? this.hatched : this.colour(fill);
     pen.fillRect(x, box.top, drawn, box.height);
     if (edge) {
-      Object.assign(pen, { strokeStyle: colours[edge], lineWidth: 1 });
+      Object.assign(pen, { strokeStyle: this.colour(edge), lineWidth: 1 });
       pen.strokeRect(x + 0.5, box.top + 0.5, drawn - 1, box.height - 1);
     }
     const text = width > 1.6 * em && this.fitted(labels, SQUEEZE * (drawn - 5));
     if (!text) return;
     if (hatched) {
       const behind = { top: box.top + box.height / 2 - 0.45 * em, height: 0.9 * em };
-      this.block(colours[fill], x + 1, Math.min(drawn - 2, pen.measureText(text).width + 4), behind);
+      this.block(this.colour(fill), x + 1, Math.min(drawn - 2, pen.measureText(text).width + 4), behind);
     }
-    pen.fillStyle = colours[ink];
+    pen.fillStyle = this.colour(ink);
     pen.fillText(text, x + 3, box.top + box.height / 2 + 0.5, drawn - 5);
   }
 

@@ -10,7 +10,7 @@ import { Items } from "./items.js";
  *
  * @typedef {object} Options
  * @property {(which: number, event: number) => void} [onpick] the reader chose something of a trace's event
- * @property {() => void} [onsight] another card or other times have come into sight
+ * @property {() => void} [onsight] another card, other times or another moment of a memory row is shown
  * @property {(card: string) => Promise<any>} [ask] gives the payload of a card that the first one lacks
  */
 
@@ -18,6 +18,12 @@ const HINT =
   "Point at anything for its line and what happens there. Double-click or Ctrl + wheel zooms; drag pans.";
 const SETTLED = 120; // Milliseconds without a move, after which a zoom is reported.
 const EMPTY = "Nothing was computed or copied, so no time passed.";
+
+/** A swatch and what it means. @param {Partial<import("./paint.js").Look>} look */
+export function key({ fill, edge, hatched, key: meaning }) {
+  const style = { "--tl-fill": `var(--cv-${fill})`, "--tl-edge": `var(--cv-${edge || fill})` };
+  return h(hatched ? "span.tl-key.tl-hatched" : "span.tl-key", { style }, meaning);
+}
 
 /**
  * @param {any} payload from `timeline_payload`
@@ -40,8 +46,10 @@ export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
 
   const chart = new Chart(payload.rules, {
     onpoint(choice) {
+      const isOtherMoment = pointed?.moment !== choice?.moment;
       pointed = choice;
       describe();
+      if (isOtherMoment) onsight?.();
     },
     onpick: pick,
     onlook() {
@@ -52,6 +60,7 @@ export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
   });
   const headline = h("span.tl-headline.cv-grow");
   const [where, sentence] = [h("div.tl-where"), h("div.tl-sentence")];
+  const bands = h("div.tl-bands");
   const offered = payload.cards.filter((/** @type {string} */ name) => ask || name in byCard);
   const cards = select("Card", offered, card, (name) => {
     state.set("zoom", null); // On another card, other work lies at these times.
@@ -70,18 +79,12 @@ export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
     { tabindex: -1 },
     h("div.cv-row.tl-tools", headline, cards, zoom),
     chart.element,
+    bands,
     h("div.cv-panel.tl-readout", { role: "status" }, where, sentence),
   );
   const zoomIn = () => chart.zoom(2);
   const keys = { "+": zoomIn, "=": zoomIn, "-": () => chart.zoom(0.5), 0: () => chart.fit() };
   onKeys(element, keys);
-
-  /** @param {string} style */
-  function key(style) {
-    const { fill, edge, hatched, key: meaning } = payload.rules.looks[style];
-    const colours = { "--tl-fill": `var(--cv-${fill})`, "--tl-edge": `var(--cv-${edge || fill})` };
-    return h(hatched ? "span.tl-key.tl-hatched" : "span.tl-key", { style: colours }, meaning);
-  }
 
   function settle() {
     if (hasMoved) state.set("zoom", chart.times);
@@ -104,28 +107,36 @@ export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
     element.classList.toggle("tl-hinting", !choice);
     if (!choice) {
       const notes = new Set(chart.timelines.flatMap(({ data }) => data.notes));
-      fill(where, byCard[card].legend.map(key));
+      fill(
+        where,
+        byCard[card].legend.map((/** @type {string} */ style) => key(payload.rules.looks[style])),
+      );
       return fill(
         sentence,
         chart.timelines.some(({ data }) => data.seconds) ? [...notes].join(" ") || HINT : EMPTY,
       );
     }
-    const [items, item] = [chart.timelines[choice.which], choice.items[0]];
-    const { where: line, layer } = items.kind(item);
+    const [items, { moment }, item] = [chart.timelines[choice.which], choice, choice.items[0]];
+    const [layer, line, time, said] =
+      moment === undefined
+        ? [items.kind(item).layer, items.kind(item).where, items.start[item], items.sentence(item)]
+        : ["", items.memory.where(moment), items.memory.time[moment], items.memory.sentence(moment)];
     fill(
       where,
       layer && h("span.cv-badge", layer),
       h("span.cv-mono.tl-code", line),
-      h("span.cv-muted", `at ${chart.moment(items.start[item])}`),
+      h("span.cv-muted", `at ${chart.moment(time)}`),
     );
-    fill(sentence, choice.sentence ?? items.sentence(item));
+    fill(sentence, choice.sentence ?? said);
   }
 
   /** @param {Choice | null} choice */
   function pick(choice) {
+    const wasMoment = latest?.moment !== undefined;
     [picked, latest, pointed] = [[], choice, null];
     if (choice) chart.reveal(choice);
     describe();
+    if (wasMoment || choice?.moment !== undefined) onsight?.();
     const event = choice ? chart.timelines[choice.which].event(choice.items[0]) : -1;
     if (choice && event >= 0) onpick?.(choice.which, event);
   }
@@ -159,6 +170,11 @@ export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
       payload.titles,
     );
     showZoom();
+    fill(
+      bands,
+      shown.bands.map((/** @type {any} */ { label, colour }) => key({ fill: colour, key: label })),
+    );
+    bands.hidden = !shown.bands.length;
     fill(headline, shown.headline);
     chart.canvas.setAttribute("aria-label", `Timeline: ${shown.headline}`);
     describe();
@@ -188,5 +204,5 @@ export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
   state.on("zoom", (times) => String(times) === String(chart.times) || showZoom());
   state.on("card", (name) => showCard(name || payload.card));
   showCard(state.get("card") || payload.card);
-  return { element, chart, keys, pick, mark, picked: () => latest };
+  return { element, chart, keys, pick, mark, picked: () => latest, described: () => pointed ?? latest };
 }

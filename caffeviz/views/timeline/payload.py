@@ -1,26 +1,27 @@
 """What the widget and the picture draw: one or two timelines as columns of numbers, with their sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from caffeviz.analysis.cards import CARDS
-from caffeviz.analysis.spans import HostWait, Span
+from caffeviz.analysis.spans import LANES, HostWait, Span
 from caffeviz.analysis.timeline import Timeline, compare
 from caffeviz.util.garbage import no_collection
 from caffeviz.util.text import duration
 from caffeviz.views.timeline import sentences
 from caffeviz.views.timeline.arrows import arrows_of
 from caffeviz.views.timeline.looks import LOOKS, MOST_ARROWS, THIN
+from caffeviz.views.timeline.memory_row import memory_rows
 from caffeviz.views.timeline.names import shorter_forms
 from caffeviz.views.timeline.rows import rows_of
 
-# Up to so many spans every card's model travels along, so that switching needs no kernel.
+# Up to so many spans and buffers, every card's model travels along, so that switching needs no kernel.
 SPANS_WITH_ALL_CARDS = 2_000
 SPANS_WITH_ALL_CARDS_SAVED = 25_000
 # The rows' heights in em, before they are stretched to fill the chart.
-_BUSY_ROW, _IDLE_ROW, _LAYERS_ROW = 1.5, 1.1, 1.0
+_BUSY_ROW, _IDLE_ROW, _LAYERS_ROW, _MEMORY_ROW = 1.5, 1.1, 1.0, 4.2
 
 
 def own_card(timelines: Sequence[Timeline]) -> str:
@@ -42,10 +43,32 @@ def on_card(timelines: Sequence[Timeline], card: str) -> list[Timeline]:
 
 
 def headline(timelines: Sequence[Timeline], titles: Sequence[str]) -> str:
-    if len(timelines) == 2:
-        return f"{titles[1]} is {compare(*timelines)}"
-    (line,) = timelines
-    return f"{duration(line.seconds)}, {line.provenance} · device busy {line.share(line.busy())}"
+    if len(timelines) == 1:
+        (line,) = timelines
+        parts = [f"{duration(line.seconds)}, {line.provenance}"]
+        if line.has_device:
+            parts.append(f"device busy {line.share(line.busy())}")
+        if line.memory:
+            parts.append(f"peak {line.memory.peak.size}")
+        return " · ".join(parts) + (f", which {line.overflow}" if line.overflow else "")
+    before, after = (line.memory for line in timelines)
+    verdict = f"{titles[1]} is {compare(*timelines)}"
+    if before and after and before.side == after.side:
+        was, now = before.peak.size, after.peak.size
+        if was != now:
+            was = was.removesuffix(" " + now.split()[-1])
+            verdict = f"{titles[1]}: peak {now} against {was}, and {compare(*timelines)}"
+        else:
+            verdict += f"; both peak at {now}"
+    overflows = [
+        f"{title} {line.overflow}" for title, line in zip(titles, timelines, strict=True) if line.overflow
+    ]
+    return " · ".join([verdict, *overflows])
+
+
+def size_of(timeline: Timeline) -> int:
+    """How many spans and buffers it has."""
+    return len(timeline.spans) + (len(timeline.memory.buffers) if timeline.memory else 0)
 
 
 @no_collection()
@@ -58,18 +81,28 @@ def timeline_payload(
         choices = [card]
     most = SPANS_WITH_ALL_CARDS_SAVED if saved else SPANS_WITH_ALL_CARDS
     by_card = {}
-    for name in choices if sum(len(line.spans) for line in timelines) <= most else [card]:
+    for name in choices if sum(map(size_of, timelines)) <= most else [card]:
         lines = on_card(timelines, name)
-        packed = [_pack(line) for line in lines]
+        bands, memories = memory_rows(lines)
+        # Two memory rows need the room of the lanes that both timelines leave idle.
+        lanes = (
+            {"host", *(span.lane for line in lines for span in line.spans)} if bands and lines[1:] else LANES
+        )
+        packed = [_pack(line, lanes, memory) for line, memory in zip(lines, memories, strict=True)]
         styles = {kind["style"] for line in packed for kind in line["kinds"]}
         legend = [style for style, look in LOOKS.items() if look.key and style in styles]
-        by_card[name] = {"headline": headline(lines, titles), "legend": legend, "timelines": packed}
+        by_card[name] = {
+            "headline": headline(lines, titles),
+            "legend": legend,
+            "bands": bands,
+            "timelines": packed,
+        }
     looks = {style: look._asdict() for style, look in LOOKS.items()}
     rules = {"looks": looks, "thin": THIN, "mostArrows": MOST_ARROWS}
     return {"titles": list(titles), "cards": choices, "card": card, "byCard": by_card, "rules": rules}
 
 
-def _pack(timeline: Timeline) -> dict[str, Any]:
+def _pack(timeline: Timeline, lanes: Container[str], memory: dict[str, Any] | None) -> dict[str, Any]:
     """Items are the spans, then the waits, then the layers' bands. A missing index is -1."""
     spans, waits = timeline.spans, timeline.waits
     items: list[Span | HostWait] = [*spans, *waits]
@@ -77,6 +110,8 @@ def _pack(timeline: Timeline) -> dict[str, Any]:
     starts, ends = [item.start for item in items], [item.end for item in items]
     rows: list[dict[str, Any]] = []
     for row in rows_of(timeline):
+        if row.lane not in lanes:
+            continue
         if row.bands:
             numbers: dict[tuple[str, str], int] = {}
             for band in row.bands:
@@ -101,6 +136,10 @@ def _pack(timeline: Timeline) -> dict[str, Any]:
             }
         )
 
+    if memory:
+        words = {"title": memory["title"], "share": memory["peak"]["label"]}
+        rows.append({"lane": "memory", "height": _MEMORY_ROW, "items": np.zeros(0, np.int32), **words})
+
     start, end, row_of = np.array(starts, float), np.array(ends, float), np.zeros(len(starts), np.uint8)
     for number, packed in enumerate(rows):
         row_of[packed["items"]] = number
@@ -119,6 +158,7 @@ def _pack(timeline: Timeline) -> dict[str, Any]:
         "event": _indices([item.event for item in items]),
         "launch": launch,
         "awaited": awaited,
+        "memory": memory,
         "arrows": arrows_of(start, end, row_of, launch, awaited),
     }
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from itertools import groupby, pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from caffeviz.analysis.spans import LANES, HostWait, Lane, Span
@@ -45,7 +46,10 @@ def rows_of(timeline: Timeline) -> list[Row]:
         else:
             share = f"busy {timeline.share(timeline.busy(lane))}" if own else "idle"
         groups = [own]
-        if any(streams[a] != streams[b] and starts[b] < items[a].end for a, b in pairwise(own)):
+        is_measured = timeline.source == "measured"  # In the model, an engine does one job at a time.
+        if is_measured and any(
+            streams[a] != streams[b] and starts[b] < items[a].end for a, b in pairwise(own)
+        ):
             busiest = Counter(streams[index] for index in own).most_common()
             place = {stream: min(rank, MAX_ROWS_A_LANE - 1) for rank, (stream, _) in enumerate(busiest)}
             groups = [[] for _ in set(place.values())]
@@ -62,8 +66,8 @@ def rows_of(timeline: Timeline) -> list[Row]:
 
 def _bands(items: list[Span | HostWait]) -> list[Band]:
     bands = []
-    for (layer, pass_name), group in groupby(items, lambda item: item.origin[3:]):
+    for (layer, pass_name), group in groupby(items, attrgetter("origin.layer", "origin.pass_name")):
         if layer:
             run = list(group)
-            bands.append(Band(run[0].start, max(item.end for item in run), str(layer), str(pass_name)))
+            bands.append(Band(run[0].start, max(item.end for item in run), layer, pass_name))
     return bands

@@ -46,7 +46,7 @@ def about_wait(wait: HostWait, awaited: Span | None) -> str:
     if wait.kind != "synchronize":
         return f"{wait.cause}() {_WAITS[wait.kind]}"
     if awaited is None:
-        return f"{wait.cause}() holds the host for {TIME}; none of the work shown here ends meanwhile."
+        return f"{wait.cause}() holds the host for {TIME}."
     return f"{wait.cause}() holds the host for {TIME}, until {awaited.name} is done."
 
 

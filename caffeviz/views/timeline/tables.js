@@ -1,12 +1,15 @@
-// Where the time in sight went: the longest waits by line, and a net's layers. A row lights its items in the chart.
+// The tables under the chart: the waits and the layers in sight, and what memory holds.
 
 import { h } from "../shared/dom.js";
 import { formatCount, formatSeconds, plural } from "../shared/format.js";
 
+import { amount, total } from "./memory.js";
+import { key } from "./panel.js";
+
 /** @typedef {import("./items.js").Items} Items */
 /** @typedef {ReturnType<typeof import("./panel.js").timelinePanel>} Panel */
 
-const [LINES_LISTED, LAYERS_LISTED] = [20, 400];
+const [LINES_LISTED, LAYERS_LISTED, BUFFERS_LISTED] = [20, 400, 30];
 
 /** @param {string[]} headings the first is of the names, the others of numbers @param {HTMLElement[]} rows */
 function table(headings, rows) {
@@ -108,4 +111,29 @@ export function layersTable({ chart, pick }, which, title) {
     .slice(0, LAYERS_LISTED)
     .map((entry) => row(timeline.kind(entry.items[0]).layer, entry.seconds.map(time), () => visit(entry)));
   return table([titled(title, chart.times ? "layers in sight" : "layers"), "host", "device"], rows);
+}
+
+/**
+ * What is held at the moment that is pointed at or picked, or else at the fullest one in sight.
+ * @param {Panel} panel @param {number} which @param {string} title
+ */
+export function memoryTable({ chart, described }, which, title) {
+  const [{ memory }, choice] = [chart.timelines[which], described()];
+  if (!memory) return h("div.tl-table");
+  const chosen = choice?.which === which ? choice.moment : undefined;
+  const moment = chosen ?? memory.fullest(chart.axis.from, chart.axis.to);
+  const held = memory.held(moment);
+  const rows = held.slice(0, BUFFERS_LISTED).map(({ kind, count }) => {
+    const swatch = key({ fill: memory.data.colours[kind.band] });
+    const name = h("td", { title: kind.where }, swatch, kind.name, " ", h("span.cv-muted", kind.place));
+    return h("tr", name, h("td.cv-number", amount({ kind, count })));
+  });
+  if (held.length > rows.length) {
+    rows.push(h("tr", h("td.cv-muted", "all others"), h("td.cv-number", total(held.slice(rows.length)))));
+  }
+  const time = memory.time[moment] ?? chart.axis.from;
+  const when = moment === memory.data.peak.moment ? "the peak" : chart.moment(time);
+  const element = table([titled(title, `held at ${when}`), total(held)], rows);
+  element.classList.add("tl-held");
+  return element;
 }

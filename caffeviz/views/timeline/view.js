@@ -3,7 +3,7 @@
 import { fill, h, segmented } from "../shared/dom.js";
 
 import { timelinePanel } from "./panel.js";
-import { layersTable, waitsTable } from "./tables.js";
+import { layersTable, memoryTable, waitsTable } from "./tables.js";
 
 /** @param {import("../shared/host.js").Context} context */
 export function render({ el, payload, state, request, live, heading, keys }) {
@@ -13,30 +13,35 @@ export function render({ el, payload, state, request, live, heading, keys }) {
   });
   const { chart } = panel;
   const tables = h("div.tl-tables");
-  let listed = waitsTable; // Two timelines have room for one kind of table at a time.
+  const isPair = chart.timelines.length > 1;
+  const has = (/** @type {string} */ lane) =>
+    chart.timelines.some(({ rows }) => rows.some((row) => row.lane === lane));
   /** @type {[typeof waitsTable, string][]} */
-  const kinds = [
-    [waitsTable, "Waits"],
-    [layersTable, "Layers"],
-  ];
+  const kinds = [[waitsTable, "Waits"]];
+  if (has("layers")) kinds.push([layersTable, "Layers"]);
+  if (has("memory")) kinds.push([memoryTable, "Memory"]);
+  // Two timelines have room for one kind of table at a time.
+  const waits = chart.timelines.some(({ data }) => data.awaited.length > data.launch.length);
+  let listed = has("memory") && !waits ? memoryTable : waitsTable;
   const chooser = segmented("Tables", kinds, listed, (kind) => {
     listed = kind;
-    drawTables();
+    if (panel.picked()?.moment === undefined) drawTables();
+    else panel.pick(null);
   });
+  chooser.hidden = !isPair || kinds.length < 2;
 
   function drawTables() {
     const { timelines } = chart;
-    const hasLayers = timelines.some(({ rows }) => rows.some((row) => row.lane === "layers"));
-    const isPair = timelines.length > 1;
-    const shown = isPair ? [listed] : hasLayers ? [waitsTable, layersTable] : [waitsTable];
+    const one = panel.described()?.moment === undefined ? listed : memoryTable;
+    const shown = isPair ? [one] : kinds.map(([table]) => table);
     const drawn = timelines.map((_, which) =>
       shown.map((table) => table(panel, which, isPair ? payload.titles[which] : "")),
     );
+    chooser.set(one);
     // Once the focused row is gone, keys would go to the notebook.
     if (tables.contains(document.activeElement)) panel.element.focus({ preventScroll: true });
     fill(tables, drawn);
-    chooser.hidden = !(isPair && hasLayers);
-    tables.hidden = timelines.every(({ data }) => !data.seconds);
+    tables.hidden = timelines.every(({ data }) => !data.seconds && !data.memory);
   }
 
   /** Pick the next item along the row, or the nearest in another. @param {number} along @param {number} down */
@@ -45,7 +50,8 @@ export function render({ el, payload, state, request, live, heading, keys }) {
       .flatMap((items, which) => items.rows.map((row, number) => ({ items, which, number, row })))
       .filter(({ row }) => row.items.length);
     const now = panel.picked();
-    if (!now) return rows.length && panel.pick({ which: rows[0].which, items: [rows[0].row.items[0]] });
+    if (!now?.items.length)
+      return rows.length && panel.pick({ which: rows[0].which, items: [rows[0].row.items[0]] });
     const [item] = now.items;
     const at = rows.findIndex(
       ({ items, which, number }) => which === now.which && number === items.rowOf[item],
@@ -60,7 +66,7 @@ export function render({ el, payload, state, request, live, heading, keys }) {
   heading("Timeline");
   panel.element.querySelector(".tl-headline")?.after(chooser);
   el.classList.add("tl-root");
-  el.classList.toggle("tl-pair", chart.timelines.length > 1);
+  el.classList.toggle("tl-pair", isPair);
   el.append(panel.element, tables);
   drawTables();
   keys({
@@ -71,7 +77,7 @@ export function render({ el, payload, state, request, live, heading, keys }) {
     ArrowDown: () => move(0, 1),
     Enter() {
       const choice = panel.picked();
-      if (choice) chart.zoomTo(choice);
+      if (choice?.items.length) chart.zoomTo(choice);
     },
   });
 }

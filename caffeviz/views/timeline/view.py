@@ -9,7 +9,14 @@ from caffeviz.analysis.cards import CARDS, find_card, short_name
 from caffeviz.analysis.timeline import Timeline
 from caffeviz.views.base import View
 from caffeviz.views.drawing import Drawing
-from caffeviz.views.timeline.payload import card_choices, headline, on_card, own_card, timeline_payload
+from caffeviz.views.timeline.payload import (
+    card_choices,
+    headline,
+    on_card,
+    own_card,
+    size_of,
+    timeline_payload,
+)
 from caffeviz.views.timeline.picture import picture
 from caffeviz.views.timeline.zoom import Zoom
 
@@ -62,8 +69,8 @@ class TimelineView(View):
         return timeline_payload(self._timelines, self._titles, self.card, saved=True)
 
     def held_bytes(self) -> int:
-        """A span takes about 300 bytes, and its part of the trace, kept for other cards, twice that."""
-        spans = sum(len(line.spans) * (3 if line.on_card else 1) for line in self._timelines)
+        """A span or buffer takes about 300 bytes, and its part of the trace, kept for other cards, twice that."""
+        spans = sum(size_of(line) * (3 if line.on_card else 1) for line in self._timelines)
         return super().held_bytes() + 300 * spans
 
     def text(self) -> str:

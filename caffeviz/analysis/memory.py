@@ -1,0 +1,140 @@
+"""Which buffers a trace holds, from which event to which, and the most that it holds at once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from caffeviz.analysis.spans import Origin
+from caffeviz.analysis.tasks import Log
+from caffeviz.trace.buffers import Role
+from caffeviz.trace.events import PLACE, Alloc, Free, Side, Work
+from caffeviz.util.garbage import no_collection
+from caffeviz.util.text import clip, counted, format_bytes, shape_text, table
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
+
+OLDER = "before the recording"
+_LISTED = 8
+
+
+class Held(NamedTuple):
+    """A buffer, and its stay in memory."""
+
+    name: str
+    nbytes: int
+    role: Role
+    origin: Origin  # Where it was allocated.
+    first: int  # The index of that event, or -1 if it is older than the recording.
+    last: int  # The index of its release, or the number of events if it outlives them.
+
+    @property
+    def line(self) -> int:
+        return self.origin.line
+
+    @property
+    def made(self) -> str:
+        """Where it was allocated, in words."""
+        return OLDER if self.first < 0 else str(self.origin)
+
+
+@dataclass(frozen=True, repr=False)
+class Peak:
+    """The first moment at which one side holds the most."""
+
+    side: Side
+    nbytes: int
+    event: int | None  # The index of the allocation that reached it; None if older buffers alone do.
+    origin: Origin  # Of that allocation.
+    held: list[Held]  # The largest first.
+    cut: bool = False  # The trace was cut, so the run may have held more later.
+
+    @property
+    def line(self) -> int:
+        return self.origin.line
+
+    @property
+    def size(self) -> str:
+        return ("at least " if self.cut else "") + format_bytes(self.nbytes)
+
+    @property
+    def headline(self) -> str:
+        return f"peak {self.size} on the {PLACE[self.side]}"
+
+    def __repr__(self) -> str:
+        if not self.held:
+            return f"Peak: nothing is held on the {PLACE[self.side]}"
+        reached = "held from the start" if self.event is None else f"reached at {self.origin}"
+        alike = Counter((each.name, each.role, each.made, each.nbytes) for each in self.held)
+        rows = [
+            (clip(name, 40), f"{count:,}", format_bytes(nbytes), role, clip(made, 60))
+            for (name, role, made, nbytes), count in list(alike.items())[:_LISTED]
+        ]
+        lines = [f"Peak: {self.size} on the {PLACE[self.side]}, {reached}"]
+        lines += table([("buffer", "count", "each", "role", "allocated"), *rows], left=(0, 3, 4))
+        if rest := sum(list(alike.values())[_LISTED:]):
+            lines.append(f"  and {counted(rest, 'more buffer')}")
+        return "\n".join(lines)
+
+
+def last_uses(trace: Trace) -> dict[int, int]:
+    """By buffer, the index of the last event that used it, or after which host code did."""
+    uses = {
+        operand.buffer: index
+        for index, event in enumerate(trace.events)
+        if isinstance(event, Work)
+        for operand in event.operands
+    }
+    for remark in trace.remarks:
+        if remark.operand:
+            uses[remark.operand.buffer] = max(remark.at - 1, uses.get(remark.operand.buffer, 0))
+    return uses
+
+
+@no_collection()
+def held_in(trace: Trace, side: Side) -> dict[int, Held]:
+    """A side's buffers by id. One that is used after its release, through a kept array, stays until then."""
+    allocated, released = {}, {}
+    for index, event in enumerate(trace.events):
+        if type(event) is Alloc:
+            allocated[event.buffer] = index
+        elif type(event) is Free:
+            released[event.buffer] = index
+    uses, origin_of, held = last_uses(trace), Log(trace).origin, {}
+    for key, buffer in trace.buffers.items():
+        if buffer.side == side and buffer.origin != "outside" and buffer.nbytes:
+            first, last = allocated.get(key, -1), max(released.get(key, len(trace.events)), uses.get(key, 0))
+            name = buffer.name or f"{shape_text(buffer.shape)} {buffer.dtype}"
+            origin = Origin() if first < 0 else origin_of(first)
+            held[key] = Held(name, buffer.nbytes, buffer.role, origin, first, last)
+    return held
+
+
+def changes(buffers: Sequence[Held]) -> tuple[np.ndarray, np.ndarray]:
+    """Every allocation and release, in order: the index of its buffer, and the bytes gained or, if negative, lost."""
+    events = np.array([each.first for each in buffers] + [each.last for each in buffers], np.int64)
+    sizes = np.array([each.nbytes for each in buffers], np.int64)
+    order = np.argsort(events, kind="stable")
+    return order % max(1, len(buffers)), np.r_[sizes, -sizes][order]
+
+
+def peak_among(buffers: Sequence[Held], side: Side, cut: bool = False) -> Peak:
+    if not buffers:
+        return Peak(side, 0, None, Origin(), [], cut)
+    changed, gains = changes(buffers)
+    newest = buffers[changed[gains.cumsum().argmax()]]
+    held = [each for each in buffers if each.first <= newest.first <= each.last]
+    held.sort(key=lambda each: -each.nbytes)
+    event = None if newest.first < 0 else newest.first
+    return Peak(side, sum(each.nbytes for each in held), event, newest.origin, held, cut)
+
+
+def peak_of(trace: Trace, side: Side = "gpu") -> Peak:
+    if side not in PLACE:
+        raise ValueError(f'side must be "gpu" or "cpu"; got {side!r}')
+    return peak_among(list(held_in(trace, side).values()), side, trace.cut)

@@ -1,0 +1,102 @@
+"""Loops that leave more of the device's memory held after every round."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeVar
+
+from caffeviz.analysis.hits import Hit
+from caffeviz.analysis.memory import Held, held_in, last_uses, peak_among
+from caffeviz.trace.events import Copy, Event, Operand, Site
+from caffeviz.trace.words import word
+from caffeviz.util.text import counted
+
+if TYPE_CHECKING:
+    from caffeviz.trace.trace import Trace
+
+T = TypeVar("T")
+
+_PARTS = 4  # Each quarter of a loop must leave something, which a cache or a queue that fills up does not.
+_LEAST_BYTES, _LEAST_SHARE = 1_000_000, 0.1  # The share is of the peak. Less does not matter.
+_MODEL_STATE = ("parameter", "gradient", "optimizer")
+_ADVICE = "If later rounds need only a number or a sum of these, keep that and let the arrays go"
+_ADVICE_ON_COPIES = (
+    "An array is kept until its asynchronous copy has been waited for. "
+    "Reuse a few arrays, or wait for the stream within the loop"
+)
+
+
+def growing_hits(trace: Trace) -> Iterator[Hit]:
+    """A hit for each buffer that is left over. The lines of one loop make one finding, at the one that leaves most."""
+    held, uses = held_in(trace, "gpu"), last_uses(trace)
+    least = max(_LEAST_BYTES, _LEAST_SHARE * peak_among(list(held.values()), "gpu").nbytes)
+    piles = sorted(_piles(trace, held, uses), key=lambda pile: held[pile[0]].first)
+    for loop in _overlapping(piles, lambda pile: (held[pile[0]].first, held[pile[-1]].first)):
+        keys = sorted((key for pile in loop for key in pile), key=lambda key: held[key].first)
+        lines: Counter[tuple[str, int]] = Counter()
+        for key in keys:
+            lines[trace.events[held[key].first].site[:2]] += held[key].nbytes
+        if lines.total() < least:
+            continue
+        worst = max(lines, key=lines.__getitem__)
+        who = (
+            f"This line and {counted(len(lines) - 1, 'other')} leave"
+            if len(lines) > 1
+            else "This line leaves"
+        )
+        problem = f"{who} more of the device's memory held after every round of a loop"
+        fix = _advice(trace, keys[0], trace.events[uses.get(keys[0], held[keys[0]].first)], worst[1])
+        for key in sorted(keys, key=lambda key: trace.events[held[key].first].site[:2] != worst):
+            at = held[key].first
+            yield Hit("growing_memory", at, trace.events[at].label, held[key].nbytes, problem, fix, (), worst)
+
+
+def _advice(trace: Trace, key: int, last_use: Event, line: int) -> str:
+    """In the words of the framework that holds this buffer."""
+    neutral = (
+        _ADVICE_ON_COPIES
+        if type(last_use) is Copy and last_use.crosses and not last_use.blocking
+        else _ADVICE
+    )
+    operand = Operand("", "gpu", 0, False, False, key, 0, 0)
+    return word(trace, [operand], "advice.growing_memory", neutral, line=line)
+
+
+def _piles(trace: Trace, held: dict[int, Held], uses: dict[int, int]) -> Iterator[list[int]]:
+    """For each run of a loop and each place in it, the buffers that it leaves, if it leaves some in every round."""
+    by_site: dict[Site, list[int]] = defaultdict(list)
+    for key, each in held.items():
+        if each.first >= 0 and each.role not in _MODEL_STATE:
+            by_site[trace.events[each.first].site].append(key)
+    on_host = held_in(trace, "cpu")
+    filled = {
+        trace.buffers[key].memory: each.first for key, each in on_host.items() if trace.buffers[key].memory
+    }
+    for keys in by_site.values():
+        for run in _overlapping(keys, lambda key: (held[key].first, held[key].last)):
+            start, end = held[run[0]].first, held[run[-1]].first
+            # A blob that was there before the loop only gets its other side, once.
+            is_left = [
+                held[key].last > end and filled.get(trace.buffers[key].memory, end) > start for key in run
+            ]
+            parts = {place * _PARTS // len(run) for place in range(len(run)) if is_left[place]}
+            left = [key for key, stays in zip(run, is_left, strict=True) if stays]
+            # What is used after the loop was kept on purpose, as activations are for the backward pass.
+            early = left[: len(left) // 2]
+            if len(parts) == _PARTS and 2 * sum(uses.get(key, 0) > end for key in early) < len(early):
+                # The last round's temporaries are still there at its last allocation, but go before its result.
+                yield [key for key in left if uses.get(key, 0) < end or held[key].last >= held[run[-1]].last]
+
+
+def _overlapping(items: Iterable[T], extent: Callable[[T], tuple[int, int]]) -> list[list[T]]:
+    """Cut items, which are in order of their starts, wherever all before have ended."""
+    groups: list[list[T]] = []
+    reached = -1
+    for item in items:
+        start, end = extent(item)
+        if start > reached:
+            groups.append([])
+        groups[-1].append(item)
+        reached = max(reached, end)
+    return groups

@@ -1,0 +1,135 @@
+"""growing_memory: loops that leak, and loops that only look as if they did."""
+
+from collections import deque
+
+import numpy as np
+import pytest
+
+from caffeviz import Blob, Stream, pinned, record, to_device
+from caffeviz.trace.feed import Feed
+
+pytestmark = pytest.mark.usefixtures("simulated")
+
+
+def growth(program, values=100_000):
+    x = to_device(np.ones(values, np.float32))
+    with record(light=True) as trace:
+        _kept = program(x)
+    return [finding for finding in trace.findings() if finding.kind == "growing_memory"], trace
+
+
+def keeps_every_result(x):
+    results = []
+    for step in range(6):
+        results.append((x + step) * 2)
+    return results
+
+
+def lets_go_after_each_epoch(x):
+    for _ in range(2):
+        keeps_every_result(x)
+
+
+def makes_a_blob_each_round(x):
+    return [(blob := Blob(x.size), blob.gpu_data()) for _ in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("program", "buffers"),
+    [(keeps_every_result, 6), (lets_go_after_each_epoch, 12), (makes_a_blob_each_round, 6)],
+)
+def test_a_loop_that_leaves_more_each_round_is_found(program, buffers):
+    (finding,), _ = growth(program)
+    assert (len(finding.events), finding.nbytes) == (buffers, buffers * 400_000)
+    assert f"after every round of a loop ({buffers} buffers, " in finding.message
+
+
+def test_the_lines_of_one_loop_are_one_finding_at_the_line_that_leaves_most():
+    def program(x):
+        kept = []
+        for _ in range(5):
+            kept.append(x[:1000] * 2)
+            kept.append(x * 3)
+        return kept
+
+    (finding,), trace = growth(program)
+    assert trace.sources[finding.file][finding.line].strip() == "kept.append(x * 3)"
+    assert finding.problem.startswith("This line and 1 other leave")
+
+
+def test_copies_that_nobody_waits_for_hold_their_arrays():
+    def program(x):
+        batch, stream = pinned(np.ones(x.size, np.float32)), Stream()
+        for _ in range(6):
+            to_device(batch, stream=stream)
+        return stream
+
+    (finding,), _ = growth(program)
+    assert "until its asynchronous copy has been waited for" in finding.fix
+
+
+def test_a_framework_gives_its_own_advice():
+    feed = Feed("leaky", {"advice.growing_memory": "Add loss.item() on line $line"})
+    (finding,), _ = growth(lambda _: [feed.buffer("", (10**6,), "float32", "gpu") for _ in range(4)])
+    assert finding.fix == f"Add loss.item() on line {finding.line}"
+
+
+def rebinds(x):
+    for _ in range(20):
+        x = x * 2
+
+
+def fills_a_queue(x):
+    return deque((x * step for step in range(12)), maxlen=5)
+
+
+def fills_a_cache(x):
+    cache = {}
+    for step in range(20):
+        cache.setdefault(step % 5, x * step)
+    return cache
+
+
+def goes_forward_and_backward(x):
+    for _ in range(3):
+        saved = [x]
+        for _ in range(8):
+            saved.append(saved[-1] * 2)
+        while saved:
+            x += saved.pop()
+
+
+def uploads_blobs_that_were_there(x):
+    blobs = [Blob.from_array(np.ones(x.size, np.float32)) for _ in range(8)]
+    for blob in blobs:
+        blob.gpu_data()
+
+
+def makes_a_model(_):
+    feed = Feed("model")
+    return [feed.buffer("w", (10**6,), "float32", "gpu", role="parameter") for _ in range(8)]
+
+
+def keeps_what_is_little_beside_the_peak(x):
+    _large = Feed("large").buffer("", (10**8,), "float32", "gpu")
+    return keeps_every_result(x)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        rebinds,
+        fills_a_queue,
+        fills_a_cache,
+        goes_forward_and_backward,
+        uploads_blobs_that_were_there,
+        makes_a_model,
+        keeps_what_is_little_beside_the_peak,
+    ],
+)
+def test_warming_up_and_keeping_what_is_needed_are_no_findings(program):
+    assert growth(program)[0] == []
+
+
+def test_a_few_kilobytes_do_not_matter():
+    assert growth(keeps_every_result, values=1000)[0] == []
