@@ -49,7 +49,7 @@ def _assignment(args: argparse.Namespace) -> int:
     course = Path(args.course).expanduser()
     notebooks = list(dict.fromkeys(path for word in args.notebooks for path in _notebooks(word)))
     tasks, files = make_assignment(course, args.name, notebooks, args.points)
-    rows = [["notebook", "exercise", "values", "cost"]]
+    rows = [["notebook", "exercise", "values", "traffic and time"]]
     for task in tasks:
         rows.append(
             [task.notebook, task.exercise, f"{task.points - task.cost_points:g}", f"{task.cost_points:g}"]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffeviz.analysis.timeline import Timeline
-from caffeviz.course.trial import Failure, Trial, Unanswered
+from caffeviz.course.trial import Failure, Trial, Unanswered, Waste
 from caffeviz.device import get_mode, set_mode_cpu, set_mode_gpu
 from caffeviz.device.choice import using_device
 from caffeviz.trace import Trace, paused
@@ -140,13 +140,13 @@ def judge(
         transfers = max(transfers, trial.trace.totals.transfers)
         recorded = recorded or (trial.judges_findings and bool(trial.trace.accesses or trial.trace.copies))
     traffic = f"at most {counted(transfers, 'transfer')}" if transfers else "no transfers"
-    clean = f", with {traffic} and a clean trace" if recorded and not values_only else ""
-    return Verdict(name, "passed", f"Right in {counted(trials, 'trial')}{clean}.", parts=frozenset(parts))
+    cost = f", with {traffic}" if recorded and not values_only else ""
+    return Verdict(name, "passed", f"Right in {counted(trials, 'trial')}{cost}.", parts=frozenset(parts))
 
 
 def _failed(name: str, trial: Trial, failure: Failure, hint: str | None) -> Verdict:
-    """A finding is the likely cause of a wrong value or of a transfer too many, so it takes the blame."""
-    findings = trial.findings()[:3]
+    """A finding is the likely cause of a failure, so it takes the blame. One of waste only explains waste."""
+    findings = trial.findings(waste=isinstance(failure, Waste))[:3]
     lines = [f"Tried {trial.call}", failure.message] if trial.call else [failure.message]
     lines += [f"Line {finding.line}: {finding.message}" for finding in findings]
     lines += [f"Hint: {' '.join(hint.split())}"] if hint else []

@@ -109,6 +109,8 @@ def hand_out(
     read = Path.read_bytes if solutions else student_bytes
     originals = find_lessons(source)
     lessons = {folder / path.name: read(path) for path in originals}
+    if solutions and not source and not any(map(has_markers, lessons.values())):
+        raise ValueError("this copy of caffeviz came from a course's site, and holds no solutions")
     others, samples = Companions({}, []), {}
     if source:
         copies = solved_copies = list(map(read_notebook, originals))

@@ -24,7 +24,7 @@ from IPython import get_ipython
 from IPython.display import display
 
 from caffeviz.course.checking import EXERCISES, judge
-from caffeviz.course.trial import blame_line
+from caffeviz.course.wording import raised, stopped
 from caffeviz.math.random import set_random_seed
 
 REPORT = "application/vnd.caffeviz.marking+json"  # An output that tells ``caffeviz assignment`` what it asks.
@@ -76,9 +76,9 @@ def _marking_folder(submission: Path, assignment: str) -> Path:
 
 def _without_traceback(kind: object, error: BaseException, *_: Any, **__: Any) -> list[str]:
     """Feedback goes to students, and a traceback would show the instructor's code and paths."""
-    if isinstance(error, KeyboardInterrupt):
-        return ["This took too long and was stopped. Does a loop never end?", blame_line(error)]
-    return [blame_line(error)]
+    return [
+        stopped(error, "when its time ran out") if isinstance(error, KeyboardInterrupt) else raised(error)
+    ]
 
 
 @contextlib.contextmanager

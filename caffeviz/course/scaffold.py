@@ -101,8 +101,17 @@ def _unwritten(memory: BareMemory, *_: Any) -> None:
     raise NotImplementedError
 
 
-for _name in _ACCESSORS:  # Or the real ones would be inherited.
+def _not_given(memory: BareMemory) -> None:
+    raise BrokenContract(
+        "BareMemory has no _to_cpu or _to_gpu: they are the state machine, which is yours to write"
+    )
+
+
+# Or the real ones would be inherited.
+for _name in _ACCESSORS:
     setattr(BareMemory, _name, _unwritten)
+for _name in ("_to_cpu", "_to_gpu"):
+    setattr(BareMemory, _name, _not_given)
 
 
 def _same_bytes(array: Any, buffer: Array) -> bool:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import tempfile
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 NETWORK_SECONDS = 0.002  # On a T4.
 _NETWORK_FLOPS = round((NETWORK_SECONDS - LAUNCH_SECONDS) * CARDS["T4"].speed("float32"))
+_backbone_shift = 0
 _training_sample = functools.cache(fashion_arrays)
 
 
@@ -50,7 +53,8 @@ def network(batch: Array) -> Array:
 
 @declare(flops=lambda n: _NETWORK_FLOPS, shapes=lambda n: {"pictures": (n, 112 * 112), "features": (n, 784)})
 def _shrink(n: Size, pictures: Input, features: Output) -> None:
-    features[...] = pictures.reshape(n, 112, 112)[:, ::4, ::4].reshape(n, 784)
+    pixels = pictures.reshape(n, 112, 112)[:, ::4, ::4].reshape(n, 784)
+    features[...] = np.roll(pixels, _backbone_shift, axis=1)
 
 
 _launch_backbone = expose(_shrink, "backbone", "gpu")
@@ -63,6 +67,17 @@ def backbone(pictures: Array) -> Array:
     features = array_module(pictures).empty((len(pictures), 784), pictures.dtype)
     _launch_backbone(len(pictures), pictures, features)
     return features
+
+
+@contextlib.contextmanager
+def shifted_backbone(shift: int) -> Iterator[None]:
+    """Inside this block ``backbone`` gives its features in another order, which a check keeps to itself."""
+    global _backbone_shift
+    _backbone_shift = shift
+    try:
+        yield
+    finally:
+        _backbone_shift = 0
 
 
 class Loader:

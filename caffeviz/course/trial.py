@@ -1,22 +1,19 @@
 """One run of a student's answer: random inputs go in, and values and traffic are examined."""
 
-import linecache
-import os
-import sysconfig
-import traceback
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
 from caffeviz.analysis.findings import WRONG_RESULTS, Finding
 from caffeviz.analysis.timeline import Timeline
 from caffeviz.blob import Blob
-from caffeviz.device import device_of, peek, to_device
+from caffeviz.course.wording import describe, difference, explained, raised, stopped
+from caffeviz.device import peek, to_device
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, SyncedHead
-from caffeviz.trace import Trace, record
+from caffeviz.trace import Trace
 from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event, Work
-from caffeviz.trace.sites import PACKAGE
+from caffeviz.trace.recorder import record_everything
 from caffeviz.util.text import counted, duration
 
 T = TypeVar("T")
@@ -34,6 +31,29 @@ class Unanswered(Failure):
     """The answer is still the starter."""
 
 
+class Waste(Failure):
+    """The answer takes too many transfers or calls, or too much time or memory."""
+
+
+class _Endless(BaseException):
+    """Ends a run that has too many events. An answer's ``except Exception`` does not catch it."""
+
+
+class _Limit(NamedTuple):
+    """Watches a recording for an answer that never ends."""
+
+    trace: Trace
+    max_events: int
+
+    def heard(self, event: Event) -> None:
+        if len(self.trace.events) > self.max_events and event.kind != "free":
+            raise _Endless
+
+    def remarked(self, remark: object) -> None: ...
+
+    def finish(self) -> None: ...
+
+
 class Trial:
     """What an exercise is written with: make inputs, ``run`` the answer, then say what to ``expect``."""
 
@@ -43,6 +63,7 @@ class Trial:
         self.answer, self.rng = answer, rng
         self.parts: set[str] = set()  # "values" and "cost", once an expectation of that kind has come up.
         self.judges_findings = True  # False where the exercise, not the answer, wrote the program.
+        self.max_events = 100_000  # A run that goes on past these is taken to be endless.
         self._values_only = values_only
         self.trace = Trace()
         self.call = ""  # The last run, as a student would have typed it.
@@ -98,14 +119,19 @@ class Trial:
     def run(self, *arguments: Any, call: Callable[..., Any] | None = None) -> Any:
         """Call the answer while recording, and give its result. ``call`` runs something that uses the answer."""
         name = getattr(call or self.answer, "__name__", "answer")
-        self.call = f"{name}({', '.join(map(_describe, arguments))})"
+        self.call = f"{name}({', '.join(map(describe, arguments))})"
+        recorder = record_everything()
+        recorder.watchers.append(_Limit(recorder.trace, self.max_events))
         try:
-            with record() as self.trace:
+            with recorder as self.trace:
                 return (call or self.answer)(*arguments)
+        except _Endless as error:
+            self.trace = Trace()  # It is too long to search or show.
+            raise Failure(stopped(error, f"after {self.max_events:,} events")) from None
         except Exception as error:
             if isinstance(error, NotImplementedError) and not error.args:
                 raise Unanswered("Replace the line raise NotImplementedError() with your code.") from None
-            raise Failure(blame_line(error), self._last(lambda event: True)) from None
+            raise Failure(raised(error), self._last(lambda event: True)) from None
 
     # Expectations
 
@@ -124,14 +150,14 @@ class Trial:
     ) -> None:
         """Compare a result, with a tolerance for floats. ``mistakes`` maps a remark to the result that earns it."""
         self.parts.add("values")
-        if problem := _difference(found, wanted):
-            self.fail(_explained(f"{what} {problem}.", found, mistakes), self._last(lambda event: True))
+        if problem := difference(found, wanted):
+            self.fail(explained(f"{what} {problem}.", found, mistakes), self._last(lambda event: True))
 
     def expect_blob(
         self, blob: Any, wanted: np.ndarray, diff: bool = False, mistakes: Mapping[str, Any] | None = None
     ) -> None:
         """Compare a blob's data, or its diff, on each side that is current. This moves no head."""
-        self.require(isinstance(blob, Blob), f"The result is {_describe(blob)}, and should be a Blob.")
+        self.require(isinstance(blob, Blob), f"The result is {describe(blob)}, and should be a Blob.")
         self.release(blob, diff)
         memory, name = (
             (blob.diff_memory, f"{blob.name}.diff") if diff else (blob.data_memory, f"{blob.name}.data")
@@ -141,15 +167,15 @@ class Trial:
             self.fail(f"{name} is UNINITIALIZED: nothing has written it.", self._last(lambda event: True))
         for side in filter(memory.head.is_current, SIDES):
             found = peek(blob.peek(side, diff))
-            if problem := _difference(found, wanted):
-                message = _explained(f"On the {PLACE[side]}, {name} {problem}.", found, mistakes)
+            if problem := difference(found, wanted):
+                message = explained(f"On the {PLACE[side]}, {name} {problem}.", found, mistakes)
                 self.fail(message, self._last(lambda event: True) if writer is None else writer)
 
     def expect_head(self, blob: Blob, *heads: SyncedHead) -> None:
         """The head of the blob's data must be one of these."""
         memory = blob.data_memory
         if self._judges_cost() and memory.head not in heads:
-            self.fail(
+            raise Waste(
                 f"{blob.name} ends as {memory.head}, and should end as {' or '.join(map(str, heads))}.",
                 self._last(lambda event: isinstance(event, Access) and event.memory == memory.id),
             )
@@ -166,7 +192,7 @@ class Trial:
         if self._judges_cost() and len(crossings) > at_most:
             extra = self.trace.events[crossings[at_most]]
             allowed = f"{at_most} would do" if at_most else "none is needed"
-            self.fail(
+            raise Waste(
                 f"It made {counted(len(crossings), 'transfer')} where {allowed}. "
                 f"Transfer {at_most + 1} is at line {extra.line}: {extra}.",
                 crossings[at_most],
@@ -177,7 +203,7 @@ class Trial:
         calls = self._indices(lambda event: isinstance(event, Call) and event.name == name)
         if self._judges_cost() and len(calls) != times:
             message = f"It made {counted(len(calls), 'call')} of {name}, and should make {times}."
-            self.fail(message, calls[times] if len(calls) > times else self._last(lambda event: True))
+            raise Waste(message, calls[times] if len(calls) > times else self._last(lambda event: True))
 
     def expect_time(self, at_most: float, card: str = "T4") -> None:
         """Limit the run's seconds, as modelled on a card. The host's longest wait takes the blame."""
@@ -194,24 +220,23 @@ class Trial:
         for longest in timeline.waits_by_line()[:1]:
             message += f" The host waits {duration(longest.seconds)} in {longest.cause} at line {longest.origin.line}."
             event = longest.waits[0].event
-        raise Failure(message, event, timeline)
+        raise Waste(message, event, timeline)
 
     def finish(self) -> None:
-        """What holds for every exercise: inputs keep their values, and the trace has no findings."""
+        """What holds for every exercise: inputs keep their values, and no finding says that a result may be wrong."""
         for (blob, diff), values in list(self._inputs.items()):
             try:
                 self.expect_blob(blob, values, diff)
             except Failure as failure:
                 self.fail(f"{blob.name} is an input, but it changed. {failure.message}", failure.event)
-        findings = self.findings()
-        if any(finding.kind in WRONG_RESULTS for finding in findings):
+        if self.findings(waste=False):
             self.fail("The values came out right here, but on a real card they may not.")
-        if findings and not self._values_only:
-            self.fail("The values are right, but the trace is not clean.")
 
-    def findings(self) -> list[Finding]:
-        """Those that the answer is to blame for."""
-        return list(self.trace.findings()) if self.judges_findings else []
+    def findings(self, waste: bool) -> list[Finding]:
+        """Those that the answer is to blame for: the ones of wrong results, and then, if asked, those of waste."""
+        found = list(self.trace.findings()) if self.judges_findings else []
+        wrong = [finding for finding in found if finding.kind in WRONG_RESULTS]
+        return wrong + [finding for finding in found if waste and finding.kind not in WRONG_RESULTS]
 
     def _judges_cost(self) -> bool:
         self.parts.add("cost")
@@ -228,75 +253,3 @@ def _writes(event: Event, memory: int) -> bool:
     if isinstance(event, Work):
         return any(operand.writes and operand.memory == memory for operand in event.operands)
     return isinstance(event, Access) and event.mutable and event.memory == memory
-
-
-def _describe(value: Any) -> str:
-    if isinstance(value, Blob):
-        return f"<{value.name}: {value.shape}, {value.data_memory.head}>"
-    if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) <= 8:
-        return str(value)
-    if getattr(value, "ndim", 0):
-        return f"<{'device ' * bool(device_of(value))}array {value.shape}>"
-    if (
-        isinstance(value, list)
-        and value
-        and all(isinstance(item, Blob) or getattr(item, "ndim", 0) for item in value)
-    ):
-        return f"[{', '.join(map(_describe, value[:4]))}{', ...' if value[4:] else ''}]"
-    if isinstance(value, os.PathLike):
-        return f"<path {os.path.basename(value)}>"
-    if callable(value) or hasattr(value, "DESCRIPTOR"):
-        return f"<{getattr(value, '__name__', type(value).__name__)}>"
-    text = repr(value.item() if isinstance(value, np.generic) else value)
-    return text if len(text) <= 120 else f"{text[:117]}..."
-
-
-def blame_line(error: BaseException) -> str:
-    """The error, with the innermost line that can be shown and is neither caffeviz's nor a library's."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        file = frame.f_code.co_filename
-        is_library = file.startswith((PACKAGE, sysconfig.get_path("stdlib"))) or "site-packages" in file
-        if not is_library and (source := linecache.getline(file, line).strip()):
-            return f"Line {line} raised {text}\n    {source}"
-    return f"It raised {text}"
-
-
-def _explained(message: str, found: Any, mistakes: Mapping[str, Any] | None) -> str:
-    remarks = [remark for remark, result in (mistakes or {}).items() if not _difference(found, result)]
-    return " ".join([message, *remarks[:1]])
-
-
-def _difference(found: Any, wanted: Any) -> str:
-    """How a result differs from the one wanted, as the end of a sentence; empty if it does not."""
-    if found is None and wanted is not None:
-        return "is None. Is a return missing? It should be " + _describe(wanted)
-    plain = f"is {_describe(found)}, and should be {_describe(wanted)}"
-    expected = np.asarray(wanted)
-    if expected.dtype.kind not in "biuf":
-        same = isinstance(found, type(wanted) | list | bytearray) and list(found or ()) == list(wanted or ())
-        return "" if same else plain
-    if device_of(found):
-        return "is still in device memory, and should be on the host"
-    if isinstance(found, list | tuple) and any(map(device_of, found)):
-        return "holds values that are still in device memory. float(value) or value.item() fetches one"
-    try:
-        actual = np.asarray(found)
-    except (TypeError, ValueError):
-        return plain
-    if actual.dtype.kind not in "biuf":
-        return plain
-    if actual.shape != expected.shape:
-        shaped = isinstance(wanted, np.ndarray)
-        return f"has shape {actual.shape}, and should have shape {expected.shape}" if shaped else plain
-    slack = 1e-4 * float(np.abs(expected).max(initial=0)) if expected.dtype.kind == "f" else 0
-    wrong = np.argwhere(~np.isclose(actual, expected, rtol=0, atol=slack))
-    if not len(wrong):
-        return ""
-    if not expected.ndim or isinstance(wanted, tuple):
-        return plain
-    at = tuple(wrong[0].tolist())
-    return (
-        f"is wrong in {len(wrong):,} of {counted(expected.size, 'place')}: "
-        f"{list(at)} is {actual[at]:.6g}, and should be {expected[at]:.6g}"
-    )

@@ -1,5 +1,8 @@
 """The machinery, as an instructor who writes an exercise meets it."""
 
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -35,9 +38,7 @@ def test_a_pass_is_true_and_printed(capsys):
         x.scale_data(2)
 
     assert check(double)
-    assert capsys.readouterr().out.endswith(
-        "double\nRight in 12 trials, with no transfers and a clean trace.\n"
-    )
+    assert capsys.readouterr().out.endswith("double\nRight in 12 trials, with no transfers.\n")
 
 
 def test_a_wrong_value_is_named_and_blamed_on_its_writer():
@@ -184,3 +185,72 @@ def test_a_race_earns_no_credit_for_values():
 
     verdict = judge(racing, "double", values_only=True)
     assert not verdict and "on a real card" in verdict.message
+
+
+def test_a_finding_of_waste_explains_a_failed_count_and_fails_nothing_itself():
+    def wasteful(x, other):
+        for _ in range(3):
+            other.gpu_data()
+            other.data.max()
+        x.scale_data(2)
+
+    def allowing(transfers, factor=2):
+        @exercise(trials=1)
+        def double(trial):
+            values = trial.array(3)
+            x = trial.blob("x", values)
+            trial.run(x, trial.blob("other", values))
+            assert [finding.kind for finding in trial.trace.findings()] == ["unneeded_mutable"]
+            trial.expect_blob(x, factor * values)
+            trial.expect_transfers(at_most=transfers)
+
+        return judge(wasteful, "double")
+
+    assert allowing(3)
+    assert "other.cpu_data()" in allowing(1).message
+    assert "other.cpu_data()" not in allowing(3, factor=5).message
+
+
+def test_an_endless_answer_is_stopped_at_its_line():
+    @exercise
+    def double(trial):
+        trial.max_events = 50
+        trial.run(trial.blob("x", trial.array(3)))
+
+    def endless(x):
+        for _ in range(1000):
+            with contextlib.suppress(Exception):
+                x.scale_data(1)
+
+    message = judge(endless, "double").message
+    assert "stopped after 50 events. Does a loop never end?" in message and message.endswith(
+        "x.scale_data(1)"
+    )
+
+
+def in_a_pause(work):
+    with caffeviz.trace.paused():
+        work()
+
+
+def in_a_thread(work):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(work).result()
+
+
+@pytest.mark.parametrize("aside", [in_a_pause, in_a_thread])
+def test_a_check_hears_all_that_the_answer_does(aside):
+    through_the_host = judge(lambda x, other: aside(lambda: x.data.__imul__(2)), "double")
+    assert "1 transfer where none is needed" in through_the_host.message
+    assert judge(lambda x, other: aside(lambda: x.scale_data(2)), "double")
+
+
+def test_a_blob_may_adopt_the_batch_that_it_prefetches():
+    def prefetch(blob, batch, stream, other_work):
+        blob.set_cpu_data(batch)
+        blob.data_memory.async_gpu_push(stream)
+        other_work()
+        stream.synchronize()
+        return blob.gpu_data()
+
+    assert (verdict := judge(prefetch)), verdict.message

@@ -2,6 +2,7 @@
 
 import functools
 
+import numpy as np
 import pytest
 
 from caffeviz import Blob, SyncedMemory, show
@@ -117,6 +118,44 @@ def test_a_script_in_another_style_passes_every_stage(name):
 
 
 @pytest.mark.parametrize(
+    "slots",
+    [
+        "[[to_device(np.zeros(shape, np.float32)) for shape in shapes] for _ in range(2)]",
+        "list(zip(*[xp.empty((2, *shape), np.float32) for shape in shapes]))",
+    ],
+)
+def test_it_does_not_matter_how_the_two_slots_are_made(slots):
+    source, usual = program(TRAINING), "[[xp.empty(shape, np.float32) for shape in shapes] for _ in range(2)]"
+    assert usual in source
+    verdict = verdict_on(source.replace(usual, slots), "third_speedup")
+    assert verdict, verdict.message
+
+
+ON_THE_HOST = """
+import numpy as np
+from caffeviz import to_device
+from caffeviz.device import peek
+from caffeviz.course.standins import backbone
+
+def mine(loader, weights):
+    pictures, targets = np.empty((64, 112, 112), np.float32), np.empty((64, 10), np.float32)
+    values, losses = np.array(peek(weights.gpu_data())), []
+    for step in range(loader.steps):
+        loader.read(step, pictures, targets)
+        features = peek(backbone(to_device(pictures)))
+        errors = features @ values.T - targets
+        losses.append(float((errors**2).sum()) / 64)
+        values -= 0.01 / 64 * errors.T @ features
+    weights.mutable_gpu_data().set(values)
+    return losses
+"""
+
+
+def test_arithmetic_on_the_host_is_not_free():
+    assert "The device must compute" in verdict_on(ON_THE_HOST, "mine", "second_speedup").message
+
+
+@pytest.mark.parametrize(
     ("answer", "stage", "words"),
     [
         ("slow_train", "first_speedup", "Only the losses may come to the host"),
@@ -144,7 +183,10 @@ MISTAKES = [  # The exercise, text of the solutions, what a student writes, and 
     ),
     ("LazyMemory", "return self.cpu", "return self.cpu.copy()", "must return self.cpu"),
     ("LazyMemory", "self.head = SyncedHead.SYNCED", "self.head = 'SYNCED'", "four states"),
+    ("LazyMemory", "self.cpu_data()\n", "self._to_cpu()\n", "yours to write"),
     ("AdoptingMemory", "self.download()", "pass", "part 1's code"),
+    ("MySyncedMemory", "self.adopt_gpu(data)", "self.adopt_gpu(data.copy())", "part 2's code"),
+    ("MySyncedMemory", "self.upload(stream)", "self.upload(stream); self.cpu[:] = 0", "but yours gives"),
     ("AdoptingMemory", "self.adopt_cpu(data)", "self.adopt_cpu(data.copy())", "not a copy"),
     (
         "AdoptingMemory",
@@ -169,7 +211,10 @@ MISTAKES = [  # The exercise, text of the solutions, what a student writes, and 
     ("second_speedup", "-0.01 / 64", "-0.01 / 63", "is wrong"),
     ("third_speedup", "copying.wait_event(used[turn])", "pass", "may still be reading"),
     ("third_speedup", "arrived[turn].synchronize()", "pass", "written on the host"),
-    ("third_speedup", "to_device(source,", "to_device(pinned(source),", "arrays on the host"),
+    ("third_speedup", "to_device(source,", "to_device(pinned(source),", "on the host with room for 10"),
+    ("third_speedup", "xp.empty(shape, np.float32)", "xp.empty((8, *shape), np.float32)[0]", "on the device with room for 16"),
+    ("second_speedup", "backbone(to_device(pictures))", "(backbone(to_device(pictures)), to_device(pictures[:, ::4, ::4].reshape(64, -1)))[1]", "backbone returns"),
+    ("second_speedup", "to_device(pictures)", "to_device(pictures[:, ::4, ::4]).repeat(4, 1).repeat(4, 2)", "whole"),
 ]
 
 
@@ -180,5 +225,13 @@ def test_a_mistake_fails_with_its_cause(name, right, wrong, words):
     verdict = verdict_on(source.replace(right, wrong), name)
     assert verdict.status == "failed"
     assert words in verdict.message.partition("Hint: ")[0]
+    assert ("'s code: mend" in verdict.message) == words.endswith("'s code")
     if name in PARTS:  # The player copes with a state machine that is not Caffe's.
         assert "Sync player" in show(verdict.trace, event=verdict.event).text()
+
+
+def test_the_player_shows_what_the_students_memory_held_at_each_line():
+    trace = verdict_on(program(MEMORY).replace("self.download()", "pass"), "LazyMemory").trace
+    assert trace.sources[trace.accesses[-1].file][2] == "write(a.mutable_gpu_data(), [1])"
+    by_line_2 = [shot for shot in trace.snapshots if shot.side == "gpu" and trace.events[shot.after - 1].line == 2]
+    assert by_line_2[-1].content == np.float32(1).tobytes()

@@ -82,6 +82,7 @@ MISTAKES = [  # The exercise, text of its solution, what a student writes, and w
     ("first_below", "network(upcoming)", "network(upcoming).item()", "This read makes"),
     ("first_below", "return step", "return step + 1", "count from 0"),
     ("centre_rows", "x -= x.mean(axis=1, keepdims=True)", "for row in x: row -= row.mean()", "would do"),
+    ("first_below", "loss < limit", "False", "there is no batch"),
     ("centre_rows", "x -=", "x = x -", "in place"),
     ("centre_rows", "axis=1", "axis=0", "each column's mean"),
     ("send_ahead", "pinned(batch)", "batch", "pageable host memory"),
@@ -89,12 +90,20 @@ MISTAKES = [  # The exercise, text of its solution, what a student writes, and w
     ("send_ahead", ", stream=stream", "", "in to_device"),
     ("bring_back", "stream = Stream()", "stream = current_stream()", "would do"),
     ("bring_back", "stream.wait_event(current_stream().record())", "pass", "on another stream"),
+    (
+        "bring_back",
+        "to_host(result, stream=stream, out=output)",
+        "outputs[step] = to_host(result, stream=stream)",
+        "out=",
+    ),
     ("bring_back", "stream.synchronize()", "pass", "nothing waited for it"),
     ("pipeline", "sent[turn].synchronize()", "pass", "written on the host"),
     ("pipeline", "uploads.wait_event(used[turn])", "pass", "may still be reading it"),
     ("pipeline", "kernels.wait_event(sent[turn])", "pass", "may still be writing it"),
     ("pipeline", "Stream(), current", "current_stream(), current", "would do"),
-    ("pipeline", "to_device(staging[turn],", "to_device(pinned(staging[turn]),", "arrays on the host"),
+    ("pipeline", "to_device(staging[turn],", "to_device(pinned(staging[turn]),", "not those of staging"),
+    ("pipeline", "losses = []", "losses, staging = [], [pinned(each) for each in staging]", "not those of staging"),
+    ("pipeline", "losses = []", "losses, slots = [], [each.copy() for each in slots]", "not those of slots"),
 ]
 
 

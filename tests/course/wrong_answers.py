@@ -62,6 +62,9 @@ WRONG = {
     "clear_diff": [("blob.diff_memory", "blob.data_memory", "overwrote all of it unread")],
     "prefetch": [
         ("stream.synchronize()", "pass", "never waited for"),
+        ("blob.data = batch", "blob = Blob.from_array(batch)", "that you were given was never pushed"),
+        ("blob.data = batch", "blob.data = batch; stream = Stream()", "on the stream that you were given"),
+        ("return blob.gpu_data()", "return blob.gpu_data().copy()", "the blob's device array"),
         ("blob.data_memory.async_gpu_push(stream)", "pass", "Nothing was pushed"),
         ("other_work()", "stream.synchronize(); other_work()", "while the push is under way"),
     ],

@@ -8,6 +8,7 @@ from caffeviz.device import Stream, device_of, peek
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, SyncedHead
 from caffeviz.trace import record
 from caffeviz.trace.events import Synchronize
+from caffeviz.util.arrays import raw_of
 
 FILLED = (HEAD_AT_CPU, HEAD_AT_GPU, SYNCED)
 
@@ -138,11 +139,16 @@ def prefetch(trial: Trial) -> None:
     def other_work() -> None:
         overlapped.append(in_flight())
 
-    result = trial.run(blob, batch, stream, other_work)
+    result = trial.run(blob, batch.copy(), stream, other_work)  # A copy, so that set_cpu_data may adopt it.
     trial.require(len(overlapped) == 1, f"other_work() ran {len(overlapped)} times, and should run once.")
     trial.require(pushes(), "Nothing was pushed: async_gpu_push was never called.")
+    trial.require(blob.data_memory.head.is_current("gpu"), "The blob that you were given was never pushed.")
+    on_stream = all(copy.stream == stream.id for copy in trial.trace.copies if not copy.blocking)
+    trial.require(on_stream, "The push should be on the stream that you were given.")
     trial.require(overlapped[0], "other_work() should run while the push is under way, and before the wait.")
     trial.require(not in_flight(), "The host never waited for the push.")
-    trial.require(device_of(result), "The result should be the blob's device array.")
+    trial.expect_blob(blob, batch)
+    is_blobs = device_of(result) and np.shares_memory(raw_of(result), raw_of(blob.peek("gpu")))
+    trial.require(is_blobs, "The result should be the blob's device array.")
     trial.expect(peek(result), batch, "The device array")
     trial.expect_transfers(at_most=1)

@@ -12,7 +12,7 @@ import numpy as np
 from caffeviz.blob import Blob
 from caffeviz.course.checking import exercise
 from caffeviz.course.scaffold import BareMemory, blobs_using
-from caffeviz.course.trial import Trial
+from caffeviz.course.trial import Failure, Trial, Unanswered
 from caffeviz.device import Stream, array_module, peek, set_mode_cpu, set_mode_gpu, to_device
 from caffeviz.trace import paused
 from caffeviz.trace.events import PLACE, Access, Alloc, Copy, Event, Synchronize
@@ -47,11 +47,12 @@ def _line(step: Step, dtype: str) -> str:
     return f"{blob}.{op}({', '.join(str(step[key]) for key in keys if key in step)})"
 
 
-@paused()
 def _write(array: Array, values: list[float]) -> np.ndarray:
-    """Give the old values. The recorded program wrote with a kernel, so this is no transfer."""
-    old = np.array(peek(array))
-    array[...] = array_module(array).asarray(values, array.dtype).reshape(array.shape)
+    """Give the old values. The recorded program wrote with a kernel, so the player sees a write, but no transfer."""
+    with paused():
+        old = np.array(peek(array))
+        new = array_module(array).asarray(values, array.dtype).reshape(array.shape)
+    array[...] = new
     return old
 
 
@@ -77,7 +78,7 @@ def _difference(step: Step, events: list[Event], result: Any, names: dict[str, A
             return f"Caffe gives {caffe[key]}, but yours gives {found}."
     asked = {event.side for event in events if isinstance(event, Access)}
     for event in events:
-        if isinstance(event, Alloc) and event.kind == "alloc" and event.side not in asked:
+        if isinstance(event, Alloc) and event.kind == "alloc" and event.memory and event.side not in asked:
             return f"Yours allocates the {PLACE[event.side]}'s side, which nobody has asked for."
     waits = sum(isinstance(event, Synchronize) for event in events)
     if step["op"] == "async_gpu_push" and (crossings[0].blocking or waits > 1):
@@ -85,7 +86,7 @@ def _difference(step: Step, events: list[Event], result: Any, names: dict[str, A
     return ""
 
 
-def _play(trial: Trial, scenario: dict[str, Any], is_later_part: bool) -> str:
+def _play(trial: Trial, scenario: dict[str, Any]) -> str:
     """Run a scenario as a program that the player can show, up to its first difference from Caffe."""
     dtype, file = scenario["dtype"], f"<{scenario['name']}>"
     lines = [_line(step, dtype) for step in scenario["steps"]]
@@ -111,25 +112,45 @@ def _play(trial: Trial, scenario: dict[str, Any], is_later_part: bool) -> str:
         events = trial.trace.events[start:]
         if problem := _difference(step, events, result, names):
             before = [f"{event.label} was {event.old}." for event in events if isinstance(event, Access)]
-            if is_later_part and not step["op"].startswith(("set_", "async_")):
-                problem += " That is part 1's code: mend it there, and run the later cells again."
             return f"Line {number + 1}: {line}\n" + " ".join([*before[:1], problem])
     return ""
 
 
-def _examine(trial: Trial, part: int) -> None:
-    answer = trial.answer
-    if not (isinstance(answer, type) and issubclass(answer, BareMemory)):
-        trial.fail("The answer should be a class that inherits from BareMemory.")
-    scenario = trial.choose(*scenarios()[part * _EACH :][:_EACH])
-    trial.judges_findings = False  # The scenarios waste copies on purpose.
-
+def _require_as_caffe(trial: Trial, scenario: dict[str, Any]) -> None:
     def caffe_scenario(name: str) -> str:
-        with blobs_using(answer):
-            return _play(trial, scenario, part > 0)
+        set_mode_cpu()
+        with blobs_using(trial.answer):  # type: ignore[arg-type]
+            return _play(trial, scenario)
 
     problem = trial.run(scenario["name"], call=caffe_scenario)
     trial.require(not problem, problem)
+
+
+def _require_earlier_parts(trial: Trial, part: int) -> None:
+    """A later part's programs use the earlier parts too. Those are to blame only if they fail their own."""
+    for index, scenario in enumerate(scenarios()[: part * _EACH]):
+        try:
+            _require_as_caffe(trial, scenario)
+        except Failure as failure:
+            advice = (
+                f"That is part {index // _EACH + 1}'s code: mend it there, and run the later cells again."
+            )
+            raise Failure(f"{failure.message}\n{advice}", failure.event) from None
+
+
+def _examine(trial: Trial, part: int) -> None:
+    if not (isinstance(trial.answer, type) and issubclass(trial.answer, BareMemory)):
+        trial.fail("The answer should be a class that inherits from BareMemory.")
+    trial.judges_findings = False  # The programs are Caffe's, not the student's.
+    try:
+        _require_as_caffe(trial, trial.choose(*scenarios()[part * _EACH :][:_EACH]))
+    except Unanswered:
+        raise
+    except Failure:
+        own = trial.trace, trial.call
+        _require_earlier_parts(trial, part)
+        trial.trace, trial.call = own
+        raise
 
 
 @exercise(name="LazyMemory", trials=_EACH)

@@ -1,5 +1,7 @@
 """Lesson 11, the host does not wait, and lesson 12, hiding the copies. Times are modelled on a T4."""
 
+import operator
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -11,6 +13,9 @@ from caffeviz.course.standins import NETWORK_SECONDS, host_clock, network
 from caffeviz.course.trial import Trial
 from caffeviz.device import device_of, host_work, peek, pinned, to_device
 from caffeviz.math import caffe_set
+from caffeviz.trace import Trace
+from caffeviz.trace.buffers import Buffer
+from caffeviz.trace.events import PLACE, Call, Work
 from caffeviz.util.arrays import Array
 from caffeviz.util.text import counted, duration
 
@@ -25,18 +30,49 @@ def require_launches(trial: Trial, name: str, times: int) -> None:
     trial.require(calls == times, f"It called {name} {counted(calls, 'time')}, where the task takes {times}.")
 
 
-def require_two_buffers(trial: Trial, nbytes: int) -> None:
-    """The batches, which have that size, must be uploaded from at most two arrays, and to at most two."""
-    uploads = [copy for copy in trial.trace.copies if copy.direction == "h2d" and copy.nbytes == nbytes]
-    for end, place in enumerate(["host", "device"]):
-        used = len({copy.operands[end].buffer for copy in uploads})
-        trial.require(used <= 2, f"The batches pass through {used} arrays on the {place}, where two must do.")
+def carriers(trace: Trace, consumer: str, batch_bytes: int) -> list[Buffer]:
+    """The buffers that batches were read into, and those that they went through on their way to the consumer."""
+    route: dict[int, set[int]] = {}  # By buffer: where its latest contents came from, itself included.
+    found: set[int] = set()
+    for event in trace.events:
+        if not isinstance(event, Work):
+            continue
+        large = [operand for operand in event.operands if operand.nbytes >= batch_bytes // 64]
+        sources = {key for each in large if each.reads for key in route.get(each.buffer, {each.buffer})}
+        targets = {each.buffer for each in large if each.writes}
+        if isinstance(event, Call) and event.name == consumer:
+            found |= sources
+        elif all(operand.side == "cpu" for operand in large):  # The batch begins here.
+            found, sources = found | targets, set()
+        route |= {target: sources | {target} for target in targets}
+    return [trace.buffers[key] for key in found]
+
+
+def require_two_buffers(trial: Trial, consumer: str, batch_bytes: int) -> None:
+    """On each side, the arrays that the batches pass through must have room for no more than two."""
+    buffers = carriers(trial.trace, consumer, batch_bytes)
+    for side, place in PLACE.items():
+        room = sum(buffer.nbytes for buffer in buffers if buffer.side == side) // batch_bytes
+        trial.require(room <= 2, f"The batches pass through arrays on the {place} with room for {room}, where 2 must do.")
 
 
 def _expect_losses(trial: Trial, found: Any, wanted: np.ndarray) -> None:
     late = {"The network read each batch before it had arrived.": np.zeros_like(wanted)}
     trial.expect(found, wanted.tolist(), "The list of losses", late)
     require_launches(trial, "network", len(wanted))
+
+
+def _preparer(losses: np.ndarray) -> Callable[[int], Array]:
+    """The ``prepare`` of lesson 11, whose batches have these losses."""
+    batches = [to_device(np.full(4, loss)) for loss in losses]
+
+    def prepare(step: int) -> Array:
+        if step >= len(batches):
+            raise IndexError(f"there is no batch {step}; the loop should have ended before it")
+        host_work(NETWORK_SECONDS, "prepare")
+        return batches[step]
+
+    return prepare
 
 
 @exercise(trials=6)
@@ -74,13 +110,7 @@ def time_it(trial: Trial) -> None:
 def log_losses(trial: Trial) -> None:
     """A loss can stay on the device until the loop is over."""
     losses = trial.array(trial.choose(5, 8, 3))
-    batches = [to_device(np.full(4, loss)) for loss in losses]
-
-    def prepare(step: int) -> Array:
-        host_work(NETWORK_SECONDS, "prepare")
-        return batches[step]
-
-    _expect_losses(trial, trial.run(prepare, len(losses)), losses)
+    _expect_losses(trial, trial.run(_preparer(losses), len(losses)), losses)
     trial.expect_time(at_most=(len(losses) + 1) * _ROUND)
 
 
@@ -90,13 +120,7 @@ def first_below(trial: Trial) -> None:
     wanted, limit = trial.choose(5, 0, 7), float(trial.array())
     losses = limit + np.abs(trial.array(wanted + 8))
     losses[[wanted, wanted + 3]] = limit - 1
-    batches = [to_device(np.full(4, loss)) for loss in losses]
-
-    def prepare(step: int) -> Array:
-        host_work(NETWORK_SECONDS, "prepare")
-        return batches[step]
-
-    trial.expect(trial.run(prepare, limit), wanted, mistakes={"Steps count from 0.": wanted + 1})
+    trial.expect(trial.run(_preparer(losses), limit), wanted, mistakes={"Steps count from 0.": wanted + 1})
     require_launches(trial, "network", wanted + 1)
     trial.expect_time(at_most=(wanted + 2) * _ROUND)
 
@@ -133,7 +157,8 @@ def send_ahead(trial: Trial) -> None:
     trial.require(device_of(result), "The result should be a device array.")
     late = {"The copy has not arrived: nothing waited for it.": np.zeros_like(batch)}
     trial.expect(peek(result), batch, "The device array", late)
-    trial.expect_time(at_most=0.001 + 4 * CALL_SECONDS)
+    pinning = sum(span.seconds for span in trial.trace.timeline("T4").spans if span.name == "pinning")
+    trial.expect_time(at_most=pinning + 0.001 + 4 * CALL_SECONDS)
 
 
 @exercise(trials=3)
@@ -149,7 +174,10 @@ def bring_back(trial: Trial) -> None:
         network(result[:1])
         return result
 
-    trial.run(generate, outputs)
+    given = list(outputs)
+    trial.run(generate, given)
+    is_same = len(given) == len(outputs) and all(map(operator.is_, given, outputs))
+    trial.require(is_same, "It put other arrays into the list. Copy into those that are there, with out=.")
     trial.require(sorted(steps) == list(range(len(values))), f"It called generate for the steps {steps}.")
     for step, output in enumerate(outputs):
         late = "Its copy was never made, or has not arrived: nothing waited for it."
@@ -169,5 +197,8 @@ def pipeline(trial: Trial) -> None:
         caffe_set(_BATCH, float(losses[step]), buffer)  # As a math call, the write is seen if it races.
 
     _expect_losses(trial, trial.run(read, len(losses), staging, slots), losses)
-    require_two_buffers(trial, 4 * _BATCH)
+    own = [buffer for buffer in carriers(trial.trace, "network", 4 * _BATCH) if buffer.origin != "older"]
+    for side, given in (("cpu", "staging"), ("gpu", "slots")):
+        message = f"The batches pass through arrays on the {PLACE[side]} that are not those of {given}."
+        trial.require(all(buffer.side != side for buffer in own), message)
     trial.expect_time(at_most=0.001 + _COPY + len(losses) * _ROUND)
