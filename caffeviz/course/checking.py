@@ -148,7 +148,7 @@ def _failed(name: str, trial: Trial, failure: Failure, hint: str | None) -> Verd
     """A finding is the likely cause of a failure, so it takes the blame. One of waste only explains waste."""
     findings = trial.findings(waste=isinstance(failure, Waste))[:3]
     lines = [f"Tried {trial.call}", failure.message] if trial.call else [failure.message]
-    lines += [f"Line {finding.line}: {finding.message}" for finding in findings]
+    lines += [f"Finding on line {finding.line}: {finding.message}" for finding in findings]
     lines += [f"Hint: {' '.join(hint.split())}"] if hint else []
     event = findings[0].events[0] if findings else failure.event
     return Verdict(name, "failed", "\n".join(lines), trial.trace, event, failure.timeline)

@@ -206,15 +206,30 @@ MISTAKES = [  # The exercise, text of the solutions, what a student writes, and 
         "second_speedup",
         "losses.append((errors**2).sum())",
         "losses.append((errors**2).sum().item())",
-        "This read",
+        "again and again",
     ),
     ("second_speedup", "-0.01 / 64", "-0.01 / 63", "is wrong"),
     ("third_speedup", "copying.wait_event(used[turn])", "pass", "may still be reading"),
     ("third_speedup", "arrived[turn].synchronize()", "pass", "written on the host"),
     ("third_speedup", "to_device(source,", "to_device(pinned(source),", "on the host with room for 10"),
-    ("third_speedup", "xp.empty(shape, np.float32)", "xp.empty((8, *shape), np.float32)[0]", "on the device with room for 16"),
-    ("second_speedup", "backbone(to_device(pictures))", "(backbone(to_device(pictures)), to_device(pictures[:, ::4, ::4].reshape(64, -1)))[1]", "backbone returns"),
-    ("second_speedup", "to_device(pictures)", "to_device(pictures[:, ::4, ::4]).repeat(4, 1).repeat(4, 2)", "whole"),
+    (
+        "third_speedup",
+        "xp.empty(shape, np.float32)",
+        "xp.empty((8, *shape), np.float32)[0]",
+        "on the device with room for 16",
+    ),
+    (
+        "second_speedup",
+        "backbone(to_device(pictures))",
+        "(backbone(to_device(pictures)), to_device(pictures[:, ::4, ::4].reshape(64, -1)))[1]",
+        "backbone returns",
+    ),
+    (
+        "second_speedup",
+        "to_device(pictures)",
+        "to_device(pictures[:, ::4, ::4]).repeat(4, 1).repeat(4, 2)",
+        "whole",
+    ),
 ]
 
 
@@ -233,5 +248,7 @@ def test_a_mistake_fails_with_its_cause(name, right, wrong, words):
 def test_the_player_shows_what_the_students_memory_held_at_each_line():
     trace = verdict_on(program(MEMORY).replace("self.download()", "pass"), "LazyMemory").trace
     assert trace.sources[trace.accesses[-1].file][2] == "write(a.mutable_gpu_data(), [1])"
-    by_line_2 = [shot for shot in trace.snapshots if shot.side == "gpu" and trace.events[shot.after - 1].line == 2]
+    by_line_2 = [
+        shot for shot in trace.snapshots if shot.side == "gpu" and trace.events[shot.after - 1].line == 2
+    ]
     assert by_line_2[-1].content == np.float32(1).tobytes()

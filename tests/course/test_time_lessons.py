@@ -76,10 +76,10 @@ MISTAKES = [  # The exercise, text of its solution, what a student writes, and w
     ("time_it", "synchronize()  #", "#", "queued before yours"),
     ("time_it", "synchronize()", "pass", "time to launch the work"),
     ("time_it", "work()\n", "work(), work()\n", "called work() 2 times"),
-    ("log_losses", "network(prepare(step))", "np.float32(network(prepare(step)).item())", "This read makes"),
+    ("log_losses", "network(prepare(step))", "np.float32(network(prepare(step)).item())", "again and again"),
     ("log_losses", "[loss.item() for loss in losses]", "losses", "still in device memory"),
     ("log_losses", "network(prepare(step))", "prepare(step).mean()", "called network 0 times"),
-    ("first_below", "network(upcoming)", "network(upcoming).item()", "This read makes"),
+    ("first_below", "network(upcoming)", "network(upcoming).item()", "again and again"),
     ("first_below", "return step", "return step + 1", "count from 0"),
     ("centre_rows", "x -= x.mean(axis=1, keepdims=True)", "for row in x: row -= row.mean()", "would do"),
     ("first_below", "loss < limit", "False", "there is no batch"),
@@ -102,7 +102,12 @@ MISTAKES = [  # The exercise, text of its solution, what a student writes, and w
     ("pipeline", "kernels.wait_event(sent[turn])", "pass", "may still be writing it"),
     ("pipeline", "Stream(), current", "current_stream(), current", "would do"),
     ("pipeline", "to_device(staging[turn],", "to_device(pinned(staging[turn]),", "not those of staging"),
-    ("pipeline", "losses = []", "losses, staging = [], [pinned(each) for each in staging]", "not those of staging"),
+    (
+        "pipeline",
+        "losses = []",
+        "losses, staging = [], [pinned(each) for each in staging]",
+        "not those of staging",
+    ),
     ("pipeline", "losses = []", "losses, slots = [], [each.copy() for each in slots]", "not those of slots"),
 ]
 

@@ -45,7 +45,7 @@ WRONG = {
     ],
     "batch_sums": [("blob.mutable_cpu_data()[:] = batch", "blob.data = batches[0]", "only the first batch")],
     "watch_doubling": [
-        ("blob.data_at(0)", "blob.data[0]", "wrote nothing"),
+        ("blob.data_at(0)", "blob.data[0]", "already held"),
         ("blob.data_at(0)", "[value.item() for value in blob.gpu_data()][0]", "3 would do"),
         ("blob.data_at(0)", "blob.gpu_data()[0].copy()", "still in device memory"),
     ],

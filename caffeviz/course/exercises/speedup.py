@@ -30,12 +30,16 @@ def _require_work_on_device(trial: Trial, steps: int) -> None:
     trace = trial.trace
     for index, event in enumerate(trace.events):
         if isinstance(event, Copy) and event.direction == "d2h" and event.nbytes > 8 * steps:
-            trial.fail(f"Only the losses may come to the host, but line {event.line} fetches more: {event}.", index)
+            trial.fail(
+                f"Only the losses may come to the host, but line {event.line} fetches more: {event}.", index
+            )
     uploaded = sum(copy.nbytes for copy in trace.copies if copy.direction == "h2d")
     trial.require(uploaded >= steps * _BATCH_BYTES, "Each batch of pictures must go to the device whole.")
     spans = [span for span in trace.timeline("T4").spans if span.lane == "compute"]
     flops = sum(span.flops for span in spans if span.name != "backbone")
-    trial.require(flops >= steps * 1.5 * _PRODUCT_FLOPS, "The device must compute the scores and the gradient.")
+    trial.require(
+        flops >= steps * 1.5 * _PRODUCT_FLOPS, "The device must compute the scores and the gradient."
+    )
 
 
 def _examine(trial: Trial, seconds: float) -> None:
@@ -69,7 +73,7 @@ def second_speedup(trial: Trial) -> None:
 
 @exercise(trials=2)
 def third_speedup(trial: Trial) -> None:
-    """Pinned memory, a second stream, and an event before each use and each refill of a buffer."""
-    _examine(trial, 0.0198)
+    """A second stream for the copies, and an event before each use and each refill of a buffer."""
+    _examine(trial, 0.0203)
     require_two_buffers(trial, "backbone", _BATCH_BYTES)
     trial.parts.discard("values")

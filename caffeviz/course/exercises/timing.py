@@ -53,7 +53,10 @@ def require_two_buffers(trial: Trial, consumer: str, batch_bytes: int) -> None:
     buffers = carriers(trial.trace, consumer, batch_bytes)
     for side, place in PLACE.items():
         room = sum(buffer.nbytes for buffer in buffers if buffer.side == side) // batch_bytes
-        trial.require(room <= 2, f"The batches pass through arrays on the {place} with room for {room}, where 2 must do.")
+        trial.require(
+            room <= 2,
+            f"The batches pass through arrays on the {place} with room for {room}, where 2 must do.",
+        )
 
 
 def _expect_losses(trial: Trial, found: Any, wanted: np.ndarray) -> None:
