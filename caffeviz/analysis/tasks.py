@@ -34,7 +34,8 @@ def task_of(event: Event) -> Task | None:
         return Task("host", "pinning", nbytes=2 * event.nbytes)
     if not isinstance(event, Call | Kernel) or event.name in COPYING_CALLS:
         return None
-    nbytes = sum([operand.nbytes * (operand.reads + operand.writes) for operand in event.operands])
+    operands = set(event.operands) if type(event) is Kernel else event.operands  # x * x reads x once.
+    nbytes = sum([operand.nbytes * (operand.reads + operand.writes) for operand in operands])
     if event.side == "cpu":
         return Task("host", event.name, "work", 0, nbytes, event.flops, event.dtype)
     holds: WaitKind | None = "result" if event.blocking else None

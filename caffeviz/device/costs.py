@@ -19,6 +19,7 @@ FUSED = "fused "  # How a fused kernel's name begins. Its first argument is the 
 class Cost(NamedTuple):
     flops: int
     dtype: str  # What to price them by. It is "float16" only for work that tensor cores can do.
+    picked: int | None = None  # How many values of its first array it uses, if indices pick them.
 
 
 class _Operation(NamedTuple):
@@ -52,6 +53,8 @@ def _matrix_power(call: _Operation) -> int:
 def _multi_dot(call: _Operation) -> int:
     """The cheapest order of the products, which is the one that it takes."""
     first, *later = call.inputs
+    if not later:  # One stack of square matrices.
+        return (len(first) - 1) * _matmul(call)
     edges = [first.shape[0] if first.ndim == 2 else 1, *[array.shape[0] for array in later]]
     edges.append(later[-1].shape[1] if later[-1].ndim == 2 else 1)
     best = {(at, at + 1): 0 for at in range(len(edges))}  # For the matrices between two edges.
@@ -188,15 +191,28 @@ def cost_of(name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any)
     inputs = arrays_in((args, {key: value for key, value in kwargs.items() if key != "out"}))
     results = arrays_in(result)
     arrays = [*inputs, *results]
-    flops = one_each = max([array.size for array in arrays], default=0)
+    call = _Operation(args, kwargs, inputs, sum(array.size for array in results))
+    picked = _picked(name, call) if inputs else None
+    sizes = [array.size for array in arrays]
+    flops = one_each = max(sizes if picked is None else [picked, *sizes[1:]], default=0)
     if name.startswith(FUSED):
         flops *= args[0]
     elif inputs and name in _RULES:
-        call = _Operation(args, kwargs, inputs, sum(array.size for array in results))
         flops = max(one_each, _RULES[name](call))
     dtype = max([array.dtype for array in arrays], key=_precision, default=np.dtype(np.float32)).type.__name__
     on_tensor_cores = name in _PRODUCTS and flops > one_each
-    return Cost(flops, "float32" if dtype == "float16" and not on_tensor_cores else dtype)
+    return Cost(flops, "float32" if dtype == "float16" and not on_tensor_cores else dtype, picked)
+
+
+def _picked(name: str, call: _Operation) -> int | None:
+    """Looking up some rows of a large table, or updating them, costs nothing for the other rows."""
+    if name in ("index", "take", "take_along_axis"):
+        return call.size
+    if name in ("put", "scatter") or name.endswith(".at"):
+        table, index = call.inputs[0], call.argument(1, "ind")
+        if table.size and hasattr(index, "dtype") and index.dtype.kind in "iu":
+            return index.size * (1 if name == "put" else table.size // len(table))
+    return None
 
 
 def _precision(dtype: np.dtype[Any]) -> int:

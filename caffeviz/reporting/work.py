@@ -136,12 +136,12 @@ def report_array_code(
     given: list[Array],
     kwargs: dict[str, Any],
     stream: Stream,
-    cost: Callable[[Any], tuple[int, str]],
+    cost: Callable[[Any], tuple[int, str, int | None]],
 ) -> Any:
     """Report an operation as a kernel, if its result shows that it was one.
 
     ``given`` holds the raw arrays among the work's arguments, and ``kwargs`` those that have names.
-    ``cost`` gives the FLOPs of a result, and the type to price them by.
+    ``cost`` gives the FLOPs of a result, the type to price them by, and how many values indices picked.
     """
     if len(listeners) > len(this_thread.recorders):
         tell_others(given, False)
@@ -161,7 +161,14 @@ def report_array_code(
     used = [(use, raw) for use, raws in zip(_EFFECT_ARGUMENTS, effects, strict=True) for raw in raws]
     operands, label, memory = identify(used, this_thread.recorders)
     blocking = name in _BLOCKING_KERNELS or (name == "index" and any(raw.dtype == bool for raw in given[1:]))
-    flops, dtype = cost(result)
+    flops, dtype, picked = cost(result)
+    if picked is not None:
+        operands = tuple(
+            operand._replace(nbytes=min(operand.nbytes, picked * raw.itemsize))
+            if raw is given[0]
+            else operand
+            for operand, (_, raw) in zip(operands, used, strict=True)
+        )
     common = start, site, label, memory, timing, stream.id, blocking, operands
     emit_work(ev.Kernel(*common, name, "gpu", dtype, flops), stream)
     return result

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from caffeviz import fuse, record, to_device
 from caffeviz.device.costs import cost_of
 
 
@@ -37,7 +38,7 @@ def test_every_spelling_of_a_product_costs_the_same(m, n, k, dtype):
         cost(np.einsum, a, [0, 1], b, [1, 2]),
         cost(np.einsum, a, [..., 1], b, [1, 2], [..., 2]),
     ]
-    assert set(spellings) == {(2 * m * n * k, dtype)}
+    assert set(spellings) == {(2 * m * n * k, dtype, None)}
 
 
 A, TALL, WIDE, STACK = np.eye(30), ones(30, 2), ones(2, 30), ones(5, 30, 30)
@@ -59,6 +60,7 @@ PRODUCT = 2 * 30**3
         (2 * 3600, np.einsum, ("ij,jk,kl", A, TALL, WIDE), {"optimize": True}),
         (2 * 3600, np.linalg.multi_dot, ([A, TALL, WIDE],), {}),
         (2 * 1800 + 60, np.linalg.multi_dot, ([A[0], A, A, A[0]],), {}),
+        (4 * PRODUCT, np.linalg.multi_dot, (STACK,), {}),
         (3 * PRODUCT, np.linalg.matrix_power, (A, 8), {}),
         (4 * PRODUCT, np.linalg.matrix_power, (A,), {"n": 7}),
         (2 * PRODUCT, np.linalg.matrix_power, (A, -2), {}),
@@ -99,8 +101,29 @@ def test_only_products_of_halves_use_tensor_cores():
         (np.linalg.inv, (ones(0, 0),)),
         (np.linalg.matrix_power, (A, 0)),
         (np.linalg.matrix_rank, (ones(),)),
+        (np.take, (2, 0)),
         (np.polyval, (A[0], 2.0)),
     ],
 )
 def test_scalars_and_empty_operands_cost_next_to_nothing(function, args):
     assert 0 <= cost(function, *args).flops <= 2 * A.size
+
+
+@pytest.mark.parametrize(
+    ("work", "flops", "values_moved"),
+    [
+        (lambda x, rows: np.einsum("ij,kj", x, x), 2 * 40 * 40 * 10, 400 + 1600),
+        (lambda x, rows: x * x, 400, 800),
+        (lambda x, rows: fuse(lambda x: 2 * x + x * x)(x), 3 * 400, 800),
+        (lambda x, rows: x[rows], 30, 30 + 3 + 30),
+        (lambda x, rows: x.take(rows), 3, 3 + 3 + 3),
+        (lambda x, rows: x.__setitem__(rows, 0), 30, 2 * 30 + 3),
+        (lambda x, rows: np.add.at(x, rows, 1), 30, 3 * 30 + 3),
+    ],
+)
+def test_a_recorded_kernel_has_its_arithmetic_and_its_traffic(work, flops, values_moved):
+    x, rows = to_device(ones(40, 10)), to_device(np.array([0, 7, 39], np.int32))
+    with record() as trace:
+        work(x, rows)
+    (kernel,) = [span for span in trace.timeline("T4").spans if span.lane == "compute"]
+    assert (kernel.flops, kernel.nbytes) == (flops, 4 * values_moved)
