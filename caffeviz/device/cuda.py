@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from caffeviz.device.array import ArrayModule
 from caffeviz.device.base import Device
+from caffeviz.reporting.client import FEED
 from caffeviz.util.arrays import Array
 
 _INSTALL = (
@@ -110,6 +112,9 @@ class CudaDevice(Device):
         CudaArray._device = self
         self.xp = ArrayModule(self, cupy.ndarray)
         self.description = card.decode()
+        FEED.plumbing(
+            os.path.dirname(cupy.__file__)
+        )  # A kernel of cupy.sum belongs to the line that called it.
         hear_elementwise_kernels()
         leave_out_compiling()
         self._checksums = {

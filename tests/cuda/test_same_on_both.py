@@ -1,4 +1,4 @@
-"""Random programs with streams, events, slices and dropped arrays do the same on both devices."""
+"""A net, and random programs with streams, events, slices and dropped arrays, do the same on both devices."""
 
 from random import Random
 
@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import caffeviz
+from caffeviz.course.standins import sample_lenet
 from caffeviz.device import peek
 from caffeviz.device.choice import using_device
 
@@ -90,7 +91,7 @@ def facts_of(trace):
             ],
             numbered(event, "memory", "buffer", "stream", "mark"),
             [
-                (*numbered(each, "array"), each.side, each.start, each.end, each.reads, each.writes)
+                (*numbered(each, "buffer"), each.side, each.start, each.end, each.reads, each.writes)
                 for each in getattr(event, "operands", ())
             ],
         )
@@ -125,3 +126,18 @@ def test_values_events_and_findings_are_equal(cupy, program):
     assert cuda_races == races and not (careful and races)
     if not races:  # After a race the values are anybody's guess, and so are the findings that rest on them.
         assert cuda_values == values and cuda_findings == findings
+
+
+def test_a_net_gives_equal_events_and_findings():
+    def passes(device):
+        with using_device(device):
+            caffeviz.set_mode_gpu()
+            net = sample_lenet(batch_size=2)
+            with caffeviz.record() as trace:
+                for _ in range(2):
+                    net.forward_loss()
+                    net.backward()
+                caffeviz.synchronize()
+        return facts_of(trace), [each.kind for each in trace.findings()]
+
+    assert passes("cuda") == passes("simulated")
