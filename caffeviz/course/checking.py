@@ -56,7 +56,7 @@ class Verdict:
     message: str
     trace: Trace | None = None  # Of the trial that failed.
     event: int | None = None  # The index of the event to blame.
-    timeline: Timeline | None = None  # Of the trial that took too long.
+    timeline: Timeline | None = None  # Of the trial that took too much time or memory.
     parts: frozenset[str] = frozenset()  # What a passed answer was judged on: "values", "cost" or both.
 
     def __bool__(self) -> bool:
@@ -69,7 +69,7 @@ class Verdict:
         """``check`` has displayed it already."""
 
     def display(self) -> None:
-        """Show the verdict and, in a notebook, the player at the event to blame, or a timeline that is too long."""
+        """Show the verdict and, in a notebook, the player at the event to blame, or the timeline of a costly run."""
         ipython = sys.modules.get("IPython")
         if not (ipython and ipython.get_ipython()):
             encoding = getattr(sys.stdout, "encoding", None) or "utf-8"

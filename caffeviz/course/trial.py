@@ -14,7 +14,7 @@ from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, 
 from caffeviz.trace import Trace
 from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event, Work
 from caffeviz.trace.recorder import record_everything
-from caffeviz.util.text import counted, duration
+from caffeviz.util.text import counted, duration, format_bytes
 
 T = TypeVar("T")
 
@@ -221,6 +221,20 @@ class Trial:
             message += f" The host waits {duration(longest.seconds)} in {longest.cause} at line {longest.origin.line}."
             event = longest.waits[0].event
         raise Waste(message, event, timeline)
+
+    def expect_memory(self, at_most: float) -> None:
+        """Limit the bytes that the device holds at once, which include the inputs that the answer uses."""
+        if not self._judges_cost() or (peak := self.trace.peak()).nbytes <= at_most:
+            return
+        held, allowed = format_bytes(peak.nbytes), format_bytes(at_most)
+        if held == allowed:
+            held, allowed = f"{peak.nbytes:,} B", f"{at_most:,.0f} B"
+        largest = ", ".join(f"{each.name} ({format_bytes(each.nbytes)})" for each in peak.held[:3])
+        message = (
+            f"The device holds {held} {f'at line {peak.line}' if peak.line else 'from the start'}, where {allowed} "
+            f"would do. That is {counted(len(peak.held), 'array')}, with the largest first: {largest}"
+        )
+        raise Waste(message + ("." if len(peak.held) <= 3 else ", ..."), peak.event, self.trace.timeline())
 
     def finish(self) -> None:
         """What holds for every exercise: inputs keep their values, and no finding says that a result may be wrong."""

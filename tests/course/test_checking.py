@@ -254,3 +254,21 @@ def test_a_blob_may_adopt_the_batch_that_it_prefetches():
         return blob.gpu_data()
 
     assert (verdict := judge(prefetch)), verdict.message
+
+
+def test_memory_is_part_of_the_cost_and_its_failure_leads_to_the_peak():
+    @exercise(trials=1)
+    def double(trial):
+        values = trial.array(1000)
+        trial.expect(peek(trial.run(caffeviz.to_device(values))), 4 * values)
+        trial.expect_memory(at_most=8000)
+
+    def greedy(x):
+        twice = x * 2
+        return twice * 2
+
+    assert judge(lambda x: x * 4, "double").parts == {"values", "cost"}
+    assert judge(greedy, "double", values_only=True)
+    verdict, line = judge(greedy, "double"), greedy.__code__.co_firstlineno + 2
+    assert f"holds 12 kB at line {line}, where 8 kB would do. That is 3 arrays" in verdict.message
+    assert verdict.event == verdict.trace.peak().event and verdict.timeline is not None

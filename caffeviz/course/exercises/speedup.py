@@ -59,7 +59,7 @@ def _examine(trial: Trial, seconds: float) -> None:
 
 @exercise(trials=2)
 def first_speedup(trial: Trial) -> None:
-    """Each .data or .diff brings an array to the host. Device arrays have numpy's operators, and a blob can update itself."""
+    """Each .data or .diff brings an array to the host. Device arrays have numpy's operators too."""
     _examine(trial, 0.06)
     trial.parts.discard("values")  # The slow script has the right values too, so they alone earn nothing.
 

@@ -15,7 +15,7 @@ from caffeviz.device import device_of, host_work, peek, pinned, to_device
 from caffeviz.math import caffe_set
 from caffeviz.trace import Trace
 from caffeviz.trace.buffers import Buffer
-from caffeviz.trace.events import PLACE, Call, Work
+from caffeviz.trace.events import PLACE, SIDES, Call, Work
 from caffeviz.util.arrays import Array
 from caffeviz.util.text import counted, duration
 
@@ -201,7 +201,7 @@ def pipeline(trial: Trial) -> None:
 
     _expect_losses(trial, trial.run(read, len(losses), staging, slots), losses)
     own = [buffer for buffer in carriers(trial.trace, "network", 4 * _BATCH) if buffer.origin != "older"]
-    for side, given in (("cpu", "staging"), ("gpu", "slots")):
+    for side, given in zip(SIDES, ("staging", "slots"), strict=True):
         message = f"The batches pass through arrays on the {PLACE[side]} that are not those of {given}."
         trial.require(all(buffer.side != side for buffer in own), message)
     trial.expect_time(at_most=0.001 + _COPY + len(losses) * _ROUND)
