@@ -133,8 +133,8 @@ HEIGHT = """(canvas, x) => {
 }"""
 
 
-def test_pointing_at_the_memory_row_lists_what_is_held_then(place):
-    view = place.show(MEMORY + "view = show(run(6))")
+def test_pointing_at_the_memory_row_lists_what_is_held_then(saved):
+    view = saved.show(MEMORY + "view = show(run(6))")
     canvas, readout, table = (view.locator(part) for part in ("canvas", ".tl-readout", ".tl-held"))
     expect(table).to_contain_text("Held at the peak4 MB")
     box, height = canvas.bounding_box(), view.bounding_box()["height"]

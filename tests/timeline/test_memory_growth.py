@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 import pytest
 
-from caffeviz import Blob, Stream, pinned, record, to_device
+from caffeviz import TEST, Blob, Net, Stream, pinned, record, set_mode_gpu, to_device
 from caffeviz.trace.feed import Feed
 
 pytestmark = pytest.mark.usefixtures("simulated")
@@ -129,6 +129,18 @@ def keeps_what_is_little_beside_the_peak(x):
 )
 def test_warming_up_and_keeping_what_is_needed_are_no_findings(program):
     assert growth(program)[0] == []
+
+
+def test_a_net_that_warms_up_is_no_finding(tmp_path):
+    layers = "".join(
+        f'layer {{ name: "l{i}" type: "Sigmoid" bottom: "b{i}" top: "b{i + 1}" }}' for i in range(8)
+    )
+    spec = 'layer { name: "in" type: "Input" top: "b0" input_param { shape { dim: 100000 } } }' + layers
+    path = tmp_path / "net.prototxt"
+    path.write_text(spec)
+    set_mode_gpu()
+    findings, trace = growth(lambda _: [(net := Net(path, TEST)), net.forward(), net.forward()])
+    assert findings == [] and trace.peak().nbytes >= 9 * 400_000
 
 
 def test_a_few_kilobytes_do_not_matter():

@@ -3,6 +3,8 @@
 import { fill, h } from "../shared/dom.js";
 import { timelinePanel } from "../timeline/panel.js";
 
+const ROOM = 18; // In em, for the chart's rows. The player's own controls take the rest of a small screen.
+
 /**
  * @param {import("../shared/host.js").Context} context
  * @param {any} data the timeline's payload; that of a long trace is asked for when the tab is first opened
@@ -33,7 +35,7 @@ export function timelineTab({ request, live, state }, data, panes) {
       fill(element, h("div.cv-note", "Working out the timeline…"));
       try {
         const payload = data ?? (await ask(state.get("card")));
-        panel = timelinePanel(payload, state, { onpick, ask: live ? ask : undefined });
+        panel = timelinePanel(payload, state, { onpick, ask: live ? ask : undefined, room: ROOM });
         fill(element, panel.element);
       } catch (error) {
         opened = false;

@@ -8,18 +8,18 @@ import { Memory } from "./memory.js";
 /** @typedef {{lane: string, height: number, title?: string, share?: string, items: Int32Array}} Row */
 
 export class Items {
-  /** @param {any} data */
-  constructor(data) {
+  /** @param {any} data @param {boolean} withMemory */
+  constructor(data, withMemory) {
     this.data = data;
     /** @type {Row[]} */
-    this.rows = data.rows;
+    this.rows = data.rows.filter((/** @type {Row} */ row) => withMemory || row.lane !== "memory");
     /** @type {Float64Array} */
     this.start = data.start;
     /** @type {Float64Array} */
     this.end = data.end;
     /** @type {Uint8Array} */
     this.rowOf = data.row;
-    this.memory = data.memory ? new Memory(data.memory) : null;
+    this.memory = withMemory && data.memory ? new Memory(data.memory) : null;
     this.launched = new Int32Array(data.start.length).fill(-1);
     for (let item = 0; item < data.launch.length; item++) {
       if (data.launch[item] >= 0) this.launched[data.launch[item]] = item;

@@ -11,6 +11,7 @@ import { Items } from "./items.js";
  * @typedef {object} Options
  * @property {(which: number, event: number) => void} [onpick] the reader chose something of a trace's event
  * @property {() => void} [onsight] another card, other times or another moment of a memory row is shown
+ * @property {number} [room] in em; memory rows are left out if they would make the chart taller
  * @property {(card: string) => Promise<any>} [ask] gives the payload of a card that the first one lacks
  */
 
@@ -30,7 +31,11 @@ export function key({ fill, edge, hatched, key: meaning }) {
  * @param {import("../shared/host.js").State} state the panel follows and sets its `card` and `zoom`
  * @param {Options} [options]
  */
-export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
+export function timelinePanel(
+  payload,
+  state,
+  { onpick, onsight, ask, room = Number.POSITIVE_INFINITY } = {},
+) {
   const byCard = { ...payload.byCard };
   let [card, wanted] = [payload.card, payload.card];
   /** @type {(Choice | null)[]} what is picked in each timeline */
@@ -165,8 +170,11 @@ export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
       choice?.items.map((item) => chart.timelines[choice.which].event(item)),
     );
     [picked, latest, pointed] = [[], null, null];
+    const rows = shown.timelines.flatMap((/** @type {any} */ data) => data.rows);
+    const hasRoom =
+      rows.reduce((/** @type {number} */ sum, /** @type {any} */ row) => sum + row.height, 0) <= room;
     chart.show(
-      shown.timelines.map((/** @type {any} */ data) => new Items(data)),
+      shown.timelines.map((/** @type {any} */ data) => new Items(data, hasRoom)),
       payload.titles,
     );
     showZoom();
@@ -174,7 +182,7 @@ export function timelinePanel(payload, state, { onpick, onsight, ask } = {}) {
       bands,
       shown.bands.map((/** @type {any} */ { label, colour }) => key({ fill: colour, key: label })),
     );
-    bands.hidden = !shown.bands.length;
+    bands.hidden = !(hasRoom && shown.bands.length);
     fill(headline, shown.headline);
     chart.canvas.setAttribute("aria-label", `Timeline: ${shown.headline}`);
     describe();

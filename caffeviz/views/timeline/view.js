@@ -19,21 +19,21 @@ export function render({ el, payload, state, request, live, heading, keys }) {
   /** @type {[typeof waitsTable, string][]} */
   const kinds = [[waitsTable, "Waits"]];
   if (has("layers")) kinds.push([layersTable, "Layers"]);
-  if (has("memory")) kinds.push([memoryTable, "Memory"]);
-  // Two timelines have room for one kind of table at a time.
+  // There is room for two tables: one of each timeline, or of one timeline its memory and another.
+  if (has("memory") && isPair) kinds.push([memoryTable, "Memory"]);
   const waits = chart.timelines.some(({ data }) => data.awaited.length > data.launch.length);
-  let listed = has("memory") && !waits ? memoryTable : waitsTable;
+  let listed = waits ? waitsTable : kinds[kinds.length - 1][0];
   const chooser = segmented("Tables", kinds, listed, (kind) => {
     listed = kind;
     if (panel.picked()?.moment === undefined) drawTables();
     else panel.pick(null);
   });
-  chooser.hidden = !isPair || kinds.length < 2;
+  chooser.hidden = kinds.length < 2 || !(isPair || has("memory"));
 
   function drawTables() {
     const { timelines } = chart;
-    const one = panel.described()?.moment === undefined ? listed : memoryTable;
-    const shown = isPair ? [one] : kinds.map(([table]) => table);
+    const one = isPair && panel.described()?.moment !== undefined ? memoryTable : listed;
+    const shown = isPair ? [one] : has("memory") ? [one, memoryTable] : kinds.map(([table]) => table);
     const drawn = timelines.map((_, which) =>
       shown.map((table) => table(panel, which, isPair ? payload.titles[which] : "")),
     );
