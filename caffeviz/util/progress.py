@@ -20,7 +20,7 @@ class Bar:
 
     def update(self, count: int = 1, note: str = "") -> None:
         if self._tqdm is None and time.monotonic() >= self._due:
-            from tqdm.auto import tqdm
+            from tqdm import tqdm  # As text: a widget would be an error message in a reopened notebook.
 
             self._tqdm = tqdm(total=self._total, initial=self._done, **self._options)
         self._done += count

@@ -55,10 +55,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _displayed: "weakref.WeakSet[View]" = weakref.WeakSet()  # The views that the running cell has displayed.
+_published: "weakref.WeakSet[View]" = weakref.WeakSet()  # The open views that any cell has.
 
 
-def _forget_displayed(_info: object = None) -> None:
+def _before_cell(_info: object = None) -> None:
     _displayed.clear()
+
+
+def _after_cell(_result: object = None) -> None:
+    _displayed.clear()
+    with paused():
+        for view in list(_published):
+            view.catch_up()
+            view._renew_picture()
 
 
 class View(anywidget.AnyWidget):
@@ -72,6 +81,7 @@ class View(anywidget.AnyWidget):
     projector = traitlets.Bool(False, help="Fill the window, in large type.").tag(sync=True)
     _payload = traitlets.Bytes().tag(sync=True)
     _mark = traitlets.Unicode().tag(sync=True)
+    _picture = traitlets.Unicode().tag(sync=True)  # In base64, once it differs from the one first displayed.
     _sheets = traitlets.Unicode().tag(sync=True)
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
@@ -81,6 +91,8 @@ class View(anywidget.AnyWidget):
         if unknown := state.keys() - self._state_names():
             raise TypeError(f"{type(self).__name__} has no option {', '.join(map(repr, sorted(unknown)))}")
         self.payload = payload
+        self._outputs: list[notebook.Output] = []
+        self._is_picture_old = False
         code = bundle(self.module)
         super().__init__(
             _esm=code.script, _css=palette.style_sheet(), _sheets=code.style, _payload=pack(payload), **state
@@ -121,12 +133,16 @@ class View(anywidget.AnyWidget):
     def release(self) -> None:
         """Give up any copies that the view can do without; see ``budget``."""
 
+    def catch_up(self) -> None:
+        """Called after each cell. A view that follows something can ``update`` itself here."""
+
     # What a view gets.
 
     def update(self, payload: Any) -> None:
-        """Send a new payload to wherever the view is displayed."""
+        """Send a new payload to wherever the view is displayed. The notebook's picture follows."""
         self.payload = payload
         self._payload = pack(payload)
+        self._is_picture_old = True
 
     def keep(self, loaded: Any, nbytes: int) -> None:
         """Keep alive what was read from a file for this view."""
@@ -136,13 +152,14 @@ class View(anywidget.AnyWidget):
     def close(self) -> None:
         """End the widget. In JupyterLab its picture takes its place."""
         budget.forget(self)
+        _published.discard(self)
         if self.comm is not None:
             self.layout.close()
             super().close()
             # ipywidgets has set one of these to None, but the picture can still be displayed.
             for name in ("_repr_mimebundle_", "_ipython_display_"):
                 self.__dict__.pop(name, None)
-            self._payload = b""
+            self._payload, self._picture = b"", ""
             self.release()
 
     def picture(self) -> bytes:
@@ -178,12 +195,9 @@ class View(anywidget.AnyWidget):
 
     def display(self) -> None:
         """Display the view now, and not again as the result of this cell. Outside IPython, do nothing."""
-        if (shell := notebook.shell()) is not None:
+        if notebook.shell() is not None:
             self._publish()
             _displayed.add(self)
-            for event in ("pre_run_cell", "post_run_cell"):
-                if _forget_displayed not in shell.events.callbacks[event]:
-                    shell.events.register(event, _forget_displayed)
 
     def __repr__(self) -> str:
         with paused():
@@ -211,10 +225,26 @@ class View(anywidget.AnyWidget):
         return data, metadata
 
     def _publish(self) -> None:
-        from IPython.display import display
+        self._picture = ""
+        self._is_picture_old &= bool(self._outputs)
+        output = notebook.Output(*self._output())
+        if self.comm is not None:
+            self._outputs.append(output)
+            _published.add(self)
+        notebook.call_on("pre_run_cell", _before_cell)
+        notebook.call_on("post_run_cell", _after_cell)
 
-        data, metadata = self._output()
-        display(data, metadata=metadata, raw=True)
+    def _renew_picture(self, is_in_cell: bool = True) -> None:
+        """After ``update``, replace the picture in the notebook. See ``notebook`` for the two ways to do that."""
+        outputs = [output for output in self._outputs if output.has_picture]
+        if not self._is_picture_old or not outputs or not (is_in_cell or self._mark):
+            return
+        self._is_picture_old = False
+        picture = base64.b64encode(self.picture()).decode("ascii")
+        for output in outputs if is_in_cell else ():
+            output.replace_picture(picture)
+        if self._mark:
+            self._picture = picture
 
     def _state_names(self) -> set[str]:
         own = self.traits(sync=True).keys() - anywidget.AnyWidget.class_traits().keys()
@@ -229,3 +259,4 @@ class View(anywidget.AnyWidget):
         except Exception as error:  # The view shows the reason, as no cell would.
             reply = pack({"error": str(error) or type(error).__name__})
         self.send({"kind": "reply", "id": message["id"]}, [reply])
+        self._renew_picture(is_in_cell=False)

@@ -3,11 +3,15 @@
 JupyterLab and nbconvert prefer a widget to the picture beside it even where its kernel is gone, and then show
 an error or nothing. So their output holds only the picture and the text. For JupyterLab the picture carries
 a mark, by which shared/widget.js finds it and puts the live view in its place.
+
+The kernel can replace an output's picture only until the browser is reloaded. So in JupyterLab the widget is
+sent each new picture too, and puts it into the notebook itself.
 """
 
 import os
 import sys
 import zlib
+from collections.abc import Callable
 from typing import Any, Literal
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -27,6 +31,28 @@ def client() -> Literal["jupyterlab", "batch", "other"]:
         return "jupyterlab"
     is_unattended = request.get("content", {}).get("allow_stdin") is False
     return "batch" if is_unattended and "VOILA_KERNEL_ID" not in os.environ else "other"
+
+
+def call_on(event: str, callback: Callable[..., None]) -> None:
+    """Register with IPython, once."""
+    if callback not in shell().events.callbacks[event]:
+        shell().events.register(event, callback)
+
+
+class Output:
+    """Displays a view's data. The text stays as it was first, for a later run's is compared with it."""
+
+    def __init__(self, data: dict[str, Any], metadata: dict[str, Any]) -> None:
+        from IPython.display import display
+
+        self.has_picture = "image/png" in data and hasattr(shell(), "get_parent")  # A terminal shows none.
+        self._data = {kind: value for kind, value in data.items() if kind != "image/png"}
+        self._metadata = metadata
+        self._handle = display(data, metadata=metadata, raw=True, display_id=self.has_picture or None)
+
+    def replace_picture(self, png: str) -> None:
+        """``png`` is in base64."""
+        self._handle.update(self._data | {"image/png": png}, metadata=self._metadata, raw=True)
 
 
 def marked(png: bytes, mark: str) -> bytes:

@@ -9,9 +9,10 @@ export default function misfits(root, parts) {
   if (!isProjector) root.scrollIntoView({ block: "start", behavior: "instant" });
   const room = scroller?.getBoundingClientRect() ?? new DOMRect(0, 0, innerWidth, innerHeight);
   const box = root.getBoundingClientRect();
-  const name = (node) => JSON.stringify(node.textContent.trim().slice(0, 30) || node.className);
+  const name = (/** @type {any} */ node) =>
+    JSON.stringify(node.textContent.trim().slice(0, 30) || node.className);
 
-  /** The part of a rectangle that no ancestor cuts off. */
+  /** The part of a rectangle that no ancestor cuts off. @param {Element} element @param {DOMRect} rectangle */
   function seen(element, { left, top, right, bottom }) {
     for (let outer = element; outer !== root; outer = outer.parentElement) {
       if (getComputedStyle(outer).overflow === "visible") continue;
@@ -44,7 +45,7 @@ export default function misfits(root, parts) {
   for (let node = walker.nextNode(); node; node = walker.nextNode()) {
     const element = node.parentElement;
     const isDrawn = element.checkVisibility({ visibilityProperty: true, opacityProperty: true });
-    if (!node.data.trim() || !isDrawn || element.closest(".cv-sr")) continue;
+    if (!node.textContent.trim() || !isDrawn || element.closest(".cv-sr")) continue;
     const range = new Range();
     range.selectNodeContents(node);
     for (const rect of range.getClientRects()) lines.push({ node, ...seen(element, rect) });

@@ -76,6 +76,28 @@ def test_both_sides_and_their_difference(place):
         place.expect_value("(x.data_memory.head.name, view.field)", ("HEAD_AT_GPU", "diff"))
 
 
+def test_a_photograph_is_rgb_and_its_alpha_is_read_out(saved):
+    view = saved.show(
+        "a = np.full((16, 20, 4), (255, 0, 0, 200), np.uint8)\nview = show(a, selection=(1, 1, 0))"
+    )
+    assert pixel(view, 0.5, 0.5) == [255, 0, 0]
+    expect(readout(view)).to_contain_text("R 255 G 0 B 0 A 200")
+
+
+def test_a_long_readout_does_not_redraw_the_picture_under_the_pointer(saved):
+    code = (
+        "a = np.random.default_rng(0).normal(0, 1e-4, (32, 3, 11, 11)).astype('f')\na[-1] = 0\nview = show(a)"
+    )
+    saved.resize(700, 720)
+    view = saved.show(code, "#projector")
+    saved.misfits(view)
+    canvas = view.locator("canvas").element_handle()
+    canvas.hover(position={"x": 30, "y": 30})
+    saved.settle()
+    assert canvas.evaluate("canvas => canvas.isConnected")
+    expect(readout(view)).to_contain_text("offset")
+
+
 def test_an_image_is_bgr_and_splits_into_channels(place):
     view = place.show("a = np.zeros((3, 16, 16)); a[0] = 255\nview = show(a, selection=(0, 1, 1))")
     assert pixel(view, 0.5, 0.5) == [0, 0, 255]

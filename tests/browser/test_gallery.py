@@ -100,6 +100,21 @@ def test_a_rewritten_database_is_noticed(lab, tmp_path):
     expect(view.locator(".cvg-card").nth(1)).to_have_accessible_name(re.compile("^00000082: 1;"))
 
 
+def test_a_database_that_has_shrunk_is_followed(lab, tmp_path):
+    view = lab.show(f"view = show({str(databases.numbered(tmp_path / 'db', 100))!r})")
+    expect(view).to_contain_text("in all 100 records")
+    databases.numbered(tmp_path / "db", 5)
+    view.locator(".cvg-card").last.click()
+    expect(view.locator(".cvg-card")).to_have_count(5)
+    view.locator(".cvg-card").last.click()
+    lab.expect_value("view.selection", 4)
+    databases.numbered(tmp_path / "db", 2)
+    lab.execute("'any cell'")
+    expect(view.locator(".cvg-card")).to_have_count(2)
+    expect(view.locator(".cv-heading").first).to_contain_text("2 records")
+    assert lab.execute("print(view.selected_key)") == "None"
+
+
 def test_finding_each_file_of_a_name(place, tmp_path):
     keys = [
         f"{i:08d}_{folder}/{name}.jpg" for i, (folder, name) in enumerate(product(["cats", "dogs"], "ab"))
@@ -124,7 +139,8 @@ def test_the_page_and_the_open_record_fit(place, tmp_path):
         last.click()
         assert place.misfits(view, view, chosen, readout, view.get_by_role("row", name="label")) == []
         view.get_by_role("button", name="Close").click()
-    view.get_by_role("button", name="Projector").click()
+    view.get_by_label("key or position").press("Escape")
+    expect(view).not_to_have_class(re.compile("cv-projector"))
     if not place.live:
         place.resize(360, 740)
         last.click()

@@ -18,18 +18,39 @@ def pictures(place):
     return place.page.locator(".jp-OutputArea img:visible")
 
 
+def stores_its_present_picture(lab):
+    present = lab.execute("import base64; print(base64.b64encode(view.picture()).decode())")
+    stored = "png => panel.context.model.toJSON().cells.at(-1).outputs[0].data['image/png'].trim() === png"
+    return lab.page.wait_for_function(stored, arg=present, timeout=15_000)
+
+
+def test_refreshing_renews_the_notebook_s_picture_and_keeps_the_reader_s_place(lab):
+    view = lab.show("x = Blob.from_array(np.eye(3))\nview = show(x)")
+    lab.execute("x.data[0] = -5")
+    view.get_by_role("button", name="Projector").click()
+    root = view.element_handle()
+    view.get_by_role("button", name="Refresh").click()
+    expect(view).to_contain_text("-5")
+    assert stores_its_present_picture(lab)
+    assert root.evaluate("root => root.matches(':popover-open')")
+    lab.page.keyboard.press("Escape")
+    expect(lab.page.locator(".cv-projector")).to_have_count(0)
+
+
 def test_a_saved_notebook_is_live_after_a_reload_and_has_pictures_once_its_kernel_has_stopped(lab):
     def reopen():
         lab.page.reload()
         lab.page.wait_for_function("window.jupyterapp")
         lab.open(path)
 
-    lab.run(harness.PRELUDE, "show(np.eye(3))", "view = show(caffeviz.profiling.Gemm(2, 3, 4))")
+    lab.run(harness.PRELUDE, "show(caffeviz.profiling.Gemm(2, 3, 4))", "x = np.eye(3)\nview = show(x)")
     path = lab.page.evaluate("async () => { await panel.context.save(); return panel.context.path }")
     try:
         reopen()
         expect(lab.views).to_have_count(2)
         expect(pictures(lab)).to_have_count(0)
+        lab.execute("x[0] = 7; view.refresh()")
+        assert stores_its_present_picture(lab)
         lab.page.evaluate(STOP)
         reopen()
         expect(pictures(lab)).to_have_count(2)
@@ -41,13 +62,13 @@ def test_a_saved_notebook_is_live_after_a_reload_and_has_pictures_once_its_kerne
 def test_an_export_by_nbconvert_shows_the_picture_offline(saved, tmp_path, monkeypatch):
     nbformat, nbclient, nbconvert = map(pytest.importorskip, ["nbformat", "nbclient", "nbconvert"])
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
-    notebook = nbformat.v4.new_notebook(
-        cells=[nbformat.v4.new_code_cell(f"{harness.PRELUDE}show(np.eye(3))")]
-    )
+    sources = f"{harness.PRELUDE}x = np.eye(3)\nview = show(x)", "x[0] = 7\nview.refresh()\nview"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources])
     nbclient.NotebookClient(notebook, kernel_name="python3").execute()
+    assert notebook.cells[0].outputs[0].data["image/png"] == notebook.cells[1].outputs[0].data["image/png"]
     (tmp_path / "export.html").write_text(nbconvert.HTMLExporter().from_notebook_node(notebook)[0], "utf-8")
     saved.page.goto((tmp_path / "export.html").as_uri())
-    assert pictures(saved).evaluate("image => image.naturalWidth") > 100
+    assert pictures(saved).first.evaluate("image => image.naturalWidth") > 100
     saved.errors.clear()  # nbconvert's own scripts are on the network.
 
 

@@ -97,6 +97,14 @@ def test_the_first_channel_is_blue(bgr, colour):
     assert colour in colours(view_of(image, bgr=bgr).picture())
 
 
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_a_photograph_from_pillow_keeps_its_colours(mode):
+    photograph = np.asarray(Image.new(mode, (30, 20), "red"))
+    assert view_of(photograph).arrange == "image"
+    assert (255, 0, 0) in colours(view_of(photograph).picture())
+    assert (0, 0, 255) in colours(view_of(photograph, bgr=True).picture())
+
+
 def test_pictures_state_what_they_leave_out(tmp_path):
     view = view_of(np.random.default_rng(0).normal(size=(2, 96, 50, 55)).astype("f"), selection=(1, 70, 0, 0))
     assert "showing item [1] of 2, 32 of 96 channels" in svg(view, tmp_path)

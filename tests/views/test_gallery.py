@@ -282,3 +282,9 @@ def test_a_gallery_whose_database_is_gone_still_displays_but_saves_nothing(tmp_p
     assert data["image/png"]
     with pytest.raises(FileNotFoundError):
         view.save(tmp_path / "gallery.png")
+
+
+def test_a_picture_has_the_open_record_even_from_another_page(thousand, tmp_path):
+    show(thousand, selection=77).save(tmp_path / "open.svg")
+    drawn = (tmp_path / "open.svg").read_text(encoding="utf-8")
+    assert "Record #77" in drawn and "00000154" in drawn

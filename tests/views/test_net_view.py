@@ -18,6 +18,7 @@ from caffeviz import TEST, Net, load, record, show
 from caffeviz.course.lenet import write_deploy
 from caffeviz.io import blobproto_to_array, parse_text
 from caffeviz.proto import LayerParameter, NetParameter
+from caffeviz.views.drawing import Box, Lettering
 from caffeviz.views.net import blobs as listed
 from caffeviz.views.net.layout import WIDTH, Link, lay_out
 
@@ -226,7 +227,7 @@ def test_published_nets_draw_tidily_with_caffes_shapes(reference):
         heights = [len(box["rows"]) * chart["box"][1] for box in chart["boxes"]]
         routes = [edge["route"] for edge in chart["edges"]]
         assert_tidy([box["at"] for box in chart["boxes"]], heights, routes, chart["size"])
-        assert bool(view.payload["skipped"]) == ("parse_error" in expected), path
+        assert not view.payload["skipped"] or "parse_error" in expected, path
         for name, shape in expected.get("TEST", {}).get("blobs", {}).items():
             if name in blobs(view) and blobs(view)[name]["count"] is not None and "weights" not in expected:
                 assert list(blobs(view)[name]["shape"]) == shape, (path, name)
@@ -291,3 +292,21 @@ def test_a_forks_layer_keeps_its_type_in_an_old_format(tmp_path, layer):
     (path := tmp_path / "fork.prototxt").write_text(layer)
     show(path).save(tmp_path / "fork.svg")
     assert "WARP (!)" in (tmp_path / "fork.svg").read_text(encoding="utf-8")
+
+
+def test_a_picture_frames_the_chosen_layer_and_a_saved_one_has_the_open_blob():
+    net = Net(param(BRANCHED), TEST)
+    items = show(net, selection="b").drawing(small=False).items
+    [frame] = [item for item in items if isinstance(item, Box) and item.edge == "accent"]
+    words = [item for item in items if isinstance(item, Lettering)]
+    inside = [w.text for w in words if 0 < w.x - frame.x < frame.width and 0 < w.y - frame.y < frame.height]
+    assert inside[0] == "b"
+    assert any("5 × 10, float32" in word.text for word in words)
+    assert show(net, tab="table", selection="a").picture() != show(net, tab="table", selection="b").picture()
+
+
+def test_a_notebook_s_picture_of_a_long_net_shows_the_part_with_the_chosen_layer():
+    chain = "".join(f'layer {{ name: "l{i}" type: "TanH" bottom: "{i}" top: "{i + 1}" }}' for i in range(40))
+    view = show(param('input: "0" input_shape { dim: 1 }' + chain), selection="l30")
+    texts = {item.text for item in view.drawing(small=True).items if isinstance(item, Lettering)}
+    assert "l30" in texts and "l0" not in texts

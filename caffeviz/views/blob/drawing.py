@@ -133,6 +133,8 @@ def page_drawing(source: "BlobSource", settings: dict[str, Any], small: bool) ->
     lines = [text.caption(source, settings["field"], settings["side"])]
     if panels and (shown := text.truncation(source.shape, layout, window)):
         lines.append(f"showing {shown}")
+    if panels and layout.colour is not None:
+        lines[0] += f"; drawn as {'BGR' if settings['bgr'] else 'RGB'}"
     drawing = heading(text.title(source), lines)
     if not panels:
         return drawing

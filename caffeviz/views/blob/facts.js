@@ -16,13 +16,16 @@ function formatExact(value, dtype) {
   return String(value);
 }
 
-/** @param {any} stats @param {number | undefined} selected the selected element's value */
+/**
+ * @param {{histogram: number[], min: number, max: number, finite: number}} stats
+ * @param {number | undefined} selected the selected element's value
+ */
 function histogram({ histogram: counts, min, max, finite }, selected) {
   const [peak, second = 0] = counts.toSorted((a, b) => b - a);
   const isLog = second > 0 && peak > 8 * second; // Or one spike, as after a ReLU, would flatten the rest.
   const height = (/** @type {number} */ n) => (isLog ? Math.log1p(n) / Math.log1p(peak) : n / peak) * 100;
   const bin = Math.min(counts.length - 1, Math.floor(((selected - min) / (max - min)) * counts.length));
-  const bars = counts.map((/** @type {number} */ n, /** @type {number} */ i) => {
+  const bars = counts.map((n, i) => {
     const tall = n && Math.max(2, height(n));
     const box = { x: i + 0.08, width: 0.84, y: 100 - tall, height: tall };
     return svg(i === bin && Number.isFinite(selected) ? "rect.cvb-lit" : "rect", box);
@@ -47,6 +50,7 @@ export function statistics(stats, { count, colours }, selected, go) {
   const link = (/** @type {string} */ label, /** @type {string} */ text, /** @type {number} */ offset) =>
     button(text, () => go(offset), { class: "cvb-link", "aria-label": `Go to ${label}: ${text}` });
   const share = (/** @type {number} */ n) => `${formatCount(n)} (${formatNumber((100 * n) / count, 3)}%)`;
+  /** @type {import("../shared/dom.js").Child[][]} */
   const rows = !stats.finite
     ? []
     : [
@@ -78,7 +82,7 @@ export function readout(blob, page, panels, index, bgr) {
     h("span", h("span.cv-muted", `${label} `), h("span.cv-mono", value), " ");
   const sum = index.length > 1 && index.length <= 6 ? `${offsetSum(index, blob.shape)} = ` : "";
   const at = page.positionOf(index);
-  const { axis, stride } = page.colour;
+  const { axis, stride, count } = page.colour;
   const values = panels
     .filter((panel) => panel.values)
     .map(({ name, values }) => {
@@ -87,7 +91,7 @@ export function readout(blob, page, panels, index, bgr) {
       const text = (/** @type {number} */ i) =>
         name === "difference" ? formatNumber(values[i]) : formatExact(values[i], blob.dtype);
       if (axis === null) return item(label, h("b", text(at)));
-      const channels = [...(bgr ? "BGR" : "RGB")].map((letter, c) =>
+      const channels = [...(bgr ? "BGRA" : "RGBA").slice(0, count)].map((letter, c) =>
         item(letter, h(c === index[axis] ? "b" : "span", text(at + (c - index[axis]) * stride))),
       );
       return panels.length > 1 ? h("span", h("span.cv-muted", `${name} `), channels) : channels;

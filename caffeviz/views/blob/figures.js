@@ -37,9 +37,9 @@ export function createFigures(blob, on) {
 
   const indexUnder = (/** @type {MouseEvent} */ { target, offsetX, offsetY }) =>
     (target instanceof HTMLCanvasElement && geometry?.indexAt(offsetX, offsetY)) || null;
-  element.addEventListener("pointermove", (event) => on.hover(indexUnder(event)));
+  element.addEventListener("pointermove", (/** @type {MouseEvent} */ event) => on.hover(indexUnder(event)));
   element.addEventListener("pointerleave", () => on.hover(null));
-  element.addEventListener("click", (event) => {
+  element.addEventListener("click", (/** @type {MouseEvent} */ event) => {
     const index = indexUnder(event);
     if (index && event.detail === 2) on.zoom();
     else if (index) on.pick(index);

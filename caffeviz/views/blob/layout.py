@@ -25,6 +25,10 @@ class Layout:
     step: tuple[int, ...]  # Above 1 where a plane is too large, and is sampled.
     names: tuple[str, ...]
 
+    @property
+    def has_colours_last(self) -> bool:
+        return self.colour is not None and self.x is not None and self.colour > self.x
+
     def window(self, shape: Sequence[int], at: Sequence[int] | None = None) -> Window:
         """The page that holds the element ``at``, or the first."""
         starts = [i - i % span for i, span in zip(at or [0] * len(shape), self.span, strict=True)]
@@ -44,7 +48,7 @@ def _paged(
 ) -> Layout:
     span, step = [1] * len(shape), [1] * len(shape)
     if colour is not None:
-        span[colour], cells = 3, max(1, cells // 3)
+        span[colour], cells = shape[colour], max(1, cells // shape[colour])
     room = max(cells // math.prod(shape[axis] for axis in plane), min(16, cells))
     for axis, most in zip(tiles, _GRID if len(tiles) == 2 else [_MOST_TILES], strict=False):
         fit = min(most, math.isqrt(room) if axis != tiles[-1] else room)
@@ -75,11 +79,12 @@ def layouts_for(shape: Sequence[int], cells: int, weights: bool | None = None) -
     names = [f"axis {axis}" for axis in range(len(shape))]
     if len(axes) <= 2:
         return {"channels": _paged(shape, names, cells, axes, [])}
-    if shape[axes[-1]] == 3 and min(shape[axes[-3]], shape[axes[-2]]) > 4:
-        axes[-3:] = axes[-1], axes[-3], axes[-2]  # H x W x 3, as image libraries have it.
+    is_photo = shape[axes[-1]] in (3, 4) and min(shape[axes[-3]], shape[axes[-2]]) > 4
+    if is_photo:
+        axes[-3:] = axes[-1], axes[-3], axes[-2]  # H x W x RGB or RGBA, as image libraries have it.
 
     *batch, channel, y, x = axes
-    side, is_colour = max(shape[y], shape[x]), shape[channel] == 3
+    side, is_colour = max(shape[y], shape[x]), is_photo or shape[channel] == 3
     has_many = bool(batch) and shape[batch[-1]] > 1
     kernel_sides = (3, 5, 7, 9, 11) if shape[channel] in (1, 3) else (3, 5)
     is_small = shape[y] == shape[x] and side in kernel_sides

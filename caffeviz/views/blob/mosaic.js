@@ -38,6 +38,7 @@ function pixelsOf({ canvas, geometry: { page, across, down }, panel, marks, ramp
       for (let column = 0; column < x.count; column++, at += x.stride, out += 4) {
         const [r, g, b] = [values[at + red], values[at + green], values[at + blue]];
         const value = !Number.isFinite(r) ? r : !Number.isFinite(g) ? g : b;
+        /** @type {ArrayLike<number>} */
         let shade = Number.isNaN(value) ? nan : infinite;
         if (Number.isFinite(value))
           shade = isPlain ? [level(r), level(g), level(b)] : signed(level(value) / 255);
@@ -163,7 +164,8 @@ export function paint(canvas, geometry, panel, blob, settings) {
   paintLabels(job, settings.scale === "channel");
   const hasValues = paintValues(job, image, panel.values instanceof Uint8Array);
   const skipped = Object.entries(page.isSampled ? (panel.stats?.marks ?? {}) : {}).flatMap(
-    ([kind, offsets]) => offsets.map((offset) => ({ kind, ...page.cellOf(indexOf(offset, blob.shape)) })),
+    ([kind, offsets]) =>
+      offsets.map((/** @type {number} */ offset) => ({ kind, ...page.cellOf(indexOf(offset, blob.shape)) })),
   );
   paintOdd(job, [...(hasValues ? [] : odd), ...skipped.filter((cell) => "tile" in cell)]);
 }

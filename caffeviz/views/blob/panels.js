@@ -6,12 +6,13 @@
  * @property {"host" | "device" | "difference"} name
  * @property {string} state
  * @property {ArrayLike<number> | null} values null where nothing is allocated
- * @property {any} stats of the whole side, as in caffeviz/stats.py; null for the difference
+ * @property {any} stats of the whole side, as in util/stats.py; null for the difference
  * @property {[number, number][]} ranges the values at the two ends of the colours, for each tile
  */
 
 /** @param {Page} page @param {Panel} host @param {Panel} device @returns {Panel} */
 function difference(page, { values: a }, { values: b }) {
+  /** @type {Panel} */
   const panel = { name: "difference", state: "", values: null, stats: null, ranges: [] };
   if (!a || !b) return panel;
   const values = new Float64Array(a.length);
@@ -25,9 +26,11 @@ function difference(page, { values: a }, { values: b }) {
  * Ends for each tile, common to the panels: the shared ones, stretched to the magnitudes on the page.
  * @param {Page} page @param {Panel[]} panels @param {number[]} shared @param {string} scale
  * @param {number} kept the share of non-zero values that a clipped scale spans
+ * @returns {Panel["ranges"]}
  */
 function measured(page, panels, [low, high], scale, kept) {
   const largest = new Float64Array(page.tileCount);
+  /** @type {number[]} */
   const sizes = [];
   for (let tile = 0; tile < page.tileCount; tile++) {
     for (const { values } of panels) {
@@ -56,7 +59,7 @@ export function panelsOf(blob, page, settings) {
       state,
       values: page.buffers[buffer] ?? null,
       stats: blob.stats[buffer] ?? null,
-      ranges: [],
+      ranges: /** @type {Panel["ranges"]} */ ([]),
     };
   });
   const drawn = panels.filter((panel) => panel.values);

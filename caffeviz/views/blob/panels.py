@@ -38,7 +38,7 @@ class Panel(NamedTuple):
             levels += 0.5
             codes = levels.clip(0, top, out=levels).astype(np.uint8)
         if self.kind == "pixels":
-            pixels = np.ascontiguousarray(codes[..., ::-1]) if bgr else codes
+            pixels = np.ascontiguousarray(codes[..., 2::-1] if bgr else codes[..., :3])
         else:
             pixels = RAMPS[self.kind].take(codes[..., 0], axis=0)
         if not np.isfinite(self.values).all():

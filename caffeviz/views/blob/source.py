@@ -64,7 +64,6 @@ class BlobSource:
         thing: Any,
         name: str | None = None,
         layout: str = "auto",
-        bgr: bool = True,
         dtype: Any = None,
         weights: bool | None = None,
     ) -> None:
@@ -73,7 +72,7 @@ class BlobSource:
             raise ValueError(
                 f"the arrangement must be one of {', '.join(('auto', *LAYOUTS))}, not {layout!r}"
             )
-        self._name, self._layout, self._bgr = name, layout, bgr
+        self._name, self._layout = name, layout
         self._weights = True if weights is None and layout == "filters" else weights
         reading, self._read = watch(thing, dtype)
         self._take(reading)
@@ -172,7 +171,7 @@ class BlobSource:
             "arrange": next(iter(self.layouts)),
             "scale": "shared",
             "grey": self._layout == "image" and "image" not in self.layouts,
-            "bgr": self._bgr,
+            "bgr": not any(layout.has_colours_last for layout in self.layouts.values()),
             "selection": None,
         }
 

@@ -27,7 +27,8 @@ class BlobView(View):
         arrange: "channels", "image", "filters" (out x in x h x w) or "images". By default, by the shape.
         scale: "shared" by all channels, one for each "channel", or shared and "clipped" at 99%.
         grey: Grey levels in place of zero-centred colours.
-        bgr: Whether a colour image's channels are in Caffe's order.
+        bgr: Whether a colour image's channels are in Caffe's order. By default they are, unless they are the
+            last axis, as in an image from Pillow.
         selection: The index of the selected element, or None.
     """
 

@@ -19,6 +19,7 @@ import { panelsOf } from "./panels.js";
  */
 
 const MOST_BLOCKS = 8;
+const SAMPLED_READOUTS = 6;
 const HEIGHT = 39; // In em. With its header, a viewer this high fits JupyterLab on a screen of 720 pixels.
 const HINT = "Click an element to select it, or use the arrow keys.";
 
@@ -34,11 +35,16 @@ export const describeBlob = ({ shape, dtype, count, itemsize }) =>
 class Viewer {
   /** @param {HTMLElement} element @param {any} blob @param {Fetch} fetch @param {Options} options */
   constructor(element, blob, fetch, options) {
-    Object.assign(this, { blob, fetch, options, settings: { ...blob.settings, ...options.settings } });
+    this.blob = blob;
+    this.fetch = fetch;
+    this.options = options;
+    /** @type {Record<string, any>} */
+    this.settings = { ...blob.settings, ...options.settings };
     this.navigation = new Navigation(blob.shape, blob.layouts[this.settings.arrange]);
     this.blocks = blob.block ? [blob.block] : [];
     /** @type {Page | null} */
     this.page = null;
+    /** @type {import("./panels.js").Panel[]} */
     this.panels = [];
     this.figures = createFigures(blob, {
       hover: (index) => this.#point(index),
@@ -51,6 +57,7 @@ class Viewer {
       note: h("div.cv-note.cvb-note", { hidden: true }),
       truncation: h("div.cvb-truncation"),
       readout: h("div.cvb-readout.cv-row.cv-panel"),
+      slot: h("div.cvb-slot"),
       main: h("div.cv-fill.cvb-main"),
       facts: h("div.cvb-facts"),
       storage: h("div.cvb-storage"),
@@ -58,12 +65,13 @@ class Viewer {
     };
     this.parts = parts;
     parts.main.append(h("div.cvb-picture", parts.truncation, this.figures.element), parts.facts);
+    parts.slot.append(parts.readout);
     this.root = h(
       "div.cvb-viewer.cv-stack",
       options.title !== false &&
         h("div.cv-heading", h("b", blob.name), h("span.cv-muted", describeBlob(blob))),
       [parts.controls, parts.changed, parts.note, parts.main],
-      [parts.readout, parts.storage, parts.caption],
+      [parts.slot, parts.storage, parts.caption],
     );
     fill(element, this.root);
     onKeys(this.root, this.keys);
@@ -224,7 +232,7 @@ class Viewer {
     this.#draw(String(window) === String(this.navigation.window) ? refusal : "");
   }
 
-  /** @param {string} [refusal] why the window's values cannot be had */
+  /** @param {string} [refusal] why the window's values cannot be had @returns {void} */
   #draw(refusal = "") {
     const { blob, navigation, parts, settings, figures } = this;
     this.pagers.show();
@@ -240,6 +248,8 @@ class Viewer {
     const hasValues = this.panels.some((panel) => panel.values);
     parts.facts.hidden = !hasValues;
     fill(parts.truncation, hasValues && truncation(navigation, page));
+    parts.slot.hidden = !hasValues;
+    if (hasValues) this.#sizeReadout();
     this.#drawSelection(); // The words take their room first.
     if (hasValues) figures.draw(page, this.panels, settings, this.#room());
     else if (refusal) figures.say(refusal);
@@ -255,6 +265,26 @@ class Viewer {
       hasValues ? `${parts.truncation.textContent} ${HINT}` : figures.element.textContent
     }`;
     this.#drawSelection();
+  }
+
+  /**
+   * Give the readout a fixed place, as high as the page's last elements need. If it grew while the reader
+   * pointed, the picture would be drawn again under the pointer.
+   */
+  #sizeReadout() {
+    const { blob, page, panels, parts, settings } = this;
+    const columns = [...Array(Math.min(SAMPLED_READOUTS, page.x.count)).keys()].map(
+      (i) => page.x.count - 1 - i,
+    );
+    const trials = columns.map((column) => {
+      const index = page.indexAt(page.tileCount - 1, page.y.count - 1, column);
+      return h("div.cvb-readout.cv-row.cv-panel", readout(blob, page, panels, index, settings.bgr));
+    });
+    parts.slot.style.height = "";
+    parts.slot.append(...trials);
+    const height = Math.max(...trials.map((trial) => trial.offsetHeight));
+    for (const trial of trials) trial.remove();
+    parts.slot.style.height = `${height}px`;
   }
 
   /** Draw again, on whole pages if they fit now. */
@@ -313,7 +343,6 @@ class Viewer {
     const { blob, page, panels, parts, settings } = this;
     const index = hovered ?? settings.selection;
     this.figures.mark("hover", hovered);
-    parts.readout.hidden = !panels.some((panel) => panel.values);
     fill(
       parts.readout,
       index && page ? readout(blob, page, panels, index, settings.bgr) : h("span.cv-muted", HINT),

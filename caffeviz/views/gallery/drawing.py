@@ -25,15 +25,21 @@ def _histogram(bars: Sequence[tuple[str, int]]) -> Iterator[Item]:
 
 
 def page_drawing(
-    title: str, tiles: Sequence[tuple[Any, str]], note: str, bars: Sequence[tuple[str, int]]
+    title: str,
+    tiles: Sequence[tuple[Any, str]],
+    chosen: int | None,
+    note: str,
+    bars: Sequence[tuple[str, int]],
 ) -> Drawing:
-    """``tiles`` are an image (or None) and a caption each."""
+    """``tiles`` are an image (or None) and a caption each, and ``chosen`` is the one to frame."""
     drawing = Drawing(_WIDTH + 2 * _MARGIN, 32 + -(-len(tiles) // _COLUMNS) * (_TILE + 22))
     drawing.add(Lettering(_MARGIN, 14, fitted(title, _WIDTH, 12), 12, "text"))
     for i, (image, caption) in enumerate(tiles):
         x, y = _MARGIN + i % _COLUMNS * _PITCH, 30 + i // _COLUMNS * (_TILE + 22)
         tile = in_square(image, x, y, _TILE) if image else Box(x, y, _TILE, _TILE, "line")
         drawing.add(tile, Lettering(x, y + _TILE + 9, fitted(caption, _PITCH - 4, 10)))
+        if i == chosen:
+            drawing.add(Box(x - 3, y - 3, _TILE + 6, _TILE + 21, edge="accent", style="thick", radius=3))
     if note:
         drawing.add(Lettering(_MARGIN, drawing.height + 6, fitted(note, _WIDTH, 10)))
         drawing.height += 20

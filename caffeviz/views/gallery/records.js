@@ -3,6 +3,13 @@
 import { formatCount } from "../shared/format.js";
 
 /**
+ * @typedef {object} Census what is known of the whole database
+ * @property {number} total records
+ * @property {number} counted how many of them have had their label read
+ * @property {number} distinct labels
+ * @property {number} version goes up when the database changes
+ * @property {[label: number, name: string, count: number][]} bars
+ *
  * @typedef {object} Records
  * @property {(label: number | null, page: number) => Promise<any>} page as `answer_page`
  * @property {(index: number) => Promise<any>} record
@@ -16,7 +23,7 @@ export const kernelRecords = (request) => ({
   find: (text, after) => request("find", { text, after }),
 });
 
-/** @param {any} payload @returns {Records} */
+/** @param {{held: any[], opened: Record<number, any>, census: Census, perPage: number}} payload @returns {Records} */
 export function savedRecords({ held, opened, census, perPage }) {
   const part = `This saved page holds ${formatCount(held.length)} of ${formatCount(census.total)} records`;
   const lacking = (/** @type {string} */ what) => {

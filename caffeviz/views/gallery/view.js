@@ -2,7 +2,7 @@
 
 import { mountRecord } from "../record/record.js";
 import { onAppearance } from "../shared/colour.js";
-import { button, fill, h, select } from "../shared/dom.js";
+import { button, fill, focusView, h, select } from "../shared/dom.js";
 import { formatCount, plural } from "../shared/format.js";
 import { cards, fitCards } from "./cards.js";
 import { describeCensus, histogram } from "./histogram.js";
@@ -14,6 +14,7 @@ const SLICES_UNASKED = 4; // The labels of a large database are counted only on 
 export function render({ el, payload, state, request, live, heading, announce, keys }) {
   const { perPage } = payload;
   const records = live ? kernelRecords(request) : savedRecords(payload);
+  /** @type {{census: import("./records.js").Census, first: any}} */
   let { census, first: shown } = payload;
   let [turn, slices, isLoading, isStale] = [0, 0, false, false];
 
@@ -28,7 +29,7 @@ export function render({ el, payload, state, request, live, heading, announce, k
 
   const matches = () => {
     const label = state.get("label");
-    const known = census.bars.find((/** @type {any[]} */ bar) => bar[0] === label)?.[2];
+    const known = census.bars.find((bar) => bar[0] === label)?.[2];
     return label === null ? census.total : (known ?? shown.page * perPage + shown.cards.length);
   };
   const isOpenEnded = () => state.get("label") !== null && census.counted < census.total;
@@ -81,6 +82,7 @@ export function render({ el, payload, state, request, live, heading, announce, k
     });
     fill(chart, census.bars.length > 0 && histogram(census, label, choose));
     chart.querySelector(`[data-label="${focused}"]`)?.focus();
+    /** @type {[number, string][]} */
     const choices = census.bars.map(([l, name, n]) => [l, `${name} (${formatCount(n)})`]);
     if (label !== null && !choices.some(([l]) => l === label)) choices.push([label, String(label)]);
     if (filter.matches(":focus-within"))
@@ -95,11 +97,12 @@ export function render({ el, payload, state, request, live, heading, announce, k
     });
   }
 
-  /** @param {any} fresh */
+  /** @param {import("./records.js").Census} fresh */
   function takeCensus(fresh) {
     const hasChanged = fresh.version !== census.version;
     census = fresh;
     if (hasChanged) {
+      if (state.get("selection") >= census.total) state.set("selection", null);
       warn("The database has changed since it was shown. This is what it holds now.");
       queueMicrotask(() => [load(), open(), count(SLICES_UNASKED)]);
     }
@@ -134,7 +137,7 @@ export function render({ el, payload, state, request, live, heading, announce, k
     fill(notes, format, remarks.size > 0 && `Pictures: ${[...remarks].join("; ")}. `, hint);
     drawCensus();
     layOut();
-    if (hadFocus) el.closest(".cv-root").focus({ preventScroll: true });
+    if (hadFocus) focusView(el);
     announce(`${payload.name}: records ${place.textContent}.`);
   }
 
@@ -182,12 +185,14 @@ export function render({ el, payload, state, request, live, heading, announce, k
   async function open(known) {
     const [index, mine] = [state.get("selection"), ++turn];
     if (index === null) {
-      if (detail.matches(":focus-within")) el.closest(".cv-root").focus({ preventScroll: true });
+      if (detail.matches(":focus-within")) focusView(el);
       detail.hidden = true;
       return layOut();
     }
     layOut();
     const record = known ?? (await records.record(index).catch((error) => error));
+    // The record may be missing because the database has shrunk.
+    if (record instanceof Error && live) await request("census").then(takeCensus, () => {});
     if (mine !== turn) return;
     if (!known && record.census) takeCensus(record.census);
     const close = button("Close", () => state.set("selection", null));
@@ -224,7 +229,7 @@ export function render({ el, payload, state, request, live, heading, announce, k
     End: () => go(lastPage()),
     ArrowLeft: () => walk(-1),
     ArrowRight: () => walk(1),
-    Escape: () => state.set("selection", null),
+    Escape: () => state.get("selection") !== null && state.set("selection", null),
   });
   const pager = h("div.cv-field", turners.slice(0, 2), place, turners.slice(2));
   el.classList.add("cvr-frame");
@@ -237,5 +242,5 @@ export function render({ el, payload, state, request, live, heading, announce, k
   if (shown.page !== state.get("page") || shown.label !== state.get("label")) load();
   open(payload.opened?.[state.get("selection")]);
   if (live) count(SLICES_UNASKED);
-  return { dispose: () => count(0) };
+  return { update: (/** @type {any} */ fresh) => takeCensus(fresh.census), dispose: () => count(0) };
 }

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,11 +62,7 @@ class GalleryView(View):
         self._per_page, self._count = int(per_page), count
         self._cached: tuple[object, Any] = None, None
         self._open: tuple[object, Any] = None, None
-        if count == "some":
-            with self._catalogue.reading():
-                self._catalogue.count_some()
-        elif count:
-            self.label_counts()
+        self._count_as_asked()
         first = self._page(self._label_number(options.get("label")), options.get("page", 0), wait=True)
         payload = {
             "name": printable(db.path.name),
@@ -76,6 +73,27 @@ class GalleryView(View):
         if (selection := options.get("selection")) is not None:
             payload["opened"] = {operator.index(selection): self.answer_record(selection)}
         super().__init__(payload, **options)
+
+    def _count_as_asked(self) -> None:
+        if self._count == "some":
+            with self._catalogue.reading():
+                self._catalogue.count_some()
+        elif self._count:
+            self.label_counts()
+
+    def catch_up(self) -> None:
+        """Follow a database that was written or replaced."""
+        catalogue = self._catalogue
+        with suppress(OSError, ValueError), catalogue.reading():  # The next click says what is wrong.
+            if catalogue.version == self.payload["census"]["version"]:
+                return
+            self._count_as_asked()
+            first = self._page(self.label, self.page, wait=True)[0]
+            with self.hold_sync():
+                if self.selection is not None and self.selection >= catalogue.total:
+                    self.selection = None
+                self.page = first["page"]
+                self.update(self.payload | {"census": self._census(), "first": first, "opened": {}})
 
     # The reader's choices.
 
@@ -183,6 +201,10 @@ class GalleryView(View):
             self._catalogue.count_more()
             return self._census()
 
+    def answer_census(self) -> dict[str, Any]:
+        with self._catalogue.reading():
+            return self._census()
+
     def answer_record(self, index: int) -> dict[str, Any]:
         return self._record(index).payload() | {"census": self._census()}
 
@@ -280,7 +302,14 @@ class GalleryView(View):
         captions = [card["caption"] if card["image"] else card["about"] for card in page["cards"]]
         notes = dict.fromkeys(note for card in page["cards"] for note in card["notes"])
         tiles = list(zip(images, captions, strict=True))
-        return page_drawing(self._showing(page), tiles, "; ".join(notes), self._bars())
+        chosen = next((i for i, card in enumerate(page["cards"]) if card["index"] == self.selection), None)
+        drawing = page_drawing(self._showing(page), tiles, chosen, "; ".join(notes), self._bars())
+        if self.selection is not None and self.selection < self._catalogue.total:
+            index, key, value = self._selected()
+            record = RecordSource(value, without_absolute_path(key), self._names)
+            drawing.paste(heading(f"Record #{index:,}", []), 0, drawing.height)
+            drawing.paste(record.drawing(small=True), 0, drawing.height - 8)
+        return drawing
 
     def saved_payload(self) -> Any:
         """The page on screen and as many of the first records as fit."""

@@ -68,7 +68,7 @@ export function formula(gemm, cell) {
  */
 export function calls(gemm) {
   const [a, b, c] = matrices(gemm);
-  const letter = gemm.dtype === "float32" ? "s" : "d";
+  const letter = { float16: "h", float32: "s", float64: "d" }[gemm.dtype];
   const [m, n, k] = [[`M=${gemm.m}`, "A"], [`N=${gemm.n}`, "B"], [`K=${gemm.k}`]];
   const [first, second, out] = [a, b, c].map((x) => [`${x.name}, ${leading(x).replaceAll(" ", "")}`, x.name]);
   const flags = [a, b].map((x) => [x.flipped ? "Trans" : "NoTrans", x.name]);

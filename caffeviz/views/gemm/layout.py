@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from caffeviz.profiling import Gemm
 
+_LETTERS = {"float16": "h", "float32": "s", "float64": "d"}
+
 
 class Matrix(NamedTuple):
     """A buffer, as the matrix that enters the product: element (r, c) is at ``r * down + c * across``."""
@@ -60,7 +62,7 @@ def formula(gemm: Gemm, i: int, j: int) -> str:
 def calls(gemm: Gemm) -> tuple[str, str]:
     """The calls that Caffe makes to CBLAS and to cuBLAS."""
     a, b, c = matrices(gemm)
-    letter, op_a, op_b = "s" if gemm.dtype == "float32" else "d", gemm.transposes[0], gemm.transposes[1]
+    letter, op_a, op_b = _LETTERS[gemm.dtype], gemm.transposes[0], gemm.transposes[1]
     flags = ", ".join("Trans" if flag else "NoTrans" for flag in gemm.flags)
     first, second, rest = f"A, lda={a.ld}", f"B, ldb={b.ld}", f"beta, C, ldc={c.ld}"
     m, n, k = f"M={gemm.m}", f"N={gemm.n}", f"K={gemm.k}"

@@ -17,7 +17,7 @@ export function render({ el, payload, state, heading, tools, announce, keys }) {
   );
   const draw = () => {
     const [[m, n, k], transposes] = [state.get("size"), state.get("transposes")];
-    const bytes = (m * k + k * n + m * n) * (payload.dtype === "float32" ? 4 : 8);
+    const bytes = (m * k + k * n + m * n) * (Number(payload.dtype.replace("float", "")) / 8);
     heading("Inside a gemm", `${formatFlops(2 * m * n * k)} on ${formatBytes(bytes)}`);
     for (const [axis, size] of [m, n, k].entries()) sizes[axis].set(size, 2 ** 31 - 1);
     for (const [index, flip] of flips.entries()) flip.set(transposes[index] === "T");

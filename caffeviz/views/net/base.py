@@ -2,12 +2,14 @@
 
 import difflib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import traitlets
 
 from caffeviz.util.text import counted
 from caffeviz.views.base import View
+from caffeviz.views.drawing import Drawing
 from caffeviz.views.net.blobs import ListedBlobs
 
 
@@ -44,6 +46,13 @@ class ListingView(View):
 
     def release(self) -> None:
         self._listed.release()
+
+    def _beside_blob(self, drawing: Drawing, small: bool, field: str = "data") -> Drawing:
+        """The listing with the open blob to its right. A notebook's picture has no room for that."""
+        if self.blob is not None and not small:
+            with suppress(LookupError):  # The net is gone, and its values with it.
+                drawing.paste(self._listed.drawing(self.blob, field), drawing.width + 8, 0)
+        return drawing
 
     def saved_payload(self) -> Any:
         return self.payload | {"opened": self._listed.saved()}

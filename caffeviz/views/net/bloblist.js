@@ -13,7 +13,7 @@ export function render(context) {
   const open = (/** @type {any} */ blob) => Boolean(blob) && state.set("blob", blob.key);
   const step = (/** @type {number} */ by) => () =>
     open(blobs[blobs.findIndex((/** @type {any} */ blob) => blob.key === state.get("blob")) + by]);
-  const rows = blobs.map((/** @type {any} */ blob) => ({ lead: [], blob }));
+  const rows = blobs.map((/** @type {any} */ blob) => ({ lead: /** @type {string[]} */ ([]), blob }));
   const [list, side] = [blobTable([], rows, open), h("div.cv-stack.cvn-side", pane.element)];
   const main = h("div.cv-fill.cvn-main", h("div.cv-stack.cvn-list", list), side);
   const follow = () => {

@@ -55,7 +55,7 @@ class BlobListView(ListingView):
         return "\n".join(heading + table.as_text(rows) + skipped_lines(self.payload["skipped"]))
 
     def drawing(self, small: bool) -> Drawing:
-        return table.table_drawing(*self._parts(), small)
+        return self._beside_blob(table.table_drawing(*self._parts(), self.blob, small), small)
 
     def saved_payload(self) -> Any:
         return super().saved_payload() | {"notes": list(map(without_folders, self.payload["notes"]))}

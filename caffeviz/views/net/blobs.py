@@ -10,6 +10,7 @@ from caffeviz.proto.arrays import proto_shape, read_blob_proto
 from caffeviz.util.stats import stats_of
 from caffeviz.views.blob import BlobSource
 from caffeviz.views.blob.text import summary
+from caffeviz.views.drawing import Drawing
 
 KEPT_BYTES = 4_000_000  # Of a live net's parameters are copied, to be opened even when the net is gone.
 SAVED_BYTES = 24_000_000  # Of values in a saved page, shared among its blobs.
@@ -104,6 +105,13 @@ class ListedBlobs:
         if self._open is None or self._open[0] != key:
             self._open = key, self._look(key)
         return self._open[1].answer(**args)
+
+    def drawing(self, key: str, field: str) -> Drawing:
+        """The blob's first page, of its diff if that is asked for and it has one."""
+        source = self._look(key)
+        if field != "diff" or field not in source.fields:
+            return source.drawing(small=True)
+        return source.drawing(small=True, field=field, side=source.current_side(field))
 
     def saved(self) -> list[tuple[str, Any]]:
         """Each blob's payload, or why there is none. Small blobs are whole, and large ones share what is left."""

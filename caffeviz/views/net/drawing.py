@@ -41,7 +41,13 @@ def _edge(chart: Chart, edge: dict[str, Any]) -> Iterator[Item]:
         yield Lettering(x + shift, y - 8, clip(chart["blobs"][edge["blob"]]["name"], 12), align=side)
 
 
-def _box(chart: Chart, box: dict[str, Any], field: str) -> Iterator[Item]:
+def _holds(chart: Chart, box: dict[str, Any], layer: str | None) -> bool:
+    return any(
+        kind in ("layer", "split") and chart["layers"][i]["name"] == layer for kind, i, _ in box["rows"]
+    )
+
+
+def _box(chart: Chart, box: dict[str, Any], field: str, is_chosen: bool) -> Iterator[Item]:
     x, top, width, height = (_EM * n for n in (*box["at"], WIDTH, ROW))
     for i, (kind, index, name) in enumerate(box["rows"]):
         y, end = top + (i + 0.5) * height, x + width - 6
@@ -63,47 +69,58 @@ def _box(chart: Chart, box: dict[str, Any], field: str) -> Iterator[Item]:
         face, ink = "" if i else "bold", "muted" if kind == "param" else "text"
         yield Lettering(x + 6, y, fitted(name, end - x - 12 - width_of(about, 10), 10, face), 10, ink, face)
         yield Lettering(end, y, about, align="right")
-    yield Box(x, top, width, height * len(box["rows"]), edge="line-strong")
+    edge, style = ("accent", "thick") if is_chosen else ("line-strong", "")
+    yield Box(x, top, width, height * len(box["rows"]), edge=edge, style=style)
 
 
-def _map(chart: Chart, left: float, across: float, down: float) -> Drawing:
+def _map(chart: Chart, left: float, upper: float, across: float, down: float) -> Drawing:
     """All the boxes in little, over a patch that shows where the picture lies."""
     width, height = chart["size"]
     sx, sy = _MAP / width, down * _EM / height
-    drawing = Drawing(_MAP + 8, int(down * _EM), [Box(left * sx, 0, across * sx, down * sy, "accent-soft")])
+    drawing = Drawing(
+        _MAP + 8, int(down * _EM), [Box(left * sx, upper * sy, across * sx, down * sy, "accent-soft")]
+    )
     for box in chart["boxes"]:
         x, y = box["at"]
         drawing.add(Box(x * sx, y * sy, WIDTH * sx, ROW * len(box["rows"]) * sy, "line-strong"))
     return drawing
 
 
-def graph_drawing(chart: Chart, heading: Sequence[str], field: str, small: bool) -> Drawing:
-    """The graph under the heading's lines. A ``small`` one has the boxes that fit around its start."""
+def graph_drawing(
+    chart: Chart, heading: Sequence[str], field: str, chosen: str | None, small: bool
+) -> Drawing:
+    """The graph under the heading's lines, with a frame around the ``chosen`` layer.
+
+    A ``small`` one has the boxes that fit around that layer, or else around its start.
+    """
     width, height = chart["size"]
     across, down = (min(width, _SMALL[0]), min(height, _SMALL[1])) if small else (width, height)
-    middle = chart["boxes"][0]["at"][0] + WIDTH / 2 if chart["boxes"] else 0
-    left = max(0, min(middle - across / 2, width - across))
+    lit = next((box for box in chart["boxes"] if _holds(chart, box, chosen)), None)
+    x, y = (lit or chart["boxes"][0])["at"] if chart["boxes"] else (0, 0)
+    left = max(0, min(x + WIDTH / 2 - across / 2, width - across))
+    upper = max(0, min(y - down / 2, height - down))
     lines = list(heading)
     if any("heads" in blob for blob in chart["blobs"]):
         lines.append(
             f"The head of each blob's {field}: at the CPU, at the GPU, both (synced) or none (uninitialized)"
         )
     if is_part := (across, down) != (width, height):
-        lines.append("Showing the start of the graph, beside a map of all of it")
+        lines.append(f"Showing {'a part' if upper else 'the start'} of the graph, beside a map of all of it")
 
     def is_shown(box: dict[str, Any]) -> bool:
         x, y = box["at"]
-        return not is_part or (left <= x <= left + across - WIDTH and y + ROW * len(box["rows"]) <= down)
+        fits_down = upper <= y <= upper + down - ROW * len(box["rows"])
+        return not is_part or (left <= x <= left + across - WIDTH and fits_down)
 
     graph, shown = Drawing(int(across * _EM), int(down * _EM)), list(map(is_shown, chart["boxes"]))
     for edge in chart["edges"]:
         if all(shown[end] for end in edge["ends"]):
-            graph.add(*_edge(chart, edge), x=-left * _EM)
+            graph.add(*_edge(chart, edge), x=-left * _EM, y=-upper * _EM)
     for box in filter(is_shown, chart["boxes"]):
-        graph.add(*_box(chart, box, field), x=-left * _EM)
+        graph.add(*_box(chart, box, field, box is lit), x=-left * _EM, y=-upper * _EM)
     drawing = heading_drawing(lines)
     top = drawing.height
     drawing.paste(graph, 0, top)
     if is_part:
-        drawing.paste(_map(chart, left, across, down), graph.width + 16, top)
+        drawing.paste(_map(chart, left, upper, across, down), graph.width + 16, top)
     return drawing

@@ -69,7 +69,7 @@ export function graph({ size, box: [width, row], boxes, edges, layers, blobs }, 
     );
   }
 
-  const drawn = boxes.map((/** @type {any} */ { at, rows }) =>
+  const drawn = boxes.map((/** @type {{at: number[], rows: [string, number, string][]}} */ { at, rows }) =>
     h(
       "div.cvn-box",
       {

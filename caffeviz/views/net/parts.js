@@ -1,7 +1,7 @@
 // Small pieces that the graph, the table and the inspector share.
 
 import { mountBlob } from "../blob/viewer.js";
-import { button, fill, h, svg } from "../shared/dom.js";
+import { button, fill, focusView, h, svg } from "../shared/dom.js";
 import { formatNumber } from "../shared/format.js";
 
 /** @type {Record<string, [string, string]>} a head's short word and classes */
@@ -73,10 +73,11 @@ export function blobPane({ el, payload, state, request, live }) {
   const element = h("div.cv-stack.cvn-pane", { hidden: true });
   const saved = new Map(live ? [] : payload.opened);
   const close = () => {
-    el.closest(".cv-root").focus({ preventScroll: true });
+    focusView(el);
     state.set("blob", null);
   };
   let turn = 0;
+  /** @param {[string, any][]} opened */
   async function show(opened = []) {
     const [key, mine] = [state.get("blob"), ++turn];
     markChosen(el, "blob", key);
@@ -86,11 +87,9 @@ export function blobPane({ el, payload, state, request, live }) {
     if (mine !== turn) return;
     element.hidden = false;
     if (typeof blob === "string") return fill(element, h("div.cv-note.cv-warn", { role: "alert" }, blob));
-    const settings = {
-      field: blob.fields[state.get("field")] && state.get("field") === "diff" ? "diff" : blob.settings.field,
-    };
-    const sides = Object.entries(blob.fields[settings.field].sides);
-    settings.side = sides.find(([, side]) => side.state === "current")?.[0] ?? blob.settings.side;
+    const field = blob.fields.diff && state.get("field") === "diff" ? "diff" : blob.settings.field;
+    const current = Object.entries(blob.fields[field].sides).find(([, side]) => side.state === "current");
+    const settings = { field, side: current?.[0] ?? blob.settings.side };
     mountBlob(element, blob, (args) => request("page", { key, args }), { settings });
     element.append(button("Close", close, { class: "cvn-close" }));
   }

@@ -7,7 +7,7 @@ import numpy as np
 
 from caffeviz.util.text import clip, format_bytes, shape_text
 from caffeviz.views import palette
-from caffeviz.views.drawing import Drawing, Lettering, Pixels, heading
+from caffeviz.views.drawing import Box, Drawing, Lettering, Pixels, heading
 from caffeviz.views.net.blobs import Entry
 from caffeviz.views.net.chart import Chart
 from caffeviz.views.paths import without_folders
@@ -70,13 +70,15 @@ def heading_drawing(lines: Sequence[str]) -> Drawing:
     return heading(clip(lines[0], 110), [clip(without_folders(line), 130) for line in lines[1:]])
 
 
-def table_drawing(lines: Sequence[str], rows: Sequence[Row], small: bool) -> Drawing:
-    """The heading's lines and the first rows."""
+def table_drawing(lines: Sequence[str], rows: Sequence[Row], chosen: str | None, small: bool) -> Drawing:
+    """The heading's lines and the first rows. The one that starts with the name ``chosen`` is lit."""
     shown = rows[: _SMALL_ROWS if small else _MOST_ROWS]
     lefts = np.cumsum([0, *(width and width * _LETTER + 14 for width in _widths(shown, 56))]).tolist()
     body = Drawing(int(lefts[-1]) + 56, _LINE * len(shown) + 8)
     for i, (cells, blob) in enumerate(shown):
         y = _LINE * i + 12
+        if cells[0] == chosen:
+            body.add(Box(-4, y - _LINE / 2, body.width, _LINE, "accent-soft"))
         for column, cell in enumerate(cells):
             body.add(Lettering(lefts[column], y, clip(cell, 56), colour="muted" if column else "text"))
         if blob and len(counts := blob.get("stats", {}).get("histogram", ())) > 1:

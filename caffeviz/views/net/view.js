@@ -1,7 +1,7 @@
 // A net as a graph or a table, beside the chosen layer and the open blob.
 
 import { onAppearance } from "../shared/colour.js";
-import { button, fill, h, reveal, segmented, select } from "../shared/dom.js";
+import { button, fill, focusView, h, reveal, segmented, select } from "../shared/dom.js";
 import { formatBytes } from "../shared/format.js";
 import { skippedList } from "../shared/skipped.js";
 import { graph } from "./graph.js";
@@ -120,7 +120,7 @@ export function render(context) {
     );
     fill(settings, layer && layerSettings(layer, chart.blobs, actions.open));
     [about.hidden, settings.hidden, side.hidden] = [!layer, key !== null, !layer && key === null];
-    if (wasFocused && !side.matches(":focus-within")) el.closest(".cv-root").focus({ preventScroll: true });
+    if (wasFocused && !side.matches(":focus-within")) focusView(el);
     finder.set(layer?.name ?? null);
     markChosen(listing, "layer", layer?.name);
     markChosen(el, "blob", key);
@@ -166,8 +166,8 @@ export function render(context) {
       finder,
       drawing && [payload.isLive && choice("field", ["data", "diff"]), h("span.cv-segmented", zooms)],
     );
-    [...root.querySelectorAll(":is(.cv-header, .cvn-tools) button")]
-      .find((each) => each.textContent === focused)
+    [...root.querySelectorAll("button")]
+      .find((each) => each.closest(".cv-header, .cvn-tools") && each.textContent === focused)
       ?.focus();
   }
 
@@ -186,7 +186,7 @@ export function render(context) {
     const { scrollTop, scrollLeft } = listing;
     fill(listing, drawing?.element ?? layerTable(chart, actions).firstChild);
     listing.classList.toggle("cvn-rows", !drawing);
-    const most = chart.blobs.some(({ key }) => key) ? "38%" : "60%"; // Values need more room than settings.
+    const most = chart.blobs.some((/** @type {any} */ { key }) => key) ? "38%" : "60%"; // Values need more room than settings.
     main.style.setProperty("--cvn-width", drawing ? `min(${chart.size[0] + 2}em, ${most})` : most);
     Object.assign(listing, { scrollTop, scrollLeft });
     fill(legend, "Newest copy:", Object.keys(HEADS).map(headBadge));
@@ -209,9 +209,10 @@ export function render(context) {
     "+": zoomBy(1.25),
     "=": zoomBy(1.25),
     "-": zoomBy(0.8),
-    Escape: () => !side.hidden && !state.get("projector") && actions.choose(null),
+    Escape: () => !side.hidden && actions.choose(null),
   });
   return {
+    /** @param {any} fresh */
     update(fresh) {
       payload = fresh;
       draw();

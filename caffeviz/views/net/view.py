@@ -177,8 +177,10 @@ class NetView(ListingView):
         if skipped := self.payload["skipped"]:
             heading.append(f"{skipped_lines(skipped)[0]} {skipped[0]}{', …' if skipped[1:] else ''}")
         if self.tab == "table":
-            return table.table_drawing(heading, list(table.layer_rows(self._chart)), small)
-        return graph_drawing(self._chart, heading, self.field, small)
+            drawing = table.table_drawing(heading, list(table.layer_rows(self._chart)), self.selection, small)
+        else:
+            drawing = graph_drawing(self._chart, heading, self.field, self.selection, small)
+        return self._beside_blob(drawing, small, self.field)
 
     def saved_payload(self) -> Any:
         charts = [
@@ -189,7 +191,7 @@ class NetView(ListingView):
         return super().saved_payload() | {"charts": charts}
 
     def save(self, path: Any) -> None:
-        """As for any view. A saved page holds blobs' values, so a Net's heads are read again to match them."""
-        if self._net and self._net() is not None and Path(path).suffix.lower() == ".html":
+        """As for any view. A saved file holds blobs' values, so a Net's heads are read again to match them."""
+        if self._net and self._net() is not None:
             self.refresh()
         super().save(path)

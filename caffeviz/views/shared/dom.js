@@ -174,5 +174,9 @@ export function reveal(box, part) {
     box.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
 }
 
+/** Give the keys back to the view, as when the focused control is removed. @param {Element} part of the view */
+export const focusView = (part) =>
+  /** @type {HTMLElement} */ (part.closest(".cv-root")).focus({ preventScroll: true });
+
 /** Whether the reader asks for no animation. CSS animations are stopped already; scripts ask here. */
 export const reducedMotion = () => matchMedia("(prefers-reduced-motion: reduce)").matches;

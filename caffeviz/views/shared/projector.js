@@ -1,6 +1,6 @@
 // Projector: a view fills the window, or its frame, in type as large as lets it fit.
 
-import { onKeys, toggle } from "./dom.js";
+import { toggle } from "./dom.js";
 
 const SHRINK = 0.95;
 const LEAST = 0.6; // Of the full size. A view that would need smaller type scrolls instead.
@@ -58,6 +58,13 @@ export function projector(root, state) {
   state.on("projector", apply);
   new ResizeObserver(() => isOn() && requestAnimationFrame(apply)).observe(place); // It is on screen now.
   new ResizeObserver(() => isOn() && requestAnimationFrame(apply)).observe(root, { box: "border-box" });
-  onKeys(place, { Escape: () => isOn() && state.set("projector", false) });
+  // Escape leaves Projector before any part of the view, such as a text field, gets the key.
+  const leave = (/** @type {KeyboardEvent} */ event) => {
+    if (event.key !== "Escape" || !isOn()) return;
+    event.preventDefault();
+    event.stopPropagation();
+    state.set("projector", false);
+  };
+  place.addEventListener("keydown", leave, { capture: true });
   return button;
 }

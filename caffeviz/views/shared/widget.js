@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { frame } from "./host.js";
+import { replacePictures } from "./pictures.js";
 import { unpack } from "./wire.js";
 
 /** @typedef {import("./host.js").Render} Render */
@@ -90,52 +91,13 @@ function connect(render, model, life) {
   return { element: view.element, dispose };
 }
 
-/** @type {WeakMap<HTMLImageElement, string>} */
-const starts = new WeakMap();
-
-/** Whether an image is a PNG with this mark. @param {HTMLImageElement} image @param {string} mark */
-function isMarked(image, mark) {
-  if (!starts.has(image)) {
-    const start = /^data:image\/png;base64,([A-Za-z\d+/]{120})/.exec(image.src)?.[1];
-    starts.set(image, atob(start ?? ""));
-  }
-  return starts.get(image).includes(mark);
-}
-
-/** Keep a live view in place of each of the model's pictures. @param {Render} render @param {any} model */
-function replacePictures(render, model) {
-  const life = lifeOf(model);
-  /** @type {Map<HTMLImageElement, ReturnType<typeof connect>>} */
-  const views = new Map();
-  const restore = (/** @type {HTMLImageElement} */ image) => {
-    views.get(image).dispose();
-    views.delete(image);
-    image.style.display = "";
-  };
-  function look() {
-    for (const image of views.keys()) if (!image.isConnected) restore(image);
-    const mark = model.get("_mark");
-    for (const image of mark ? [...document.images] : []) {
-      if (views.has(image) || !isMarked(image, mark)) continue;
-      views.set(image, connect(render, model, life));
-      image.style.display = "none";
-      image.after(views.get(image).element);
-    }
-  }
-  const observer = new MutationObserver(look);
-  observer.observe(document.body, { childList: true, subtree: true });
-  model.on("change:_mark", look);
-  look();
-  return () => {
-    observer.disconnect();
-    for (const image of views.keys()) restore(image);
-  };
-}
-
 /** The module that anywidget expects. @param {Render} render */
 export const widget = (render) => ({
   /** @param {{model: any}} _ */
-  initialize: ({ model }) => replacePictures(render, model),
+  initialize({ model }) {
+    const life = lifeOf(model);
+    return replacePictures(model, () => connect(render, model, life));
+  },
   /** @param {{model: any, el: HTMLElement}} _ */
   render({ model, el }) {
     const view = connect(render, model, lifeOf(model));

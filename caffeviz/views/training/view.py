@@ -1,6 +1,5 @@
 """A solver's history as a widget that follows the training."""
 
-import base64
 import threading
 import time
 import weakref
@@ -12,7 +11,6 @@ import traitlets
 
 from caffeviz.net import History, SGDSolver
 from caffeviz.util.text import printable
-from caffeviz.views import notebook
 from caffeviz.views.base import View
 from caffeviz.views.training import curves
 
@@ -60,8 +58,6 @@ class TrainingView(View):
         self._due = 0.0
         self._timer: threading.Timer | None = None
         self._is_running = self._is_stale = False
-        self._shell: Any = None
-        self._outputs: list[tuple[Any, dict, dict]] = []
         super().__init__(self._gather(), **options)
         self._subscription = self._history.subscribe(self._on_progress)
 
@@ -138,32 +134,21 @@ class TrainingView(View):
             self.update(self._gather())
             self._due = time.monotonic() + max(PAUSE, (time.monotonic() - start) / _SHARE)
 
-    def _after_cell(self, _result: object = None) -> None:
+    def catch_up(self) -> None:
         if self._is_stale:
             self._is_stale = False
             self._push()
-            picture = base64.b64encode(self.picture()).decode("ascii")
-            for handle, data, metadata in self._outputs:
-                handle.update(data | {"image/png": picture}, metadata=metadata, raw=True)
 
-    def _publish(self) -> None:
-        """The stored text has no figures, as only its first version could be compared with a later run's."""
-        from IPython.display import display
-
-        data, metadata = self._output()
+    def _output(self) -> tuple[dict, dict]:
+        """The stored text has no figures, as it stays the same while the training goes on."""
+        data, metadata = super()._output()
         data["text/plain"] = f"Training {self._name}: a live plot of loss, test accuracy and learning rate"
-        self._outputs.append((display(data, metadata=metadata, raw=True, display_id=True), data, metadata))
-        if self._shell is None:
-            self._shell = notebook.shell()
-            self._shell.events.register("post_run_cell", self._after_cell)
+        return data, metadata
 
     def close(self) -> None:
         """Stop following the solver, and remove the widget."""
         if hasattr(self, "_subscription"):
             self._subscription.remove()
-        if shell := getattr(self, "_shell", None):
-            self._shell = None
-            shell.events.unregister("post_run_cell", self._after_cell)
         super().close()
 
     # Text, picture and saved page, always of the history as it is now.
