@@ -57,7 +57,6 @@ class Pixels(NamedTuple):
 
 
 Item = Box | Shape | Lettering | Pixels
-Label = Lettering
 
 
 @dataclass
