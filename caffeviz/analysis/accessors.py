@@ -120,7 +120,6 @@ class _Reader:
         target = copy.operands[1].side
         if target in life.stray:
             self._stale_write(index, life, target)
-            life.coming.written = True  # So its target no longer held what the checksum remembers.
         life.last, life.coming, life.lack = life.coming, Sync(), None
         life.last.copy = index
         self.syncs.append(life.last)
@@ -148,6 +147,7 @@ class _Reader:
         elif kind == "unchanged":
             life.last.unchanged = True
         elif kind == "stale_write":
+            life.coming.written = True
             self._stale_write(index, life, side)
         elif kind == "peek":
             life.lack = None
@@ -185,10 +185,10 @@ class _Reader:
         work: Work | None = None,
     ) -> None:
         same_statement, life.same_statement = life.same_statement, False
+        life.coming.written = True
         if head is SYNCED or not head.is_current(side):
             life.stray[side] = life.stray.get(side) or where
             return
-        life.coming.written = True
         life.outdate(OTHER_SIDE[side], whole, written)
         if side == "cpu" and not same_statement:  # Host code may have read it in between, untold.
             life.unread = None

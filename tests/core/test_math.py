@@ -238,3 +238,11 @@ def test_changing_a_calls_args_changes_no_record():
         trace.calls[0].args.clear()
         math.caffe_set(3, 1.0, y)
     assert [call.args for call in trace.calls] == [{"n": 3, "alpha": 1.0}] * 2
+
+
+@pytest.mark.parametrize("beta", [0, 0.5])
+def test_an_output_is_read_only_if_beta_is_not_zero(beta):
+    a, c = np.ones(4, np.float32), np.ones(4, np.float32)
+    with caffeviz.record() as trace:
+        math.caffe_cpu_gemm(False, False, 2, 2, 2, 1, a, a, beta, c)
+    assert [(each.arg, each.reads) for each in trace.calls[0].operands][-1] == ("C", bool(beta))

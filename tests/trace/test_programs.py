@@ -1,6 +1,5 @@
 """Whole programs with known verdicts: written out, and generated."""
 
-import linecache
 import textwrap
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import caffeviz
+from tests.trace.programs import run
 
 
 def programs_in(path):
@@ -20,15 +20,11 @@ def programs_in(path):
 
 
 def findings_of(head, body):
-    names = {}
     if "write_lenet" not in body:  # Only the programs that use them need lmdb and the views.
         head = head.replace("from caffeviz.course.lenet import write_lenet", "")
     used = [name for name in caffeviz.__all__ if name in head + body]
     head = head.replace("from caffeviz import *", f"from caffeviz import record, {', '.join(used)}")
-    source = f"{head}\nwith record() as trace:\n{textwrap.indent(body, '    ')}\n"
-    linecache.cache["<program>"] = len(source), None, source.splitlines(keepends=True), "<program>"
-    exec(compile(source, "<program>", "exec"), names)
-    return names["trace"].findings()
+    return run(head, body).findings()
 
 
 def as_function(body):

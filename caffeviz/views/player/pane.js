@@ -57,7 +57,7 @@ export function pane(steps, trait, { state, announce, payload }, moved) {
     /** @type {Record<string, boolean>} */
     const unasked = {
       outline: layered || (hasFolds && payload.traces.length === 1), // All of a net's steps come from one line.
-      diagram: hasRoom && route.rows.length > 0 && !state.get("branch"),
+      diagram: hasRoom && route.rows.length > 0 && steps.data.hasBlobs && !state.get("branch"),
     };
     return Boolean(state.get(name) ?? unasked[name]);
   }

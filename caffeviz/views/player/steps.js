@@ -19,7 +19,7 @@ const TYPES = {
  * @typedef {{state: string, note: string, values: number[] | null}} Cell
  * @typedef {{name: string, shape: number[], count: number, memory: number, size: number,
  *   head: number | null, cells: Cell[]}} Lane
- * @typedef {{at: Float64Array, values: Uint8Array | Uint16Array | Uint32Array}} History
+ * @typedef {{at: Float64Array, values: Uint8Array | Uint16Array | Uint32Array}} Changes
  */
 
 /** The blob that a row belongs to: each has one for its data, and then one for its diff. @param {number} row */
@@ -39,13 +39,13 @@ export function lastAtMost(sorted, value, key = Number) {
   return low - 1;
 }
 
-/** @param {History} history @param {number} key @param {number} step */
+/** @param {Changes} history @param {number} key @param {number} step */
 function valueAt({ at, values }, key, step) {
   const index = lastAtMost(at, key * SPAN + step);
   return at[index] >= key * SPAN ? values[index] : undefined;
 }
 
-/** Every value that a key ever has. @param {History} history @param {number} key */
+/** Every value that a key ever has. @param {Changes} history @param {number} key */
 const valuesOf = ({ at, values }, key) =>
   values.subarray(lastAtMost(at, key * SPAN - 1) + 1, lastAtMost(at, (key + 1) * SPAN - 1) + 1);
 

@@ -167,6 +167,11 @@ class Steps:
     def last(self) -> int:
         return len(self.operation_of) - 1
 
+    @property
+    def has_blobs(self) -> bool:
+        """Whether any lane has a head."""
+        return len(self.headless) < len(self.names)
+
     @cached_property
     def used_rows(self) -> list[int]:
         """The rows that get a lane unasked: those that some step uses, or all if there are no steps."""
@@ -176,11 +181,12 @@ class Steps:
 
     @cached_property
     def scratch_rows(self) -> list[int]:
-        """Those of arrays and of a net's scratch blobs. Where lanes are short, they get one only while in use."""
+        """A net's scratch blobs, and arrays beside blobs. Where lanes are short, they get one only while in use."""
         return [
             row
             for row in self.used_rows
-            if row // 2 in self.headless or re.search(r"_(buffer|multiplier)\b", self.names[row // 2])
+            if (self.has_blobs and row // 2 in self.headless)
+            or re.search(r"_(buffer|multiplier)\b", self.names[row // 2])
         ]
 
     def operation(self, step: int) -> Operation:

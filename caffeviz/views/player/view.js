@@ -60,7 +60,7 @@ export function render(context) {
     blobs.hidden = traces.every(({ data }) => !data.names.length) && !chosen.length;
     chooser.draw();
     tabs.hidden = predicting || options.hidden; // The timeline would give the copies away.
-    const timing = !tabs.hidden && (state.get("timeline") ?? traces.every(({ data }) => !data.names.length));
+    const timing = !tabs.hidden && (state.get("timeline") ?? traces.every(({ data }) => !data.hasBlobs));
     tabs.set(TABS[Number(timing)]);
     below.hidden = !timing;
     if (timing) tab.open();

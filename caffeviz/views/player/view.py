@@ -43,7 +43,7 @@ class PlayerView(View):
     outline = traitlets.Bool(None, allow_none=True, help="List the steps; None: if any fold.").tag(sync=True)
     diagram = traitlets.Bool(None, allow_none=True, help="Draw the states; None: if it fits.").tag(sync=True)
     findings = traitlets.Bool(False, help="List all findings, not only those of the step.").tag(sync=True)
-    timeline = traitlets.Bool(None, allow_none=True, help="Open that tab; None: if no lanes.").tag(sync=True)
+    timeline = traitlets.Bool(None, allow_none=True, help="Open that tab; None: if no blobs.").tag(sync=True)
     card = traitlets.Unicode(help="The Timeline tab's card; empty: the trace's own.").tag(sync=True)
     zoom = Zoom(help="The seconds in sight on the Timeline tab.").tag(sync=True)
     _quiz = traitlets.Dict({"score": [0, 0], "seen": {}}).tag(sync=True)  # Private, so in no saved page.
@@ -135,9 +135,10 @@ class PlayerView(View):
 
     def _shows_timeline(self) -> bool:
         """The same rule as in view.js. In Predict mode the timeline would give the copies away."""
-        has_lanes = any(steps.names for steps in self._steps)
-        is_empty = not has_lanes and not any(steps.last for steps in self._steps)
-        is_open = not has_lanes if self.timeline is None else self.timeline
+        is_empty = not any(steps.names or steps.last for steps in self._steps)
+        is_open = (
+            not any(steps.has_blobs for steps in self._steps) if self.timeline is None else self.timeline
+        )
         return is_open and not self.predict and not is_empty
 
     def _panes(self) -> list[tuple[Steps, str, int]]:
