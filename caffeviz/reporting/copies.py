@@ -15,7 +15,7 @@ from caffeviz.reporting import hostcode
 from caffeviz.reporting.client import FEED
 from caffeviz.reporting.meeting import met_by
 from caffeviz.reporting.operands import argument, identify
-from caffeviz.reporting.registry import MemoryIdentity, find
+from caffeviz.reporting.registry import MemoryIdentity, downloads, fetched, find
 from caffeviz.reporting.watched import WatchedArray, watched
 from caffeviz.reporting.work import emit_work, prepare, tell_others, timed
 from caffeviz.trace import events as ev
@@ -72,10 +72,12 @@ def report_copy(
         for side in SIDES if own.contested else ():
             own.claim(side)
     operands, label, memory = identify(used, [] if own else recorders)  # Its accessor has shown them its own.
-    if direction == "h2d" and hostcode.downloads.pop(operands[0].buffer, None) == target.nbytes and not own:
+    if direction == "h2d" and downloads.pop(operands[0].buffer, None) == target.nbytes and not own:
         hostcode.remark("returned")
     elif direction == "d2h" and own:
-        hostcode.follow(operands[1].buffer, target.nbytes)
+        downloads[operands[1].buffer] = target.nbytes
+    if own:
+        fetched.pop(own.id, None)
     pending, start, timing = timed(work, (), stream)
     if own and pending:
         own.push = pending
@@ -93,7 +95,7 @@ def downloaded(host: np.ndarray, is_new: bool, is_async: bool) -> np.ndarray:
     """The array to hand out after an explicit download. A caller's own plain one cannot be watched."""
     if not (this_thread.recorders and (host.ndim or is_async) and (is_new or type(host) is WatchedArray)):
         return host
-    hostcode.follow(find(np.asarray(host), "cpu")[0].id, host.nbytes)
+    downloads[find(np.asarray(host), "cpu")[0].id] = host.nbytes
     return watched(host) if is_new else host
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from caffeviz.reporting.effects import Effects
 from caffeviz.reporting.operands import argument, identify
-from caffeviz.reporting.registry import find, known, memory_of
+from caffeviz.reporting.registry import downloads, fetched, find, known
 from caffeviz.trace import feed
 from caffeviz.trace.events import Operand, Site
 from caffeviz.trace.hooks import this_thread
@@ -17,9 +17,6 @@ from caffeviz.trace.sites import is_installed, locate
 from caffeviz.trace.states import RemarkKind
 from caffeviz.trace.syntax import encloses
 
-_MOST_FOLLOWED = 64
-# By host buffer, if its values were seen to be computed from a download: the bytes of that download.
-downloads: dict[int, int] = {}
 _last_item: list[Operand] = []  # In ``a[i] += 1``, numpy reads the one value and then stores it.
 
 
@@ -30,11 +27,10 @@ def remark(
         recorder.remark(kind, memory, "cpu", site, operand)
 
 
-def follow(buffer: int, nbytes: int) -> None:
-    downloads.pop(buffer, None)
-    downloads[buffer] = nbytes
-    if len(downloads) > _MOST_FOLLOWED:
-        del downloads[next(iter(downloads))]
+def matters(array: object) -> bool:
+    """Whether any finding could hang on what host code does with this array."""
+    allocation = known(array) if isinstance(array, np.ndarray) else None
+    return bool(allocation and (allocation.meets_device or allocation.id in downloads))
 
 
 def _users_line() -> tuple[FrameType, Site]:
@@ -77,19 +73,21 @@ def note_array_code(name: str, effects: Effects) -> list[np.ndarray]:
             kind = (
                 "overwrite" if operand.whole and any(array is each for each in effects.written) else "write"
             )
-        _note_write(frame, operand, array, kind, sources.get(array.size))
+        _note_write(frame, operand, kind, sources.get(array.size))
         _note(kind, site, operand)
     return derived
 
 
-def note_math_call(frame: FrameType, operands: Sequence[Operand], output: np.ndarray) -> None:
-    """The same for a math call that is about to write its last operand on the host. Its event tells the rest."""
+def note_math_call(frame: FrameType, operands: Sequence[Operand]) -> None:
+    """The same for a math call on downloaded values, just before it runs. Its event tells the rest."""
     *inputs, target = operands
+    if not target.writes or target.side != "cpu":
+        return
     source = next((downloads[each.buffer] for each in inputs if each.buffer in downloads), None)
     if not target.reads and not any(_is_same(target, each) for each in inputs):
-        _note_write(frame, target, output, "overwrite" if target.whole else "write", source)
+        _note_write(frame, target, "overwrite" if target.whole else "write", source)
     elif source:
-        follow(target.buffer, source)
+        downloads[target.buffer] = source
 
 
 def _is_same(first: Operand, second: Operand) -> bool:
@@ -102,14 +100,14 @@ def _note(kind: RemarkKind, site: Site, operand: Operand) -> None:
         remark(kind, operand.memory, site, operand)
 
 
-def _note_write(frame: FrameType, target: Operand, array: np.ndarray, kind: str, source: int | None) -> None:
+def _note_write(frame: FrameType, target: Operand, kind: str, source: int | None) -> None:
     if source:
-        follow(target.buffer, source)
+        downloads[target.buffer] = source
         if target.memory and kind != "update":
             remark("returned", target.memory)
     elif kind == "overwrite":
         downloads.pop(target.buffer, None)
-    if kind == "overwrite" and target.memory and (identity := memory_of(array)) and identity.fetched_by:
-        (its_frame, instruction), identity.fetched_by = identity.fetched_by, None
-        if its_frame == (id(frame), id(frame.f_code)) and encloses(frame, instruction):
+    if (access := fetched.pop(target.memory, None)) and kind == "overwrite":
+        its_frame, its_code, instruction = access
+        if (its_frame, its_code) == (id(frame), id(frame.f_code)) and encloses(frame, instruction):
             remark("same_statement", target.memory)

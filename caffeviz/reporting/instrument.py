@@ -16,7 +16,7 @@ from caffeviz.reporting import hostcode
 from caffeviz.reporting.copies import syncing
 from caffeviz.reporting.meeting import met_by
 from caffeviz.reporting.names import automatic_name
-from caffeviz.reporting.registry import BlobIdentity, MemoryIdentity
+from caffeviz.reporting.registry import BlobIdentity, MemoryIdentity, fetched
 from caffeviz.reporting.stretch import HostStretch
 from caffeviz.reporting.watched import watched
 from caffeviz.reporting.work import begin_work, prepare
@@ -51,6 +51,7 @@ def traced_allocation(side: Side) -> Callable[[F], F]:
             identity = memory._identity
             identity.settle(side, is_own=True)
             if listeners and heard():
+                identity.describe()
                 common = perf_counter(), begin()[1], identity.label, identity.id
                 pinned = side == "cpu" and memory.pinned
                 emit(ev.Alloc(*common, side, memory.size, pinned, identity.allocated[side]))
@@ -109,8 +110,8 @@ class _Accessor:
             stretch.asked[key, action != "read"] = identity
         if not (direct and recorders) or action == "adopt":
             return result
-        is_fetch = identity.copied and action == "write"
-        identity.fetched_by = ((id(frame), id(frame.f_code)), frame.f_lasti) if is_fetch else None
+        if identity.copied and action == "write":
+            fetched[key] = id(frame), id(frame.f_code), frame.f_lasti
         if site[2].startswith("Blob."):  # It is watched once the blob has given it its shape.
             identity.is_wanted = True
             return result

@@ -27,11 +27,17 @@ if TYPE_CHECKING:
     from caffeviz.blob import Blob
     from caffeviz.device.stream import PendingCopy
     from caffeviz.syncedmem import SyncedMemory
+    from caffeviz.trace.trace import Trace
 
 # The first byte of a buffer that an array spans, the one after the last, and how many of them it uses.
 Extent: TypeAlias = tuple[int, int, int]
 
 type_name = functools.cache(lambda dtype: dtype.name)  # numpy works that out anew each time.
+
+# By host buffer, if its values were seen to be computed from a download: the bytes of that download.
+downloads: dict[int, int] = {}
+# By memory: the frame, code and instruction of a mutable access that has just downloaded it.
+fetched: dict[int, tuple[int, int, int]] = {}
 
 
 class BlobIdentity:
@@ -70,13 +76,11 @@ class MemoryIdentity:
         self.user: BlobIdentity | None = None  # which is this one.
         self.contested = False  # Whether another memory has ever started at the same byte.
         self.places: dict[Side, tuple[Allocation, int]] = {}  # Where each side starts.
-        self.allocated: dict[Side, int] = {}  # The buffers that go when it does,
-        self._buffers: dict[int, Buffer] = {}  # and what the feed was last told of them.
+        self.allocated: dict[Side, int] = {}  # The buffers that go when it does.
         self.push: PendingCopy | None = None
         self.accessor = ""  # The last that was called,
         self.copied: Any = ""  # and which way it copied.
         self.accesses = 0  # Lets a recording notice accesses that it was not told of.
-        self.fetched_by: tuple[object, int] | None = None  # The frame and instruction of a mutable download.
         self.is_wanted = False  # Whether the user gets the array of the running host access.
         self.dropped_at: tuple[str, int] | None = None
         self._thread = threading.get_ident()
@@ -98,9 +102,10 @@ class MemoryIdentity:
             self.places[side][0].let_go(self.places[side][1], self)
         if is_own:
             pinned = side == "cpu" and self.device.is_pinned(raw)
-            self.allocated[side] = Allocation(raw, side, str(self.label), "older", pinned).id
-            self.describe()
-        allocation, (start, _, _), _ = find(raw, side)
+            allocation, start = Allocation(raw, side, "", pinned=pinned, memory=self.id), 0
+            self.allocated[side] = allocation.id
+        else:
+            allocation, (start, _, _), _ = find(raw, side)
         self.places[side] = allocation, start
         allocation.hold(start, self)
 
@@ -110,10 +115,7 @@ class MemoryIdentity:
         if label.part == "diff" and role in ("parameter", "activation"):
             role = "gradient"
         for key in self.allocated.values():
-            FEED.describe(
-                key, name=str(label), shape=label.shape, dtype=label.dtype, role=role, memory=self.id
-            )
-            self._buffers[key] = living[key]
+            FEED.describe(key, name=str(label), shape=label.shape, dtype=label.dtype, role=role)
 
     def claim(self, side: Side) -> None:
         """Have work on a side's bytes reported as this memory's, though another has adopted them too."""
@@ -140,27 +142,37 @@ class MemoryIdentity:
         self.dropped_at = frame.f_code.co_filename, frame.f_lineno or 0
 
     def _report_release(self, site: Site) -> None:
+        fetched.pop(self.id, None)
         if self.dropped_at and self.dropped_at != site[:2]:
             site = (*self.dropped_at, "", "", "")
-        for recorder in (
-            this_thread.recorders if self.allocated and self._thread == threading.get_ident() else ()
-        ):
-            # Memory that a recording only sees go, as when a cell runs again, is no part of what the program holds.
-            if self.id not in (trace := recorder.trace).memories and not trace.cut:
-                trace.memories[self.id] = self.state()
-                trace.buffers |= {
-                    key: buffer._replace(origin="outside")
-                    for key, buffer in self._buffers.items()
-                    if key in self.allocated.values()
-                }
+        if listeners and self._thread == threading.get_ident():
+            for recorder in this_thread.recorders:
+                self._meet_at_release(recorder.trace)
         for side in SIDES:
             self.report_free(side, site)
+
+    def _meet_at_release(self, trace: Trace) -> None:
+        """Memory that a recording only sees go, as when a cell runs again, does not count as held."""
+        if self.allocated and self.id not in trace.memories and not trace.cut:
+            trace.memories[self.id] = self.state()
+            _, _, shape, dtype, _ = label = self.label
+            for side, key in self.allocated.items():
+                facts = self.size, False, "other", FEED.name, self.id, "outside"
+                trace.buffers[key] = Buffer(str(label), shape, dtype, side, *facts)
 
 
 class Allocation:
     """A root array, which is a buffer of the feed. Several memories may have adopted parts of it."""
 
-    def __init__(self, raw: Array, side: Side, name: str, origin: Origin, pinned: bool = False) -> None:
+    def __init__(
+        self,
+        raw: Array,
+        side: Side,
+        name: str,
+        origin: Origin = "older",
+        pinned: bool = False,
+        memory: int = 0,
+    ) -> None:
         root = root_of(raw)
         like = raw if raw.nbytes == root.nbytes else root
         self.nbytes, self.pinned = root.nbytes, pinned
@@ -169,6 +181,8 @@ class Allocation:
         self._starts: list[int] = []
         self.holders: dict[int, weakref.ref[MemoryIdentity]] = {}  # By the byte that they start at.
         self.id = FEED.buffer(name, like.shape, self.label.dtype, side, pinned, "other", self.nbytes, origin)
+        if memory:
+            living[self.id] = living[self.id]._replace(memory=memory)
         self._key = allocation_key(root)
         self.root = releases.watch(root, self._report_release)
         _allocations[self._key] = self
@@ -176,6 +190,7 @@ class Allocation:
     def _report_release(self, site: Site) -> None:
         if _allocations.get(self._key) is self:
             del _allocations[self._key]
+        downloads.pop(self.id, None)
         FEED.report_free(self.id, site)
 
     @functools.cached_property
@@ -194,6 +209,14 @@ class Allocation:
         if start in self.holders and self.holders[start]() is identity:
             del self.holders[start], self._starts[bisect.bisect_left(self._starts, start)]
 
+    @property
+    def meets_device(self) -> bool:
+        """Whether the device may use these host bytes, or hold another copy of them."""
+        if self.pinned or len(self.holders) != 1:
+            return self.pinned or bool(self.holders)
+        (holder,) = self.holders.values()
+        return bool((identity := holder()) and "gpu" in identity.places)
+
     def holder_around(self, offset: int) -> MemoryIdentity | None:
         """The memory that has this byte: the nearest that starts before it, or else the first."""
         at = bisect.bisect(self._starts, offset)
@@ -209,8 +232,9 @@ _allocations: dict[int, Allocation] = {}
 def known(raw: Array) -> Allocation | None:
     """The allocation that an array lies in, if that has been met. A dead one's key may be in use again."""
     allocation = _allocations.get(id(raw.base))  # A view's base is usually its root.
-    if allocation is None or allocation.root() is None:
-        allocation = _allocations.get(allocation_key(root_of(raw)))
+    if allocation and allocation.root() is not None:
+        return allocation
+    allocation = _allocations.get(allocation_key(root_of(raw)))
     return allocation if allocation and allocation.root() is not None else None
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from caffeviz.reporting.effects import Effects, arrays_in, effects_of, map_arrays, shares_allocation
-from caffeviz.reporting.hostcode import note_array_code
+from caffeviz.reporting.hostcode import matters, note_array_code
 from caffeviz.trace.hooks import this_thread
 from caffeviz.util.arrays import basic_view
 
@@ -74,8 +74,8 @@ def _observe(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
     args, kwargs = map_arrays(unwatch, args), map_arrays(unwatch, kwargs)
     result, derived = function(*args, **kwargs), []
     given = arrays_in([args, kwargs]) if this_thread.recorders else []
-    are_numpy = given and all(isinstance(each, np.ndarray | np.generic) for each in given)
-    if are_numpy and (effects := effects_of(name, given, kwargs, None if name == "tolist" else result)):
+    is_noted = any(map(matters, given)) and all(isinstance(each, np.ndarray | np.generic) for each in given)
+    if is_noted and (effects := effects_of(name, given, kwargs, None if name == "tolist" else result)):
         derived = _note(name, effects)
     return result if name == "tolist" else map_arrays(rewatch, result)
 
@@ -96,7 +96,7 @@ class WatchedArray(np.ndarray):
         found = bare[map_arrays(plain, index) if type(index) is tuple else plain(index)]
         if isinstance(found, np.ndarray) and shares_allocation(found, bare):
             return watched(found)
-        if this_thread.recorders:
+        if this_thread.recorders and matters(bare):
             element = basic_view(bare, index)
             _note(
                 "index" if element is None else "item",
@@ -107,7 +107,7 @@ class WatchedArray(np.ndarray):
     def __setitem__(self, index: Any, value: Any) -> None:
         bare = plain(self)
         bare[index] = value
-        if this_thread.recorders:
+        if this_thread.recorders and (matters(bare) or matters(value)):
             view, read = basic_view(bare, index), arrays_in((index, value))
             _note("assign", Effects(read, [], [bare]) if view is None else Effects(read, [view], []))
 

@@ -13,7 +13,7 @@ from caffeviz.reporting.effects import arrays_in, effects_of
 from caffeviz.reporting.meeting import met_by
 from caffeviz.reporting.names import result_name
 from caffeviz.reporting.operands import Used, argument, identify
-from caffeviz.reporting.registry import Allocation, MemoryIdentity, find, known, memory_of
+from caffeviz.reporting.registry import Allocation, MemoryIdentity, downloads, find, known, memory_of
 from caffeviz.reporting.stretch import HostStretch
 from caffeviz.trace import events as ev
 from caffeviz.trace.events import Side, Site, Stopwatch
@@ -61,8 +61,13 @@ def tell_others(raws: Iterable[Array], waits: bool) -> None:
 def report_allocation(raw: Array, side: Side, operation: str) -> None:
     """Report a new device array, or a new pinned one on the host."""
     if side == "cpu" or heard():  # A later recording could not tell that a host array is pinned.
-        frame, site = begin_work(1, side == "gpu")
-        Allocation(raw, side, result_name(frame, site[2], operation), "new", pinned=side == "cpu")
+        _allocated(raw, side, operation, *begin_work(1, side == "gpu"))
+
+
+def _allocated(raw: Array, side: Side, operation: str, frame: FrameType, site: Site) -> None:
+    new = Allocation(raw, side, result_name(frame, site[2], operation), pinned=side == "cpu")
+    if heard():
+        emit(ev.Alloc(perf_counter(), site, new.label, 0, side, new.nbytes, new.pinned, new.id))
 
 
 def timed(work: Callable[..., Any], args: Any, stream: Stream | None) -> tuple[Any, float, float | Stopwatch]:
@@ -101,10 +106,12 @@ def report_call(
         tell_others([raw for _, raw in used], blocking and stream is not None)
     if not (recorders or heard()):
         return work(*args)
-    frame, site = begin_work(2, stream is not None)
+    frame, site = begin_work(2, True) if stream else begin(2)
     operands, label, memory = identify(used, recorders)
-    if operands and (memory or hostcode.downloads) and operands[-1].writes and operands[-1].side == "cpu":
-        hostcode.note_math_call(frame, operands, used[-1][1])
+    for operand in operands if downloads else ():
+        if operand.buffer in downloads:
+            hostcode.note_math_call(frame, operands)
+            break
     result, start, timing = timed(work, args, stream)
     side: Side = "gpu" if stream else "cpu"
     queue = stream.id if stream else 0
@@ -147,14 +154,14 @@ def report_array_code(
         tell_others(given, False)
     if not heard():
         return work()
-    _, site = begin_work(1, True)
+    frame, site = begin_work(1, True)
     for raw in given:  # A memory must be met before the work changes it.
         if identity := find(raw, "gpu")[2]:
             prepare(identity, None)
     result, start, timing = timed(work, (), stream)
     for raw in arrays_in(result):
         if not known(raw):
-            report_allocation(raw, "gpu", name)
+            _allocated(raw, "gpu", name, frame, site)
     effects = effects_of(name, given, kwargs, result)
     if effects is None or not any(effects):
         return result
