@@ -63,7 +63,8 @@ export function plot(panel, size, { span, isLog, isLast }) {
   };
   const cursor = svg("path.cvt-cursor");
   element.append(...panel.series.map(curve), cursor);
-  const point = (/** @type {number | null} */ at) => cursor.setAttribute("d", at === null ? "" : `M${x(at)} ${top}V${bottom}`);
+  const point = (/** @type {number | null} */ at) =>
+    cursor.setAttribute("d", at === null ? "" : `M${x(at)} ${top}V${bottom}`);
   return { element, point, valueAt };
 }
 
