@@ -160,13 +160,13 @@ def _convolution(call: _Operation) -> int:
     return 2 * min(array.size for array in call.inputs) * call.size
 
 
-_PRODUCTS = {
+PRODUCTS = {
     **dict.fromkeys(("dot", "inner", "tensordot", "vdot"), _contraction),
     **dict.fromkeys(("matmul", "matvec", "vecdot", "vecmat"), _matmul),
     **{"einsum": _einsum, "matrix_power": _matrix_power, "multi_dot": _multi_dot},
 }
 _RULES: dict[str, Callable[[_Operation], int]] = {
-    **_PRODUCTS,
+    **PRODUCTS,
     **dict.fromkeys(("corrcoef", "cov"), _covariance),
     **dict.fromkeys(("convolve", "correlate", "polymul"), _convolution),
     **{"polyval": _every_pair, "norm": _norm, "cholesky": _factorisation(1 / 3)},
@@ -200,7 +200,7 @@ def cost_of(name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any)
     elif inputs and name in _RULES:
         flops = max(one_each, _RULES[name](call))
     dtype = max([array.dtype for array in arrays], key=_precision, default=np.dtype(np.float32)).type.__name__
-    on_tensor_cores = name in _PRODUCTS and flops > one_each
+    on_tensor_cores = name in PRODUCTS and flops > one_each
     return Cost(flops, "float32" if dtype == "float16" and not on_tensor_cores else dtype, picked)
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from caffeviz.device.array import MIXED, DeviceArray
+from caffeviz.device.costs import PRODUCTS
 from caffeviz.device.stream import synchronize
 from caffeviz.device.transfer import require_device_type
-from caffeviz.reporting.effects import arrays_in
+from caffeviz.reporting.effects import arrays_in, map_arrays
 
 _ARRAY_FUNCTION = type(np.sum)  # numpy's functions that work on arrays, as opposed to making them.
 _TWO_ARRAYS = ("dot", "matmul", "inner", "outer", "tensordot", "vdot")
@@ -105,12 +106,13 @@ def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[
 def run(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Call numpy, but as on a GPU: no warnings, results that are arrays, and indices that wrap round."""
     if (
-        name in _TWO_ARRAYS
-        and not kwargs
-        and [getattr(each, "dtype", None) for each in args] == [np.float16] * 2
+        name in PRODUCTS
+        and "out" not in kwargs
+        and [each.dtype for each in arrays_in(args)] == [np.float16] * 2
     ):
         # Tensor cores sum in float32 too. numpy's own product of halves has no BLAS, and is far slower.
-        return np.asarray(function(*[each.astype(np.float32) for each in args]), np.float16)
+        singles = map_arrays(lambda each: each.astype(np.float32), args)
+        return np.asarray(function(*singles, **kwargs), kwargs.get("dtype") or np.float16)
     try:
         result = function(*args, **kwargs)
     except IndexError:

@@ -109,6 +109,12 @@ def test_scalars_and_empty_operands_cost_next_to_nothing(function, args):
     assert 0 <= cost(function, *args).flops <= 2 * A.size
 
 
+def test_a_product_of_halves_is_a_half_and_is_summed_in_float32(simulated):
+    x = to_device(ones(2, 4096, dtype=np.float16))
+    for product in (x @ x.T, np.einsum("ij,kj", x, x), np.tensordot(x, x, (1, 1)), x[0].dot(x[1])):
+        assert product.dtype == np.float16 and (product == 4096).all()
+
+
 @pytest.mark.parametrize(
     ("work", "flops", "values_moved"),
     [

@@ -63,7 +63,7 @@ def test_no_solution_leaks(handed_out, lesson):
         assert theirs["source"].count("raise NotImplementedError()") == len(solutions)
         for solution in solutions:
             assert " ".join(solution.split()) not in " ".join(text.split())
-            assert not set(solution.splitlines()) & set(theirs["source"].splitlines())
+            assert not set(solution.splitlines()) & set(theirs["source"].splitlines()) - {""}
 
 
 def test_the_instructors_copy_is_the_source(tmp_path):

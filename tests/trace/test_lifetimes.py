@@ -75,7 +75,9 @@ def test_a_call_on_bytes_that_two_blobs_hold_names_the_blob_that_gave_them():
     assert [call.blobs for call in trace.calls] == [("top",), ("batch",), ("top",)]
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # From noting a dropped blob's line.
+@pytest.mark.filterwarnings(
+    "ignore::pytest.PytestUnraisableExceptionWarning"
+)  # From noting a dropped blob's line.
 def test_an_interrupt_at_any_call_leaves_a_usable_blob_and_a_trace_that_loads():
     def interrupt(frame, event, _):
         if frame.f_code.co_filename.startswith(PACKAGE) and next(calls) == stop:
