@@ -26,6 +26,7 @@ export function findings(cursor, manual) {
     [...rows.values()],
     notes.map((note) => h("div.cv-muted", note)),
   );
+  /** @type {Element[]} */
   let lit = [];
   const draw = () => {
     for (const row of lit) row.removeAttribute("aria-current");

@@ -10,6 +10,7 @@ import { endsOf, trafficText, write } from "./words.js";
 
 const [CHOSEN_LANES, FLIGHT_MS] = [32, 750];
 const STATE_LETTERS = 13; // As wide as "current ≠ pageable".
+/** @type {Record<string, string>} */
 const VERBS = { reads: "read", writes: "written" };
 
 /** @param {number} line of the grid @param {number} lines of values that it has room for */
@@ -55,9 +56,11 @@ export function lanes(cursor) {
       `The ${slots.length} last used of ${formatCount(route.rows.length)} lanes.`,
     route.filtered && "Copies are counted for the chosen blobs.",
   ].filter(Boolean);
-  let [letters, flights] = [0, []];
+  let letters = 0;
+  /** @type {Animation[]} */
+  let flights = [];
 
-  /** @param {any} slot @param {import("./steps.js").Operation} operation @param {number} step of the state  */
+  /** @param {ReturnType<typeof makeLane>} slot @param {import("./steps.js").Operation} operation @param {number} step of the state  */
   function drawLane(slot, operation, step) {
     const lane = steps.lane(slot.row, step);
     const touches = operation.touches.filter((touch) => steps.memory(touch.row, step) === lane.memory);
@@ -83,7 +86,7 @@ export function lanes(cursor) {
     );
     slot.cells.forEach((cell, side) => {
       const here = told ? touches.filter((touch) => touch.side === side) : [];
-      const uses = Object.keys(VERBS).filter((use) => here.some((touch) => touch[use]));
+      const uses = Object.keys(VERBS).filter((use) => here.some((/** @type {any} */ touch) => touch[use]));
       const verb = h("span.pl-verb", uses.map((use) => VERBS[use]).join(", "));
       const values = valuesOf(lane, side, { lines: slot.lines, letters }, earlier.cells[side].values);
       cell.className = `pl-cell cv-${PLACES[side]} ${cellClass(lane.cells[side])}${uses.length ? " pl-used" : ""}`;
@@ -101,8 +104,8 @@ export function lanes(cursor) {
     const memories = slots.map((slot) => steps.memory(slot.row, step));
     const brackets = slots.flatMap((slot, index) => {
       const next = slots[memories.indexOf(memories[index], index + 1)];
-      const style = { "grid-area": `${slot.line} / 1 / ${next?.line + 1}` };
-      style["--depth"] = memories.indexOf(memories[index]) % 2;
+      const depth = memories.indexOf(memories[index]) % 2;
+      const style = { "grid-area": `${slot.line} / 1 / ${next?.line + 1}`, "--depth": depth };
       return next ? h("div.pl-link", { style }) : [];
     });
     fill(links, brackets);
@@ -117,6 +120,7 @@ export function lanes(cursor) {
     if (from === to) return;
     const load = from.querySelector(".pl-values")?.cloneNode(true) ?? formatBytes(nbytes);
     const chip = h(`div.pl-chip.cv-${PLACES[endsOf(way)[1]]}`, { "aria-hidden": true }, load);
+    chip.style.maxWidth = `${from.offsetWidth}px`; // A wider one would overflow, and Projector would shrink.
     grid.append(chip);
     const place = (/** @type {HTMLElement} */ cell) =>
       `${cell.offsetLeft + (cell.offsetWidth - chip.offsetWidth) / 2}px ${cell.offsetTop + (cell.offsetHeight - chip.offsetHeight) / 2}px`;

@@ -60,7 +60,7 @@ class PlaygroundView(PlayerView):
         """Forget the clicks. The playground's own blob is made afresh; yours stays as it is."""
         with paused():
             self._session = Session(None if self._own else self.blob)
-        self._quiz = self._quiz | {"seen": []}
+        self._quiz = self._quiz | {"seen": {}}
         self._refresh(0)
 
     def answer_press(self, call: str) -> None:
