@@ -2,12 +2,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BIOME := npx --yes @biomejs/biome@2.6.12
+TSC := npx --yes --package typescript@7.1.2 tsc
 
 # CUDA 13 needs a driver from 580 on and a card of compute capability 7.5 or more.
 CUPY = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null | \
 	awk -F', *' 'NR == 1 && $$1 + 0 >= 525 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? "[cuda13]" : "[cuda12]" }')
 
-.PHONY: lab setup test test-firefox lint notebooks bench
+.PHONY: lab setup test test-firefox test-cuda lint notebooks bench
 
 lab: .venv/installed
 	$(BIN)/caffeviz lab lab $(ARGS)
@@ -25,9 +26,17 @@ setup: .venv/tools
 	touch $@
 
 # Each notebook, and each test file, stays in one process. ARGS=-n0 runs everything in this one.
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder \
+	--nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg
+
 test: setup
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder \
-		--nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(PYTEST) $(ARGS)
+
+# On the card if there is one. If not, on a stand-in for CUDA's runtime, for which the lessons that train are too slow.
+ON_CUDA = $(if $(CUPY),CAFFEVIZ_DEVICE=cuda,../shared/hostcuda/run)
+test-cuda: setup
+	OPENBLAS_NUM_THREADS=1 $(ON_CUDA) $(PYTEST) \
+		tests/cuda tests/core tests/trace tests/timeline tests/net notebooks/0*.ipynb notebooks/1[1-4]*.ipynb $(ARGS)
 
 test-firefox: setup
 	CAFFEVIZ_BROWSER=firefox $(BIN)/python -m pytest tests/browser $(ARGS)

@@ -1,11 +1,13 @@
 """The manual is true: its examples run, its links lead somewhere, and the reference leaves nothing out."""
 
+import linecache
 import re
 from pathlib import Path
 
 import pytest
 
 import caffeviz
+from caffeviz.analysis.findings import KINDS
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -18,6 +20,12 @@ def examples(page):
     text = page.read_text("utf-8")
     blocks = [block for block in BLOCK.finditer(text) if block[1] == "python"]
     return ["\n" * text.count("\n", 0, block.start(2)) + block[2] for block in blocks]
+
+
+def run(example, page, namespace):
+    """With its source at hand, as in a notebook, since blobs and arrays are named from that."""
+    linecache.cache[str(page)] = len(example), None, example.splitlines(keepends=True), str(page)
+    exec(compile(example, str(page), "exec"), namespace)
 
 
 def prose(page):
@@ -44,7 +52,23 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for example in examples(page):
-        exec(compile(example, str(page), "exec"), namespace)
+        run(example, page, namespace)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_finding_has_a_wrong_program_its_message_and_a_fix(kind):
+    page = ROOT / "docs" / "findings.md"
+    text, names = page.read_text("utf-8"), {}
+    (imports,) = [code for _, code in BLOCK.findall(text) if "import " in code and "record" not in code]
+    wrong, message, right = (
+        code for _, code in BLOCK.findall(text.split(f"## {kind}\n")[1].split("\n## ")[0])
+    )
+    for program, expected in (wrong, message), (right, "No findings.\n"):
+        caffeviz.reset()
+        exec(imports, names)
+        with caffeviz.record() as trace:
+            run(program, page, names)
+        assert f"{trace.findings()!r}\n" == expected
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -157,7 +157,7 @@ def find(trace: Trace) -> Findings:
     causes = _without_consequences([cause for cause in causes if cause.kind != "sync_in_loop"] + reads)
     copying = [cause for cause in causes if cause.changes and cause.cost is None]
     for cause in sorted(copying, key=lambda cause: -cause.nbytes)[:_MOST_PRICED]:
-        cause.cost = prices.of_events(cause.changes)
+        cause.cost = prices.of_events({at for hit in cause.hits for at in hit.changes or (hit.at,)})
         if all(hit.removes for hit in cause.hits):
             cause.saving = prices.saved_without(cause.changes)
     causes.sort(key=lambda cause: (cause.kind in WASTED_TIME, -round(cause.cost or 0, 9), cause.hits[0].at))

@@ -20,6 +20,7 @@ FEED = Feed(
         "advice.stream_race.stream": (
             "Take event = $stream.record() after line $line, and have this stream wait_event(event) first"
         ),
+        "title.framework": "Caffe",
         "native.kernel": "a kernel of its own",
     },
 )

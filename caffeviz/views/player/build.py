@@ -7,6 +7,7 @@ from caffeviz.head import SyncedHead
 from caffeviz.trace import events as ev
 from caffeviz.trace.states import HOST_WRITES, SMALL_BYTES, Remark
 from caffeviz.trace.trace import Trace
+from caffeviz.trace.words import word
 from caffeviz.util.text import format_bytes
 from caffeviz.views.player import caffe_calls, wording
 from caffeviz.views.player.branch import branch_key
@@ -19,7 +20,10 @@ from caffeviz.views.player.work import WorkReader
 def build_steps(trace: Trace, *, idle_blobs: bool = False) -> Steps:
     """``idle_blobs`` gives rows also to blobs that the trace met and no step uses."""
     findings = trace.findings()
-    steps = Steps(trace.totals, findings, trace.sources, _notes(trace) + findings.notes(), trace.cut)
+    framework = word(trace, (), "title.framework", "Caffe" if trace.memories else "CUDA")
+    steps = Steps(
+        trace.totals, findings, trace.sources, _notes(trace) + findings.notes(), trace.cut, framework
+    )
     builder = _Builder(trace, steps)
     for key, blob in trace.blobs.items() if idle_blobs else ():
         builder.rows.row(ev.Label(blob.name, "data", blob.shape, blob.dtype, key), blob.data)

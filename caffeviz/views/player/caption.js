@@ -85,7 +85,8 @@ function compose(cursor) {
   );
   const note = feedback(guess, operation);
   const place = step && !whole ? `Step ${step}, line ${route.steps.site(step).line}: ` : "";
-  const told = h("p.pl-sentence", sentence, " ", calls && h("span.pl-calls", "Caffe:\u00a0", h("b", calls)));
+  const native = calls && h("span.pl-calls", `${route.steps.data.framework}:\u00a0`, h("b", calls));
+  const told = h("p.pl-sentence", sentence, " ", native);
   return {
     elements: [headline, asking ? question(cursor, operation) : [note, told]],
     spoken: [note?.textContent, `${place}${title}.`, sentence, findings[0]?.message]

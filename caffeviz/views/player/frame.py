@@ -104,7 +104,7 @@ class Frames:
 
     def _sentence(self, step: int) -> list[str]:
         operation = self.steps.operation(step)
-        calls = f" Caffe: {operation.calls}." if operation.calls else ""
+        calls = f" {self.steps.framework}: {operation.calls}." if operation.calls else ""
         return wrapped(operation.sentence + calls, _ROOM, 15, 4)
 
     def _caption(self, drawing: Drawing, step: int, y: int, asking: bool) -> int:

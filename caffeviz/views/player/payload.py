@@ -42,6 +42,7 @@ def payload(steps: Steps) -> dict[str, Any]:
         "files": [(file_name(file), sorted(lines.items())) for file, lines in steps.sources.items()],
         "names": steps.names,
         "bare": sorted(steps.bare),
+        "framework": steps.framework,
         "hasBlobs": steps.has_blobs,
         "usedRows": column(steps.used_rows),
         "scratchRows": steps.scratch_rows,

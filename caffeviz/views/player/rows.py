@@ -129,7 +129,9 @@ class Rows:
         namesakes = self._namesakes.setdefault(name, [])
         for blob in namesakes[-8:]:
             holder = self._holders[blob]
-            is_gone = self.last_use[holder] < min(self.event, self._released.get(holder, -1))
+            # An array whose variable has been given a new one may be released only after the new one's first use.
+            end = self.event if is_buffer else min(self.event, self._released.get(holder, -1))
+            is_gone = self.last_use[holder] < end
             if is_gone and (holder < 0) == (owner < 0) and (blob in steps.headless) == is_buffer:
                 self._holders[blob], from_start = owner, False
                 break

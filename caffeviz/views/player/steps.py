@@ -142,6 +142,7 @@ class Steps:
     sources: dict[str, dict[int, str]]
     notes: list[str]  # What the trace lacks.
     cut: bool
+    framework: str  # Whose native calls the operations name.
     # One of each for each step.
     operation_of: list[int] = field(default_factory=list)
     site_of: list[int] = field(default_factory=list)

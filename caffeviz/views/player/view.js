@@ -56,7 +56,8 @@ export function render(context) {
     fill(switches.findings, "Findings", found > 0 && ` (${found})`);
     switches.findings.hidden = predicting || !(found || traces.some(({ data }) => data.notes.length));
     switches.fold.hidden = !panes.some((each) => each.hasFolds);
-    blobs.textContent = chosen.length ? `Blobs (${chosen.length})` : "Blobs";
+    const things = traces.some(({ data }) => data.hasBlobs) ? "Blobs" : "Arrays";
+    blobs.textContent = chosen.length ? `${things} (${chosen.length})` : things;
     blobs.hidden = traces.every(({ data }) => !data.names.length) && !chosen.length;
     chooser.draw();
     tabs.hidden = predicting || options.hidden; // The timeline would give the copies away.
