@@ -33,7 +33,7 @@ def prose(page):
 
 
 def links(page):
-    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page))
+    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub("`[^`\n]*`", "", prose(page)))
 
 
 def leads_somewhere(link, source):
