@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from caffeviz.analysis.accessors import accessor_hits
 from caffeviz.analysis.cards import DEFAULT_CARD
+from caffeviz.analysis.hidden_waits import hidden_wait_hits
 from caffeviz.analysis.hits import Hit
 from caffeviz.analysis.memory_growth import growing_hits
 from caffeviz.analysis.pricing import Prices
@@ -121,14 +122,19 @@ def _dear_reads(causes: list[_Cause], prices: Prices) -> list[_Cause]:
     for cause in sorted(causes, key=lambda cause: -len(cause.hits))[:_MOST_PRICED]:
         cause.cost, share = prices.of_waits(cause.changes, every)
         stalls = cause.cost / len(cause.hits) > _STALL_SECONDS and share >= _STALL_SHARE
-        if stalls or (share >= _MANY_READS_SHARE and cause.cost >= _MANY_READS_SECONDS):
+        if (
+            cause.hits[0].is_sure
+            or stalls
+            or (share >= _MANY_READS_SHARE and cause.cost >= _MANY_READS_SECONDS)
+        ):
             dear.append(cause)
     return dear
 
 
 def _causes(trace: Trace) -> list[_Cause]:
     groups: dict[object, list[Hit]] = defaultdict(list)
-    for search in (accessor_hits, ping_pong_hits, stalling_hits, pageable_hits, race_hits, growing_hits):
+    waits = stalling_hits, hidden_wait_hits
+    for search in (accessor_hits, ping_pong_hits, *waits, pageable_hits, race_hits, growing_hits):
         for hit in search(trace):
             if hit.nbytes:  # An empty blob has nothing to waste or lose.
                 groups[hit.kind, hit.cause or (_place(trace, hit), hit.fix)].append(hit)

@@ -12,6 +12,8 @@ from caffeviz.util.text import format_bytes
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
+LOOP_ROUNDS = 3  # So many times make a loop.
+
 
 class Hit(NamedTuple):
     kind: str
@@ -24,6 +26,7 @@ class Hit(NamedTuple):
     cause: object = None  # What makes hits one finding, if not the same fix at the same line.
     removes: bool = False  # The fix takes those events away, and changes nothing else.
     site: Site | None = None  # Where the fix is typed, if that is host code, which has no event.
+    is_sure: bool = False  # A wait that is a finding whatever its modelled price.
 
 
 def in_order(trace: Trace) -> Iterator[tuple[int, Event | Remark]]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.cards import SMALL_UPLOAD
-from caffeviz.analysis.hits import Hit, in_order, label_of, name_of
+from caffeviz.analysis.hidden_waits import has_hidden_waits
+from caffeviz.analysis.hits import LOOP_ROUNDS, Hit, in_order, label_of, name_of
 from caffeviz.trace.events import (
     Access,
     Call,
@@ -24,8 +25,6 @@ from caffeviz.trace.words import word
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
-
-LOOP_ROUNDS = 3
 
 
 @dataclass
@@ -145,7 +144,7 @@ def stalling_hits(trace: Trace) -> Iterator[Hit]:
     """Every read of the device's results that a line repeats. Whether they cost much, the model must say."""
     reads: dict[tuple[str, int], list[tuple[int, Work]]] = defaultdict(list)
     for index, event in enumerate(trace.events):
-        if isinstance(event, Work) and _is_read(event):
+        if isinstance(event, Work) and _is_read(event) and not has_hidden_waits(trace, event):
             reads[event.site[:2]].append((index, event))
     for place, found in reads.items():
         if len(found) < LOOP_ROUNDS:

@@ -75,7 +75,7 @@ def test_a_script_from_windows_in_a_terminal_without_unicode(script):
     done = subprocess.run(
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}, check=True
     )
-    assert rb"line 4: unneeded_mutable: \u6743" in done.stdout
+    assert rb"use \u6743.cpu_data()" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -114,3 +114,17 @@ def test_an_ascii_terminal_gets_plain_signs_and_no_control_codes(script):
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}, check=True
     )
     assert b"host -> device" in done.stdout and rb"\x1b[2J.gpu_data()" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "words"), [("--card=Z80", "no model of the card"), ("--steps=0", "at least 1")]
+)
+def test_a_bad_option_for_pytorch_is_refused_before_the_script_runs(script, capsys, option, words):
+    assert main(["trace", script("print('ran')"), option]) == 1
+    printed = capsys.readouterr()
+    assert words in printed.err and not printed.out
+
+
+def test_options_for_pytorch_are_not_silently_ignored(script, capsys):
+    assert main(["trace", script(USE), "--steps", "2"]) == 0
+    assert "had no effect" in capsys.readouterr().out

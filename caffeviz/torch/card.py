@@ -1,0 +1,208 @@
+"""``install()``: puts the modes and the replaced functions in place, and takes them away again."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.autograd.graph import saved_tensors_hooks
+
+from caffeviz.analysis.cards import DEFAULT_CARD, Card, find_card, short_name
+from caffeviz.torch import autocast, cuda_api, private, saving
+from caffeviz.torch.calls import Calls, seeing_the_card
+from caffeviz.torch.cuda_api import Patch, refused
+from caffeviz.torch.device import Device
+from caffeviz.torch.kernels import Kernels
+from caffeviz.torch.memory import map_tensors
+from caffeviz.torch.naming import Names
+from caffeviz.torch.refusals import not_modelled
+from caffeviz.torch.summary import summary
+from caffeviz.util.text import Text
+
+if TYPE_CHECKING:
+    from caffeviz.trace import Trace
+
+_ABSENT = object()
+_installed: list[SimulatedCard] = []  # At most one,
+_commands: list[Command] = []  # and at most one of these.
+
+
+def install(card: str | Card = DEFAULT_CARD, values: bool = True) -> SimulatedCard:
+    """From here on, "cuda" is a simulated card of that name. It lasts until ``remove()``, or a ``with`` block's end.
+
+    With ``values=False`` nothing is computed, so a model far too large for this computer can be tried. Calling it
+    again keeps the tensors that are on the card, unless ``values`` changes.
+    """
+    if _commands:
+        card, values = _commands[0].card or card, values and not _commands[0].shapes_only
+    model = find_card(card)
+    if _installed and _installed[0].values != bool(values):
+        _installed[0].remove()
+    if _installed:
+        _installed[0]._device.become(model)
+    elif torch.cuda.is_initialized():
+        raise RuntimeError("this process already uses a real card; call caffeviz.torch.install() before that")
+    else:
+        _installed.append(SimulatedCard(model, bool(values)))
+    if _commands:
+        _commands[0].adopt(_installed[0])
+    return _installed[0]
+
+
+class Stop(BaseException):
+    """Ends a script after its last step. It is no Exception, so that the script does not catch it."""
+
+
+class Command:
+    """The card of ``caffeviz trace``. Its options also hold if the script calls ``install`` itself."""
+
+    def __init__(self, card: str | None, shapes_only: bool, steps: int | None) -> None:
+        self.card, self.shapes_only, self._steps_left = card, shapes_only, steps
+        _commands.append(self)
+        try:
+            install()
+        except BaseException:
+            _commands.clear()
+            raise
+
+    def adopt(self, card: SimulatedCard) -> None:
+        self.installed, card._names.after_step = card, self._count_step
+
+    def close(self) -> None:
+        _commands.clear()
+        self.installed.remove()
+
+    def _count_step(self) -> None:
+        if self._steps_left is not None:
+            self._steps_left -= 1
+            if self._steps_left <= 0:
+                raise Stop
+
+
+class SimulatedCard:
+    """What ``install`` returns."""
+
+    def __init__(self, card: Card, values: bool) -> None:
+        private.load_compiler()
+        self._device = device = Device(card, values)
+        self._names = Names(device)
+        with contextlib.ExitStack() as undo:
+            undo.callback(setattr, device, "installed", False)
+            undo.callback(autocast.clear_cache)
+            groups = (
+                cuda_api.patches(device),
+                saving.patches(device),
+                self._names.patches(),
+                _other_patches(device),
+            )
+            for owner, name, value in [patch for group in groups for patch in group]:
+                before = vars(owner).get(name, _ABSENT)
+                setattr(owner, name, value)
+                undo.callback(
+                    *((delattr, owner, name) if before is _ABSENT else (setattr, owner, name, before))
+                )
+            for hook in self._names.hook_optimizers():
+                undo.callback(hook.remove)
+            for mode in (Calls(device), Kernels(device)):
+                mode.__enter__()
+                undo.callback(private.drop_mode, mode)
+            self._undo = undo.pop_all()
+        if os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF"):
+            device.note("The allocator has its default settings, whatever PYTORCH_CUDA_ALLOC_CONF says.")
+
+    @property
+    def values(self) -> bool:
+        return self._device.values
+
+    def summary(self, trace: Trace) -> Text:
+        """A recording on one screen: its peak of memory, how busy the device is, and the dearest waits."""
+        return summary(trace, self._device)
+
+    def remove(self) -> None:
+        """Restore torch. The tensors that were on the card become ordinary CPU tensors."""
+        if self in _installed:
+            _installed.clear()
+            self._undo.close()
+
+    def __enter__(self) -> SimulatedCard:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+    def __repr__(self) -> str:
+        state = (
+            "removed" if self not in _installed else "installed" if self.values else "installed, shapes only"
+        )
+        return f"<simulated {short_name(self._device.card)}, {state}>"
+
+
+def _other_patches(device: Device) -> Iterator[Patch]:
+    start = threading.Thread.start
+
+    @functools.wraps(start)
+    def start_with_card(thread: threading.Thread) -> None:
+        """Modes belong to a thread. A DataLoader pins its batches in one of its own."""
+        run = thread.run
+
+        def run_with_card() -> None:
+            del thread.run
+            with Calls(device), Kernels(device):
+                run()
+
+        thread.run = run_with_card  # type: ignore[method-assign]
+        start(thread)
+
+    def compile_nothing(model: Any = None, **options: Any) -> Any:
+        device.note("torch.compile ran eagerly. Compiled, there would be fewer kernels and temporaries.")
+        return compile_nothing if model is None else model
+
+    def forward_on_one_card(parallel: torch.nn.DataParallel[Any], *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_tensors(torch.Tensor.cuda, (args, kwargs))
+        return parallel.module(*args, **kwargs)
+
+    set_hooks = saved_tensors_hooks.__init__
+
+    def set_hooks_on_card(hooks: saved_tensors_hooks, pack_hook: Any, unpack_hook: Any) -> None:
+        """Checkpointing and offloading are built on these."""
+        set_hooks(hooks, seeing_the_card(device, pack_hook), seeing_the_card(device, unpack_hook))
+
+    yield saved_tensors_hooks, "__init__", set_hooks_on_card
+    yield threading.Thread, "start", start_with_card
+    yield torch, "compile", compile_nothing
+    yield torch, "clear_autocast_cache", autocast.clear_cache
+    yield torch.nn.DataParallel, "forward", forward_on_one_card
+    yield (
+        torch.profiler.profile,
+        "start",
+        refused("torch.profiler. Use caffeviz.record() and trace.timeline()"),
+    )
+    yield (
+        torch.nn.parallel.DistributedDataParallel,
+        "__init__",
+        refused("several cards (DistributedDataParallel)"),
+    )
+    if torch.distributed.is_available():
+        join = torch.distributed.init_process_group
+
+        def join_without_cards(backend: str | None = None, *args: Any, **kwargs: Any) -> None:
+            if backend is None or "nccl" in backend.lower():
+                raise not_modelled("several cards (torch.distributed with NCCL)")
+            join(backend, *args, **kwargs)
+
+        yield torch.distributed, "init_process_group", join_without_cards
+
+
+def _leave_to_parent() -> None:
+    """A forked process, such as a DataLoader's worker, has no card."""
+    for card in _installed:
+        card._device.installed = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)

@@ -1,0 +1,208 @@
+"""What a recording of PyTorch code says: lines, layers, names, memory and findings."""
+
+import textwrap
+
+import pytest
+import torch
+from torch import nn
+
+import caffeviz
+import caffeviz.torch
+
+SET_UP = """\
+import torch
+from torch import nn
+device = "cuda"
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 1)).to(device)
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+host = torch.randn(512, 256)
+pinned, x, total, results = host.pin_memory(), host.to(device), 0, []
+"""
+STEP = "loss = model(x).square().mean()\noptimizer.zero_grad()\nloss.backward()\noptimizer.step()\n"
+
+
+def run(body, rounds=6):
+    """Record a loop whose body begins on line 2. STEP stands for a training step, which takes one line."""
+    scope = {}
+    exec(SET_UP, scope)
+    text = f"for step in range({rounds}):\n" + textwrap.indent(body, "    ")
+    with caffeviz.record() as trace:
+        exec(text.replace("STEP", STEP.strip().replace("\n", "; ")), scope)
+    return trace
+
+
+# The mistake, its line, its kind, words of the advice, and the code after following that.
+MISTAKES = {
+    "item": (
+        "STEP\ntotal += loss.item()",
+        3,
+        "sync_in_loop",
+        "total += loss.detach()",
+        "STEP\ntotal += loss.detach()",
+    ),
+    "if": (
+        "STEP\nif loss > 0: x = x * 0.5",
+        3,
+        "sync_in_loop",
+        "torch.where(condition, a, b)",
+        "STEP\nx = torch.where(loss > 0, x * 0.5, x)",
+    ),
+    "mask": (
+        "mask = x > 0\ny = x[mask].mean()",
+        3,
+        "sync_in_loop",
+        "torch.where(mask, x, 0).sum() / mask.sum()",
+        "mask = x > 0\ny = torch.where(mask, x, 0).sum() / mask.sum()",
+    ),
+    "list": (
+        "y = torch.tensor([step, 1.0], device=device)\nSTEP",
+        2,
+        "sync_in_loop",
+        "torch.tensor(values, pin_memory=True).to(device, non_blocking=True)",
+        "y = torch.tensor([step, 1.0], pin_memory=True).to(device, non_blocking=True)\nSTEP",
+    ),
+    "indices": ("STEP\ny = x[[0, 1]]", 3, "sync_in_loop", "Use a slice", "STEP\ny = x[:2]"),
+    "setitem": ("STEP\nx[0, 0] = 1", 3, "sync_in_loop", "x[i].fill_(value)", "STEP\nx[0, 0].fill_(1)"),
+    "pinned": (
+        "x = pinned.to(device)\nSTEP",
+        2,
+        "sync_in_loop",
+        "add non_blocking=True",
+        "x = pinned.to(device, non_blocking=True)\nSTEP",
+    ),
+    "pageable": (
+        "x = host.to(device, non_blocking=True)\nSTEP",
+        2,
+        "pageable_copy",
+        "pin_memory()",
+        "x = pinned.to(device, non_blocking=True)\nSTEP",
+    ),
+    "early": (
+        "y = x.to('cpu', non_blocking=True)\nresults.append(y.sum())",
+        3,
+        "stream_race",
+        "torch.cuda.synchronize()",
+        "y = x.to('cpu', non_blocking=True)\ntorch.cuda.synchronize()\nresults.append(y.sum())",
+    ),
+    "refill": (
+        "x = pinned.to(device, non_blocking=True)\npinned.normal_()",
+        3,
+        "stream_race",
+        "torch.cuda.synchronize()",
+        "x = pinned.to(device, non_blocking=True)\ntorch.cuda.synchronize()\npinned.normal_()",
+    ),
+    "streams": (
+        "other = torch.cuda.Stream()\nwith torch.cuda.stream(other): y = x * 2\ny.sum()",
+        4,
+        "stream_race",
+        "torch.cuda.current_stream().wait_stream(other)",
+        "other = torch.cuda.Stream()\nwith torch.cuda.stream(other): y = x * 2\n"
+        "torch.cuda.current_stream().wait_stream(other)\ny.sum()",
+    ),
+    "graph": (
+        "loss = model(x).mean()\ntotal += loss",
+        2,
+        "growing_memory",
+        "total += loss.detach()",
+        "loss = model(x).mean()\ntotal += loss.detach()",
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:this tensor is the target")
+@pytest.mark.parametrize("name", MISTAKES)
+def test_each_mistake_is_found_at_its_line_and_its_fix_works(card, name):
+    wrong, line, kind, advice, right = MISTAKES[name]
+    (finding,) = run(wrong).findings()
+    assert (finding.kind, finding.line) == (kind, line) and advice in finding.fix
+    assert run(right).findings() == []
+
+
+def test_logging_now_and_then_and_moving_a_model_are_no_findings(card):
+    assert run("STEP\nif step % 5 == 0: results.append(loss.item())", 20).findings() == []
+    with caffeviz.record() as trace:
+        nn.Sequential(*[nn.Linear(4, 4) for _ in range(9)]).cuda()
+    assert trace.findings() == []
+    assert [trace.buffers[copy.operands[1].buffer].name for copy in trace.copies[:2]] == [
+        "0.weight",
+        "0.bias",
+    ]
+
+
+def test_a_library_s_wait_is_blamed_on_the_user_s_line_and_named(card):
+    body = "scaler = torch.amp.GradScaler()\nscaler.scale(model(x).mean()).backward()\nscaler.step(optimizer)"
+    (finding,) = run(body).findings()
+    assert (
+        finding.line == 4
+        and "in GradScaler._maybe_opt_step" in finding.problem
+        and "fused=True" in finding.fix
+    )
+    assert run("optimizer = torch.optim.SGD(model.parameters(), fused=True)\n" + body).findings() == []
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Sequential(nn.Linear(64, 128), nn.ReLU()), nn.Linear(128, 8, bias=False)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def test_modules_are_layers_in_three_passes_and_tensors_have_names_and_roles(card, tmp_path):
+    model, x = Net().cuda(), torch.ones(32, 64, device="cuda")
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step():
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
+
+    step()
+    torch.cuda.reset_peak_memory_stats()
+    with caffeviz.record() as trace:
+        step()
+    layers = [
+        layer for layer in dict.fromkeys((each.layer, each.pass_name) for each in trace.kernels) if layer[0]
+    ]
+    forward = [(name, "forward") for name in ("body.0", "body.1", "head")]
+    backward = [(name, "backward") for name in ("head", "body.1", "body.0")]
+    assert layers == [*forward, *backward, ("Adam", "optimizer")]
+    assert {event.file for event in trace.events} == set(trace.sources) == {__file__}
+    roles = {buffer.name: buffer.role for buffer in trace.buffers.values()}
+    expected = {
+        "head.weight": "parameter",
+        "head.weight.grad": "gradient",
+        "head.weight.exp_avg": "optimizer",
+    }
+    assert roles.items() >= (expected | {"body.0.addmm": "activation"}).items()
+    assert trace.peak().nbytes == torch.cuda.max_memory_allocated()
+    assert trace.kernels[0].flops == 2 * 32 * 64 * 128
+
+    trace.save(tmp_path / "step.json")
+    assert caffeviz.load(tmp_path / "step.json") == trace
+    caffeviz.show(trace).save(tmp_path / "step.svg")
+    assert "Adam" in (tmp_path / "step.svg").read_text(encoding="utf-8")
+
+
+def test_a_step_that_fails_does_not_claim_later_work(card):
+    weight = torch.ones(2, device="cuda", requires_grad=True)
+    with pytest.raises(ZeroDivisionError):
+        torch.optim.SGD([weight]).step(lambda: 1 / 0)
+    with caffeviz.record() as trace:
+        weight * 2
+    assert trace.kernels[0].pass_name == ""
+
+
+def test_convolutions_use_tf32_by_default_and_products_when_told(card):
+    x = torch.ones(1, 1, 4, 4, device="cuda")
+    with caffeviz.record() as trace:
+        torch.conv2d(x, x)
+        x @ x
+        torch.set_float32_matmul_precision("high")
+        try:
+            x @ x
+        finally:
+            torch.set_float32_matmul_precision("highest")
+    assert [kernel.dtype for kernel in trace.kernels] == ["tf32", "float32", "tf32"]

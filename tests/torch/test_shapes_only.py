@@ -1,0 +1,86 @@
+"""``values=False``: the same events and memory with no arithmetic, and no harm to a checkpoint."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import caffeviz
+import caffeviz.torch
+
+
+def books(values):
+    with caffeviz.torch.install(values=values), caffeviz.record() as trace:
+        layers = (
+            nn.Embedding(600, 128),
+            nn.TransformerEncoderLayer(128, 2, 512, batch_first=True),
+            nn.LSTM(128, 8),
+        )
+        model = nn.Sequential(*layers).cuda()
+        optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler(init_scale=1.0)
+        tokens = torch.randint(8, (2, 16)).cuda()
+        for _ in range(2):
+            with torch.autocast("cuda"):
+                loss = nn.functional.cross_entropy(model(tokens)[0].flatten(0, 1), tokens.flatten())
+            assert torch.isfinite(loss) and (tokens < 8).all()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+        work = [(each.name, each.flops) for each in trace.kernels] + [each.nbytes for each in trace.copies]
+        return work, torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()
+
+
+def test_its_books_are_those_of_a_run_with_values():
+    assert books(False) == books(True)
+
+
+def test_a_model_larger_than_this_computer_runs_and_then_runs_out(shapes_only):
+    model = nn.Linear(90_000, 90_000, bias=False).cuda()
+    with caffeviz.record() as trace:
+        loss = model(torch.ones(1, 90_000, device="cuda")).sum()
+    assert trace.peak().nbytes == pytest.approx(32.4e9, rel=1e-3)
+    assert "values are not real" in trace.summary() and "values='not computed'" in repr(loss)
+    with pytest.raises(torch.OutOfMemoryError):
+        loss.backward()
+
+
+def test_wrong_shapes_are_still_errors(shapes_only):
+    with pytest.raises(RuntimeError):
+        torch.ones(3, 4, device="cuda") @ torch.ones(3, 4, device="cuda")
+
+
+def test_a_size_that_depends_on_values_is_owned_up_to(shapes_only):
+    with caffeviz.record() as trace:
+        x = torch.randn(100, device="cuda")
+        x[x > 0]
+    assert "The size of the result of index depends on values" in trace.summary()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "torch.save(model.state_dict(), path)",
+        "torch.save(model.cpu(), str(path))",
+        "torch.save(model, open(path, 'wb'))",
+        "torch.save({'weights': model.weight.tolist()}, path)",
+        "torch.save(model, path.with_suffix('.new'))",
+        "np.savez(path, model.weight.detach().cpu().numpy())",
+        "path.with_suffix('.new').touch(); os.replace(path.with_suffix('.new'), path)",
+        "path.unlink()",
+    ],
+)
+def test_a_checkpoint_is_never_lost(tmp_path, code):
+    path = tmp_path / "best.npz"
+    torch.save(torch.ones(3), path)
+    before = path.read_bytes()
+    with caffeviz.torch.install(values=False):
+        with pytest.raises(RuntimeError, match="the values are not real"):
+            exec(code, {"torch": torch, "np": np, "os": os, "path": path, "model": nn.Linear(2, 2).cuda()})
+        assert torch.load(path).tolist() == [1, 1, 1]
+        for _ in range(2):
+            (tmp_path / "log.txt").write_text("other files are written as usual", encoding="utf-8")
+    assert path.read_bytes() == before
+    path.unlink()
