@@ -9,7 +9,7 @@ from caffeviz.net.layers.python import allow_python_layers
 from caffeviz.net.log import log as _log
 from caffeviz.net.log import start_logging
 from caffeviz.proto import TEST, TRAIN
-from caffeviz.pycaffe import classifier, io, net_spec, proto
+from caffeviz.pycaffe import classifier, coord_map, io, net_spec, proto
 from caffeviz.pycaffe.classifier import Classifier
 from caffeviz.pycaffe.net import Net
 from caffeviz.pycaffe.net_spec import NetSpec, layers, params, to_proto
@@ -38,6 +38,7 @@ __all__ = [
     "NetSpec",
     "RMSPropSolver",
     "SGDSolver",
+    "coord_map",
     "get_solver",
     "init_log",
     "install",
@@ -64,6 +65,7 @@ def install(python_layers: bool = False) -> None:
         {
             "caffe": sys.modules[__name__],
             "caffe.classifier": classifier,
+            "caffe.coord_map": coord_map,
             "caffe.io": io,
             "caffe.net_spec": net_spec,
             "caffe.proto": proto,
