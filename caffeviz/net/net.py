@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -27,6 +28,9 @@ from caffeviz.net.weights import few, load_weights, match_blobs, match_layers, s
 from caffeviz.proto import NetParameter
 from caffeviz.reporting.instrument import assign_role
 from caffeviz.trace import scope
+
+if TYPE_CHECKING:
+    from caffeviz.onnx import Export
 
 
 class Net:
@@ -190,6 +194,12 @@ class Net:
     def save_hdf5(self, path: StrPath, write_diff: bool = False) -> None:
         """Write the weights in Caffe's HDF5 format."""
         hdf5.write_weights(self.to_proto(write_diff), absolute(path))
+
+    def export_onnx(self, path: StrPath) -> "Export":
+        """Write a deploy net as ONNX, once onnxruntime is seen to compute the same. Gives what was checked."""
+        from caffeviz.onnx import export
+
+        return export(self, absolute(path))
 
     def outline(self) -> list[LayerOutline]:
         """The layers in order, with their present shapes."""

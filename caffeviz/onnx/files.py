@@ -1,0 +1,37 @@
+"""Exporting from a prototxt and a caffemodel, which must belong together."""
+
+import os
+import warnings
+
+from caffeviz import io
+from caffeviz.io import hdf5
+from caffeviz.io.protos import StrPath, naming
+from caffeviz.net import TEST, Net, filter_net
+from caffeviz.net.weights import few
+from caffeviz.onnx.deploy import require_deploy_net
+from caffeviz.onnx.exporting import Export, export
+
+
+def export_files(prototxt: StrPath, caffemodel: StrPath, path: StrPath) -> Export:
+    for source in prototxt, caffemodel:
+        if os.path.realpath(os.path.expanduser(source)) == os.path.realpath(os.path.expanduser(path)):
+            raise ValueError(f"the ONNX file would replace {source}; give it a name of its own")
+    # A training net or a fork's layer says more than the fork's first field, which Net refuses.
+    with warnings.catch_warnings(action="ignore"):
+        param = io.read_net_params_from_text_file(prototxt, skip_unknown=True)
+    with naming(prototxt):
+        require_deploy_net(filter_net(param, TEST).layer)
+    net = Net(prototxt, TEST, caffemodel)
+    stored = _layers_with_weights(caffemodel)
+    if lacking := [name for name in net.params if name not in stored]:
+        raise ValueError(
+            f"{caffemodel} has no weights for {few(lacking)}; is it the model of {prototxt}? "
+            "To export such layers with their fillers' values, use Net.export_onnx"
+        )
+    return export(net, path)
+
+
+def _layers_with_weights(caffemodel: StrPath) -> set[str]:
+    if hdf5.is_hdf5(caffemodel):
+        return {name for name, blobs in hdf5.read_weights(caffemodel).items() if blobs}
+    return {layer.name for layer in io.read_net_params_from_binary_file(caffemodel).layer if layer.blobs}
