@@ -117,8 +117,8 @@ def held_in(trace: Trace, side: Side) -> dict[int, Held]:
 
 def changes(buffers: Sequence[Held]) -> tuple[np.ndarray, np.ndarray]:
     """Every allocation and release, in order: the index of its buffer, and the bytes gained or, if negative, lost."""
-    events = np.array([each.first for each in buffers] + [each.last for each in buffers], np.int64)
-    sizes = np.array([each.nbytes for each in buffers], np.int64)
+    events = np.fromiter([each.first for each in buffers] + [each.last for each in buffers], np.int64)
+    sizes = np.fromiter([each.nbytes for each in buffers], np.int64)
     order = np.argsort(events, kind="stable")
     return order % max(1, len(buffers)), np.r_[sizes, -sizes][order]
 

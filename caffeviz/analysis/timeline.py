@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -26,10 +26,21 @@ class LineWaits(NamedTuple):
     waits: list[HostWait]
 
 
-def covered(intervals: Sequence[Span | HostWait]) -> float:
-    """The seconds in which at least one of them is going on."""
-    starts, ends = np.sort([each.start for each in intervals]), np.sort([each.end for each in intervals])
-    return float((ends - np.maximum(starts, np.r_[0, ends[:-1]])).sum())
+class Columns(NamedTuple):
+    """A timeline's spans followed by its waits, as arrays."""
+
+    start: np.ndarray
+    end: np.ndarray
+    lane: np.ndarray  # The index in LANES, or -1 for a wait.
+
+    def of(self, lane: Lane) -> np.ndarray:
+        """Which are spans of this lane."""
+        return self.lane == list(LANES).index(lane)
+
+    def covered(self, which: np.ndarray) -> float:
+        """The seconds in which at least one of them is going on."""
+        starts, ends = np.sort(self.start[which]), np.sort(self.end[which])
+        return float((ends - np.maximum(starts, np.r_[0, ends[:-1]])).sum())
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,14 +57,24 @@ class Timeline:
     on_card: Callable[[str | Card | None], Timeline] | None = field(default=None, compare=False)
 
     @cached_property
+    def columns(self) -> Columns:
+        items: list[Span | HostWait] = [*self.spans, *self.waits]
+        numbers = {lane: number for number, lane in enumerate(LANES)}
+        return Columns(
+            np.fromiter([item.start for item in items], float),
+            np.fromiter([item.end for item in items], float),
+            np.fromiter([numbers[span.lane] for span in self.spans] + [-1] * len(self.waits), np.int8),
+        )
+
+    @cached_property
     def seconds(self) -> float:
         """From the start until the host and the device are both done."""
-        return max([0.0, *[span.end for span in self.spans], *[wait.end for wait in self.waits]])
+        return float(self.columns.end.max(initial=0))
 
     @cached_property
     def waited(self) -> float:
         """The seconds in which the host stood still."""
-        return covered(self.waits)
+        return self.columns.covered(self.columns.lane < 0)
 
     @property
     def provenance(self) -> str:
@@ -84,17 +105,8 @@ class Timeline:
         """The seconds in which that lane worked; with no lane, in which any engine of the device did."""
         if lane is not None and lane not in LANES:
             raise ValueError(f"there is no lane {lane!r}; choose from {', '.join(LANES)}")
-        return self._busy[lane]
-
-    @cached_property
-    def _by_lane(self) -> dict[Lane, list[Span]]:
-        return {lane: [span for span in self.spans if span.lane == lane] for lane in LANES}
-
-    @cached_property
-    def _busy(self) -> dict[Lane | None, float]:
-        lanes = self._by_lane
-        device = covered(lanes["h2d"] + lanes["compute"] + lanes["d2h"])
-        return {None: device} | {lane: covered(spans) for lane, spans in lanes.items()}
+        columns = self.columns
+        return columns.covered(columns.of(lane) if lane else (columns.lane >= 0) & ~columns.of("host"))
 
     def waits_by_line(self) -> list[LineWaits]:
         """The waits of each line and call, the longest total first."""
@@ -143,9 +155,9 @@ class Timeline:
                 f"  {self.memory.peak.headline}" + (f", which {self.overflow}" if self.overflow else "")
             )
         rows = [
-            (LANES[lane], f"{len(spans):,}", duration(self.busy(lane)))
-            for lane, spans in self._by_lane.items()
-            if spans
+            (title, f"{count:,}", duration(self.busy(lane)))
+            for lane, title in LANES.items()
+            if (count := self.columns.of(lane).sum())
         ]
         lines += table([("lane", "spans", "busy"), *rows])
         for row in self.waits_by_line()[:3]:

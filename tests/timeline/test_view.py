@@ -83,7 +83,7 @@ def test_streams_get_rows_of_their_own_only_where_they_overlap():
     spans = [Span("compute", 0, 2, "a", stream=1), Span("compute", 1, 3, "b", stream=2)]
     spans += [Span("h2d", 0, 1, "c", stream=1), Span("h2d", 1, 2, "d", stream=2)]
     rows = rows_of(Timeline(spans, [], "measured", ""))
-    assert [(row.lane, row.items) for row in rows if row.items] == [
+    assert [(row.lane, row.items.tolist()) for row in rows if len(row.items)] == [
         ("h2d", [2, 3]),
         ("compute", [0]),
         ("compute", [1]),

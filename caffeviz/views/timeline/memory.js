@@ -51,14 +51,12 @@ export class Memory {
   /** What is held at a moment, the most bytes first. @param {number} moment @returns {Alike[]} */
   held(moment) {
     const { kinds, kind, made, gone } = this.data;
-    const counts = new Map();
+    const counts = new Uint32Array(kinds.length);
     for (let buffer = 0; buffer < kind.length; buffer++) {
-      if (made[buffer] <= moment && moment < gone[buffer]) {
-        counts.set(kind[buffer], (counts.get(kind[buffer]) ?? 0) + 1);
-      }
+      if (made[buffer] <= moment && moment < gone[buffer]) counts[kind[buffer]]++;
     }
-    return [...counts]
-      .map(([number, count]) => ({ kind: kinds[number], count }))
+    return Array.from(counts, (count, number) => ({ kind: kinds[number], count }))
+      .filter(({ count }) => count)
       .sort((a, b) => b.count * b.kind.nbytes - a.count * a.kind.nbytes);
   }
 

@@ -70,13 +70,13 @@ def _pack(usage: Usage, colours: dict[str, str], band_of: Callable[[Held], str])
     kinds: list[dict[str, Any]] = []
     kind_of, bands = [], list(colours)
     for each in usage.buffers:
-        if each[:4] not in numbers:  # Buffers that differ only in their times share a kind.
-            numbers[each[:4]] = len(kinds)
+        # Buffers that differ only in their times share a kind.
+        kind_of.append(numbers.setdefault(each[:4], len(kinds)))
+        if len(numbers) > len(kinds):
             band = bands.index(band_of(each))
             place = each.origin.layer or (f"line {each.line}" if each.line else "older")
             words = {"name": clip(each.name, 40), "where": each.made, "place": place}
             kinds.append(words | {"nbytes": each.nbytes, "band": band})
-        kind_of.append(numbers[each[:4]])
 
     times, changed, gains = usage.changes()
     moments = np.empty((2, len(usage.buffers)), np.int32)

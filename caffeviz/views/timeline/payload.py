@@ -15,7 +15,7 @@ from caffeviz.views.timeline.arrows import arrows_of
 from caffeviz.views.timeline.looks import LOOKS, MOST_ARROWS, THIN
 from caffeviz.views.timeline.memory_row import memory_rows
 from caffeviz.views.timeline.names import shorter_forms
-from caffeviz.views.timeline.rows import rows_of
+from caffeviz.views.timeline.rows import Band, rows_of
 
 # Up to so many spans and buffers, every card's model travels along, so that switching needs no kernel.
 SPANS_WITH_ALL_CARDS = 2_000
@@ -107,7 +107,7 @@ def _pack(timeline: Timeline, lanes: Container[str], memory: dict[str, Any] | No
     spans, waits = timeline.spans, timeline.waits
     items: list[Span | HostWait] = [*spans, *waits]
     kinds, kind_of = _kinds(spans, waits)
-    starts, ends = [item.start for item in items], [item.end for item in items]
+    bands: list[Band] = []
     rows: list[dict[str, Any]] = []
     for row in rows_of(timeline):
         if row.lane not in lanes:
@@ -122,15 +122,14 @@ def _pack(timeline: Timeline, lanes: Container[str], memory: dict[str, Any] | No
                     style = "backward" if band.pass_name == "backward" else "layer"
                     kinds.append(_kind(style, band.name, sentence, "", layer))
                 kind_of.append(numbers[band.name, band.pass_name])
-            bands = np.arange(len(starts), len(kind_of), dtype=np.int32)
-            rows.append({"lane": "layers", "height": _LAYERS_ROW, "items": bands})
-            starts += [band.start for band in row.bands]
-            ends += [band.end for band in row.bands]
+            indices = np.arange(len(items) + len(bands), len(kind_of), dtype=np.int32)
+            rows.append({"lane": "layers", "height": _LAYERS_ROW, "items": indices})
+            bands += row.bands
         rows.append(
             {
                 "lane": row.lane,
-                "height": _BUSY_ROW if row.items else _IDLE_ROW,
-                "items": np.array(row.items, np.int32),
+                "height": _BUSY_ROW if len(row.items) else _IDLE_ROW,
+                "items": row.items.astype(np.int32),
                 "title": row.title,
                 "share": row.share,
             }
@@ -140,7 +139,9 @@ def _pack(timeline: Timeline, lanes: Container[str], memory: dict[str, Any] | No
         words = {"title": memory["title"], "share": memory["peak"]["label"]}
         rows.append({"lane": "memory", "height": _MEMORY_ROW, "items": np.zeros(0, np.int32), **words})
 
-    start, end, row_of = np.array(starts, float), np.array(ends, float), np.zeros(len(starts), np.uint8)
+    start = np.r_[timeline.columns.start, [band.start for band in bands]]
+    end = np.r_[timeline.columns.end, [band.end for band in bands]]
+    row_of = np.zeros(len(start), np.uint8)
     for number, packed in enumerate(rows):
         row_of[packed["items"]] = number
     launch = _indices([span.launch for span in spans])
@@ -164,7 +165,7 @@ def _pack(timeline: Timeline, lanes: Container[str], memory: dict[str, Any] | No
 
 
 def _indices(values: Sequence[int | None]) -> np.ndarray:
-    return np.array([-1 if value is None else value for value in values], np.int32)
+    return np.fromiter([-1 if value is None else value for value in values], np.int32)
 
 
 def _style(span: Span) -> str:
@@ -181,7 +182,7 @@ def _kind(style: str, name: str, sentence: str, where: str, layer: str) -> dict[
 
 def _kinds(spans: list[Span], waits: list[HostWait]) -> tuple[list[dict[str, str]], list[int]]:
     """Items that differ only in their times share a kind, which holds their words. Also each item's kind."""
-    launched = {span.launch: span for span in spans}
+    launched = {span.launch: span for span in spans if span.launch is not None}
     kinds: list[dict[str, str]] = []
     numbers: dict[tuple[Any, ...], int] = {}
     kind_of = []
@@ -194,10 +195,11 @@ def _kinds(spans: list[Span], waits: list[HostWait]) -> tuple[list[dict[str, str
     for index, span in enumerate(spans):
         work = launched.get(index)
         key: tuple[Any, ...] = (span.lane, span[3:9], work.name if work else None)
-        if key not in numbers:
+        if (number := numbers.get(key)) is None:
+            number = len(kinds)
             sentence = sentences.about_launch(work) if work else sentences.about_work(span)
             add(key, span, _style(span), span.name, sentence)
-        kind_of.append(numbers[key])
+        kind_of.append(number)
     for wait in waits:
         awaited = None if wait.on is None else spans[wait.on]
         key = (wait[2:5], awaited.name if awaited else None)

@@ -1,12 +1,14 @@
 """Arranging a timeline's spans, waits and layers in rows."""
 
-from collections import Counter, defaultdict
-from itertools import groupby, pairwise
+from collections import Counter
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from caffeviz.analysis.spans import LANES, HostWait, Lane, Span
-from caffeviz.analysis.timeline import Timeline
+from caffeviz.analysis.timeline import Columns, Timeline
 
 MAX_ROWS_A_LANE = 4
 
@@ -24,44 +26,44 @@ class Row(NamedTuple):
     lane: Lane
     title: str
     share: str  # Of the time: how long an engine is busy, or the host waits.
-    items: list[int]  # Indices into the timeline's spans followed by its waits, in order of time.
+    items: np.ndarray  # Indices into the timeline's spans followed by its waits, in order of time.
     bands: list[Band]
 
 
 def rows_of(timeline: Timeline) -> list[Row]:
     """A row for each lane. A real card may run two things at once; then each stream or thread gets a row."""
     items: list[Span | HostWait] = [*timeline.spans, *timeline.waits]
-    starts = [item.start for item in items]
-    streams = [span.stream for span in timeline.spans] + [wait.thread for wait in timeline.waits]
-    lanes = [span.lane for span in timeline.spans] + ["host"] * len(timeline.waits)
-    members: dict[str, list[int]] = defaultdict(list)
-    for index in sorted(range(len(items)), key=starts.__getitem__):
-        members[lanes[index]].append(index)
-
-    rows = []
+    columns, rows = timeline.columns, []
+    has_layers = any(item.origin.layer for item in items)
     for lane, title in LANES.items():
-        own = members[lane]
+        own = np.flatnonzero(columns.of(lane) | (columns.lane < 0) if lane == "host" else columns.of(lane))
+        own = own[np.argsort(columns.start[own], kind="stable")]
         if lane == "host":
             share = f"waits {timeline.share(timeline.waited)}"
         else:
-            share = f"busy {timeline.share(timeline.busy(lane))}" if own else "idle"
-        groups = [own]
-        is_measured = timeline.source == "measured"  # In the model, an engine does one job at a time.
-        if is_measured and any(
-            streams[a] != streams[b] and starts[b] < items[a].end for a, b in pairwise(own)
-        ):
-            busiest = Counter(streams[index] for index in own).most_common()
-            place = {stream: min(rank, MAX_ROWS_A_LANE - 1) for rank, (stream, _) in enumerate(busiest)}
-            groups = [[] for _ in set(place.values())]
-            for index in own:
-                groups[place[streams[index]]].append(index)
-        first, *others = groups
-        bands = _bands([items[index] for index in first]) if lane in ("host", "compute") else []
+            share = f"busy {timeline.share(timeline.busy(lane))}" if len(own) else "idle"
+        first, *others = _apart(own, items, columns)
+        bands = (
+            _bands([items[index] for index in first]) if has_layers and lane in ("host", "compute") else []
+        )
         rows += [
             Row(lane, title, share, first, bands),
             *(Row(lane, title, "", group, []) for group in others),
         ]
     return rows
+
+
+def _apart(own: np.ndarray, items: list[Span | HostWait], columns: Columns) -> list[np.ndarray]:
+    """A lane's items as one row, or if two streams or threads overlap, as a row for each, the busiest first."""
+    overlaps = columns.start[own[1:]] < columns.end[own[:-1]]
+    if not overlaps.any():
+        return [own]
+    streams = [item.stream if isinstance(item, Span) else item.thread for item in map(items.__getitem__, own)]
+    if not np.diff(streams)[overlaps].any():
+        return [own]
+    ranks = {stream: rank for rank, (stream, _) in enumerate(Counter(streams).most_common())}
+    places = np.minimum([ranks[stream] for stream in streams], MAX_ROWS_A_LANE - 1)
+    return [own[places == place] for place in np.unique(places)]
 
 
 def _bands(items: list[Span | HostWait]) -> list[Band]:

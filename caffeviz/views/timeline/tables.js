@@ -37,7 +37,7 @@ function groups(timeline, keyOf) {
   /** @type {Map<string, number[]>} */
   const found = new Map();
   for (const key of keys) if (key) found.set(key, []);
-  for (let item = 0; item < timeline.start.length; item++)
+  for (let item = 0; found.size && item < timeline.start.length; item++)
     found.get(keys[timeline.data.kind[item]])?.push(item);
   return [...found.values()].map((items) => items.sort((a, b) => timeline.start[a] - timeline.start[b]));
 }
