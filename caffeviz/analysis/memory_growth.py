@@ -40,12 +40,8 @@ def growing_hits(trace: Trace) -> Iterator[Hit]:
         if lines.total() < least:
             continue
         worst = max(lines, key=lines.__getitem__)
-        who = (
-            f"This line and {counted(len(lines) - 1, 'other')} leave"
-            if len(lines) > 1
-            else "This line leaves"
-        )
-        problem = f"{who} more of the device's memory held after every round of a loop"
+        others = f", with {counted(len(lines) - 1, 'other line')}," if len(lines) > 1 else ""
+        problem = f"This line{others} leaves more of the device's memory held after every round of a loop"
         fix = _advice(trace, keys[0], trace.events[uses.get(keys[0], held[keys[0]].first)], worst[1])
         for key in sorted(keys, key=lambda key: trace.events[held[key].first].site[:2] != worst):
             at = held[key].first
@@ -54,11 +50,8 @@ def growing_hits(trace: Trace) -> Iterator[Hit]:
 
 def _advice(trace: Trace, key: int, last_use: Event, line: int) -> str:
     """In the words of the framework that holds this buffer."""
-    neutral = (
-        _ADVICE_ON_COPIES
-        if type(last_use) is Copy and last_use.crosses and not last_use.blocking
-        else _ADVICE
-    )
+    is_in_flight = type(last_use) is Copy and last_use.crosses and not last_use.blocking
+    neutral = _ADVICE_ON_COPIES if is_in_flight else _ADVICE
     operand = Operand("", "gpu", 0, False, False, key, 0, 0)
     return word(trace, [operand], "advice.growing_memory", neutral, line=line)
 
@@ -67,8 +60,11 @@ def _piles(trace: Trace, held: dict[int, Held], uses: dict[int, int]) -> Iterato
     """For each run of a loop and each place in it, the buffers that it leaves, if it leaves some in every round."""
     by_site: dict[Site, list[int]] = defaultdict(list)
     for key, each in held.items():
-        if each.first >= 0 and each.role not in _MODEL_STATE:
-            by_site[trace.events[each.first].site].append(key)
+        if each.first < 0 or each.role in _MODEL_STATE:
+            continue
+        # A net and a solver have a fixed set of blobs, which they allocate at first use.
+        if (allocation := trace.events[each.first]).is_direct or not allocation.memory:
+            by_site[allocation.site].append(key)
     on_host = held_in(trace, "cpu")
     filled = {
         trace.buffers[key].memory: each.first for key, each in on_host.items() if trace.buffers[key].memory

@@ -54,7 +54,7 @@ def test_the_lines_of_one_loop_are_one_finding_at_the_line_that_leaves_most():
 
     (finding,), trace = growth(program)
     assert trace.sources[finding.file][finding.line].strip() == "kept.append(x * 3)"
-    assert finding.problem.startswith("This line and 1 other leave")
+    assert finding.problem.startswith("This line, with 1 other line, leaves")
 
 
 def test_copies_that_nobody_waits_for_hold_their_arrays():
@@ -132,15 +132,16 @@ def test_warming_up_and_keeping_what_is_needed_are_no_findings(program):
 
 
 def test_a_net_that_warms_up_is_no_finding(tmp_path):
-    layers = "".join(
-        f'layer {{ name: "l{i}" type: "Sigmoid" bottom: "b{i}" top: "b{i + 1}" }}' for i in range(8)
-    )
-    spec = 'layer { name: "in" type: "Input" top: "b0" input_param { shape { dim: 100000 } } }' + layers
+    """Its Slice layer allocates eight tops in a row, which nothing reads."""
+    tops = " ".join(f'top: "part{i}"' for i in range(8))
     path = tmp_path / "net.prototxt"
-    path.write_text(spec)
+    path.write_text(
+        'layer { name: "in" type: "Input" top: "x" input_param { shape { dim: 1 dim: 800000 } } }'
+        f'layer {{ name: "cut" type: "Slice" bottom: "x" {tops} }}'
+    )
     set_mode_gpu()
-    findings, trace = growth(lambda _: [(net := Net(path, TEST)), net.forward(), net.forward()])
-    assert findings == [] and trace.peak().nbytes >= 9 * 400_000
+    findings, trace = growth(lambda _: [(net := Net(path, TEST)), net.forward()])
+    assert findings == [] and trace.peak().nbytes == 6_400_000
 
 
 def test_a_few_kilobytes_do_not_matter():
