@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from caffeviz.analysis.hits import Hit
 from caffeviz.analysis.memory import Held, held_in, last_uses, peak_among
-from caffeviz.trace.events import Copy, Event, Operand, Site
+from caffeviz.trace.events import Copy, Event, Free, Operand, Site
 from caffeviz.trace.words import word
 from caffeviz.util.text import counted
 
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PARTS = 4  # Each quarter of a loop must leave something, which a cache or a queue that fills up does not.
+_ROUNDS = (
+    3  # At least. Each third of a loop must leave something, which a cache or a queue that fills does not.
+)
 _LEAST_BYTES, _LEAST_SHARE = 1_000_000, 0.1  # The share is of the peak. Less does not matter.
 _MODEL_STATE = ("parameter", "gradient", "optimizer")
 _ADVICE = "If later rounds need only a number or a sum of these, keep that and let the arrays go"
@@ -58,31 +60,52 @@ def _advice(trace: Trace, key: int, last_use: Event, line: int) -> str:
 
 def _piles(trace: Trace, held: dict[int, Held], uses: dict[int, int]) -> Iterator[list[int]]:
     """For each run of a loop and each place in it, the buffers that it leaves, if it leaves some in every round."""
-    by_site: dict[Site, list[int]] = defaultdict(list)
+    rounds, on_host = _rounds(trace.events), held_in(trace, "cpu")
+    filled = {memory: each.first for key, each in on_host.items() if (memory := trace.buffers[key].memory)}
+    for keys in _by_place(trace, held):
+        for run in _overlapping(keys, lambda key: (held[key].first, held[key].last)):
+            start, end = held[run[0]].first, held[run[-1]].first
+            left = {
+                place: key
+                for place, key in enumerate(run)
+                # A blob that was there before the loop only gets its other side, once.
+                if held[key].last > end and filled.get(trace.buffers[key].memory, end) > start
+            }
+            pile = list(left.values())
+            if len({rounds[held[key].first] for key in pile}) < _ROUNDS:
+                continue
+            is_steady = len({place * _ROUNDS // len(run) for place in left}) == _ROUNDS
+            # What is used after the loop was kept on purpose, as activations are for the backward pass.
+            early = pile[: len(pile) // 2]
+            if is_steady and 2 * sum(uses.get(key, 0) > end for key in early) < len(early):
+                yield pile
+
+
+def _by_place(trace: Trace, held: dict[int, Held]) -> Iterable[list[int]]:
+    """The buffers of each expression on each line, in order. An array is named after its expression."""
+    places: dict[tuple[Site, str], list[int]] = defaultdict(list)
     for key, each in held.items():
         if each.first < 0 or each.role in _MODEL_STATE:
             continue
-        # A net and a solver have a fixed set of blobs, which they allocate at first use.
-        if (allocation := trace.events[each.first]).is_direct or not allocation.memory:
-            by_site[allocation.site].append(key)
-    on_host = held_in(trace, "cpu")
-    filled = {
-        trace.buffers[key].memory: each.first for key, each in on_host.items() if trace.buffers[key].memory
-    }
-    for keys in by_site.values():
-        for run in _overlapping(keys, lambda key: (held[key].first, held[key].last)):
-            start, end = held[run[0]].first, held[run[-1]].first
-            # A blob that was there before the loop only gets its other side, once.
-            is_left = [
-                held[key].last > end and filled.get(trace.buffers[key].memory, end) > start for key in run
-            ]
-            parts = {place * _PARTS // len(run) for place in range(len(run)) if is_left[place]}
-            left = [key for key, stays in zip(run, is_left, strict=True) if stays]
-            # What is used after the loop was kept on purpose, as activations are for the backward pass.
-            early = left[: len(left) // 2]
-            if len(parts) == _PARTS and 2 * sum(uses.get(key, 0) > end for key in early) < len(early):
-                # The last round's temporaries are still there at its last allocation, but go before its result.
-                yield [key for key in left if uses.get(key, 0) < end or held[key].last >= held[run[-1]].last]
+        allocation = trace.events[each.first]
+        if not allocation.memory:
+            places[allocation.site, trace.buffers[key].name].append(key)
+        elif allocation.is_direct:  # A net and a solver have a fixed set of blobs, allocated at first use.
+            places[allocation.site, ""].append(key)
+    return places.values()
+
+
+def _rounds(events: list[Event]) -> list[int]:
+    """A number for each event. One pass through a model's layers shares a number, whatever loops it has inside."""
+    rounds, opening, previous = [0], None, None
+    for event in events:
+        if type(event) is Free:
+            rounds.append(rounds[-1])
+            continue
+        opening = (opening or event.site) if event.pass_name else None
+        rounds.append(rounds[-1] + (opening is None or event.site == opening != previous))
+        previous = event.site
+    return rounds[1:]
 
 
 def _overlapping(items: Iterable[T], extent: Callable[[T], tuple[int, int]]) -> list[list[T]]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from caffeviz import TEST, Blob, Net, Stream, pinned, record, set_mode_gpu, to_device
+from caffeviz.trace import scope
 from caffeviz.trace.feed import Feed
 
 pytestmark = pytest.mark.usefixtures("simulated")
@@ -105,6 +106,24 @@ def uploads_blobs_that_were_there(x):
         blob.gpu_data()
 
 
+def has_no_loop(x):
+    return x + 1, x + 2, x + 3, x + 4, x + 5
+
+
+def passes_through_a_model(_, rounds=2):
+    """The model has a loop over its blocks, and every pass is kept."""
+    feed = Feed("model")
+    for _ in range(rounds):
+        for layer in "stem", *["block", "act"] * 4:
+            with scope(layer, "forward"):
+                feed.buffer("", (10**6,), "float32", "gpu", role="activation")
+
+
+def test_rounds_are_the_passes_through_a_model():
+    (finding,), _ = growth(lambda x: passes_through_a_model(x, rounds=3))
+    assert len(finding.events) == 27
+
+
 def makes_a_model(_):
     feed = Feed("model")
     return [feed.buffer("w", (10**6,), "float32", "gpu", role="parameter") for _ in range(8)]
@@ -123,6 +142,8 @@ def keeps_what_is_little_beside_the_peak(x):
         fills_a_cache,
         goes_forward_and_backward,
         uploads_blobs_that_were_there,
+        has_no_loop,
+        passes_through_a_model,
         makes_a_model,
         keeps_what_is_little_beside_the_peak,
     ],
