@@ -51,6 +51,15 @@ def companions(
 
     A folder or a pattern gives the files in it, but for Python files and those that only the originals name.
     """
+    for use in uses_in_prose(_prose_of(copies)):
+        if (
+            use.name.startswith("..")
+            and Path(use.name).suffix.lower() in _PICTURES
+            and (folder / use.name).is_file()
+        ):
+            raise ValueError(
+                f"a lesson shows {use.name}, which lies outside {folder}; move the picture into it"
+            )
     secret = set() if copies is originals else _secret_names(folder, originals, copies, read)
 
     def matches(path: Path) -> bool:
@@ -67,8 +76,7 @@ def _secret_names(
     whole = _gather(folder, originals, Path.read_bytes, lambda path: False)
     texts = [content.decode(errors="replace") for path, content in whole.items() if path.suffix == ".py"]
     texts += [cell["source"] for notebook in originals for cell in notebook["cells"]]
-    prose = [cell["source"] for each in copies for cell in each["cells"] if cell["cell_type"] == "markdown"]
-    in_sight = set(without_comments("\n".join(prose)).splitlines())
+    in_sight = set(without_comments(_prose_of(copies)).splitlines())
     lines = {line for text in texts for line in text.splitlines()} - in_sight
 
     uses = _uses_of(copies)
@@ -85,13 +93,15 @@ def _names_in(text: str) -> set[str]:
     )
 
 
+def _prose_of(notebooks: list[Notebook]) -> str:
+    cells = [cell for notebook in notebooks for cell in notebook["cells"]]
+    return "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
+
+
 def _uses_of(notebooks: list[Notebook]) -> list[Use]:
-    uses = []
+    uses = uses_in_prose(_prose_of(notebooks))
     for notebook in notebooks:
         uses += uses_in_code([cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "code"])
-        for cell in notebook["cells"]:
-            if cell["cell_type"] == "markdown":
-                uses += uses_in_prose(cell["source"])
     return uses
 
 
@@ -99,47 +109,46 @@ def _gather(
     folder: Path, notebooks: list[Notebook], read: Callable[[Path], bytes], matches: Callable[[Path], bool]
 ) -> dict[Path, bytes]:
     """Follow uses from file to file. ``matches`` says which files a folder or a pattern may give."""
-    uses = [(Path(), use) for use in _uses_of(notebooks)]
-    roots = {Path()}  # Where imports are looked for. A folder that the code names may be on sys.path.
+    uses = [(Path(), use) for use in _uses_of(notebooks)]  # Each with the folder of the file that has it.
+    roots = {Path()}  # Where imports are looked for.
     written: set[Path] = set()  # The lesson makes these anew, and the instructor's hold the solved results.
     found: dict[Path, bytes] = {}
     for place, use in uses:  # It grows meanwhile.
-        if use.kind == "import":
-            paths = list(_modules(folder, roots | {place}, place, use.name))
+        if use.kind == "search":
+            roots.update(_existing(folder, {place, Path()}, use.name))
+        elif use.kind == "write":
+            written.update(_files(folder, place, use, matches))
         else:
-            paths = []
-            for path in _existing(folder, place, use.name):
-                if not (folder / path).is_dir():
-                    paths += [path] if not _is_pattern(use.name) or matches(path) else []
-                    continue
-                roots.add(path)
-                # A bare word, as in blobs["data"], is not the folder of that name, unless that is a database.
-                if ("/" in use.name and use.kind != "assign") or (folder / path / "data.mdb").exists():
-                    paths += filter(matches, _existing(folder, path, "**/*", only_there=True))
-        if use.kind == "write":
-            written.update(paths)
-        for path in paths:
-            if path not in written and path not in found and (folder / path).is_file():
+            is_import = use.kind == "import"
+            paths = (
+                _modules(folder, roots, place, use.name) if is_import else _files(folder, place, use, matches)
+            )
+            for path in set(paths) - written - found.keys():
                 found[path] = read(folder / path)
                 uses += [(path.parent, inner) for inner in uses_in_file(path, found[path])]
     return dict(sorted(found.items()))
+
+
+def _files(folder: Path, place: Path, use: Use, matches: Callable[[Path], bool]) -> Iterator[Path]:
+    """A path in a file may start from that file's own place, or from the lessons' folder."""
+    for path in _existing(folder, {place, Path()}, use.name):
+        if (folder / path).is_file():
+            if matches(path) or not _is_pattern(use.name):
+                yield path
+        # A bare word, as in blobs["data"], is not the folder of that name, unless that is a database.
+        elif ("/" in use.name and use.kind != "assign") or (folder / path / "data.mdb").exists():
+            inside = filter(matches, _existing(folder, {path}, "**/*"))
+            yield from (each for each in inside if (folder / each).is_file())
 
 
 def _is_pattern(name: str) -> bool:
     return glob.has_magic(re.sub(r"\[[*?[]\]", "", name))
 
 
-def _existing(folder: Path, place: Path, pattern: str, only_there: bool = False) -> Iterator[Path]:
-    """A path in a file may start from that file's own place, or from the lessons' folder."""
-    if os.path.isabs(pattern) or "\0" in pattern:
-        return
-    for start in {place} if only_there else {place, Path()}:
+def _existing(folder: Path, starts: set[Path], pattern: str) -> Iterator[Path]:
+    for start in starts if not os.path.isabs(pattern) else ():
         for name in glob.glob(pattern, root_dir=folder / start, recursive=True):
             path = Path(os.path.normpath(start / name))
-            if ".." in path.parts and path.suffix.lower() in _PICTURES:
-                raise ValueError(
-                    f"a lesson shows {path}, which lies outside {folder}; move the picture into it"
-                )
             if path.parts and not _is_private(path):
                 yield path
 
@@ -148,7 +157,7 @@ def _modules(folder: Path, roots: set[Path], place: Path, name: str) -> Iterator
     """The files that importing a dotted name would run."""
     if dots := len(name) - len(name.lstrip(".")):
         roots = {Path(*place.parts[: len(place.parts) + 1 - dots])}
-    for path in roots:
+    for path in roots if dots else roots | {place}:
         for part in name.lstrip(".").split("."):
             path /= part
             for module in (Path(f"{path}.py"), path / "__init__.py"):
@@ -157,7 +166,10 @@ def _modules(folder: Path, roots: set[Path], place: Path, name: str) -> Iterator
 
 
 def _is_private(path: Path) -> bool:
-    """Other notebooks, tests, and the copies that editors and Python keep, any of which may hold solutions."""
+    """Other notebooks, tests, and the copies that editors and Python keep, any of which may hold solutions.
+
+    So is whatever lies outside the folder, since ".." starts with a dot.
+    """
     hidden = any(part.startswith(".") or part in ("__pycache__", "conftest.py") for part in path.parts)
     return hidden or path.suffix in (".ipynb", ".pyc", ".bak", ".orig") or path.name.endswith("~")
 

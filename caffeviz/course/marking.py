@@ -138,9 +138,13 @@ def mark(answer: Callable[..., Any], exercise: str, assignment: str, values_only
     verdict.display()
     if not verdict:
         raise NoCredit("No points for this part.")
-    display({REPORT: {"parts": sorted(verdict.parts)}}, raw=True)
+    _report(parts=sorted(verdict.parts))
 
 
 def report_exercises() -> None:
     """Tell which exercises a notebook's own ``check`` can try by now."""
-    display({REPORT: {"exercises": list(EXERCISES)}}, raw=True)
+    _report(exercises=list(EXERCISES))
+
+
+def _report(**facts: list[str]) -> None:
+    display({REPORT: facts, "text/html": ""}, raw=True)  # A reader of the notebook sees nothing.

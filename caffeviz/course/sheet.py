@@ -87,6 +87,16 @@ def _test_cells(task: Task, assignment: str) -> list[Any]:
     return cells
 
 
+def _with_surroundings(cell: Any, assignment: str) -> str:
+    """A cell's code, with a hidden call of ``begin_hidden_tests`` before each of the author's tests."""
+    begin = f"{_IMPORT}; _marking.begin_hidden_tests({assignment!r})"
+    source = re.sub(r"(?m)^([ \t]*).*BEGIN HIDDEN TESTS.*$", rf"\g<0>\n\1{begin}", cell.source)
+    is_test = cell.metadata.get("nbgrader", {}).get("grade") and not is_solution(cell)
+    if is_test and source and not source.startswith(("%%", "### BEGIN HIDDEN TESTS")):
+        return f"### BEGIN HIDDEN TESTS\n{begin}\n### END HIDDEN TESTS\n{source}"
+    return source
+
+
 def prepared(notebook: Any, tasks: list[Task], known: Container[str], assignment: str, points: float) -> Any:
     """Label the cells, add the tests, and take out what nbgrader would leave in but a handout would not."""
     notebook, cells = copy.deepcopy(notebook), []
@@ -102,11 +112,7 @@ def prepared(notebook: Any, tasks: list[Task], known: Container[str], assignment
             cell.source = CHECK.sub(
                 lambda call: call[0] if (call["exercise"] or call["answer"]) in known else "", cell.source
             ).rstrip()
-            cell.source = re.sub(
-                r"(?m)^([ \t]*).*BEGIN HIDDEN TESTS.*$",
-                rf"\g<0>\n\1{_IMPORT}; _marking.begin_hidden_tests({assignment!r})",
-                cell.source,
-            )
+            cell.source = _with_surroundings(cell, assignment)
         given = cell.metadata.get("nbgrader", {})
         if checked or not (given.get("grade") or given.get("task")):  # The author's other marks stay.
             if is_solution(cell):

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-Kind = Literal["read", "write", "assign", "import"]
+# "assign" is a path that is put in a variable, which does not use what is inside a folder.
+# "search" is a folder that is added to sys.path.
+Kind = Literal["read", "write", "assign", "import", "search"]
 
 
 class Use(NamedTuple):
-    kind: Kind  # "assign" is a path that is put in a variable, which does not use what is inside a folder.
+    kind: Kind
     name: str  # A glob pattern, or for "import" a dotted name.
 
 
@@ -185,6 +187,8 @@ class _Reader(ast.NodeVisitor):
                 self._note("write", piece)
             for argument in [*node.args, *node.keywords]:
                 self._visit_calls(argument)
+        elif ast.unparse(node.func) in ("sys.path.append", "sys.path.insert") and pieces:
+            self._note("search", pieces[-1])
         elif name == "import_module" and pieces:
             self.uses.append(Use("import", pieces[0]))
         else:

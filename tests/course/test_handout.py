@@ -11,6 +11,7 @@ from caffeviz.cli import main
 from caffeviz.cli.lab import jupyter_command, split_options
 from caffeviz.course.handout import hand_out, lessons_folder, read_notebook
 from caffeviz.course.markers import without_solutions
+from caffeviz.course.uses import uses_in_code, uses_in_prose
 from tests.course.helpers import LESSONS, code_cells, each_lesson
 
 
@@ -358,6 +359,7 @@ FILES = {
         ("import util", "util.py data/train.csv"),
         ("%%caffeviz\nimport lib", "lib/__init__.py lib/a.py"),
         ("sys.path.append('lib')\nimport a", "lib/a.py"),
+        ("print('lib')\nimport key", ""),
         ("%run own.py\n!head notes.csv  # config.py", "own.py notes.csv"),
         ("DATA = Path('data')\nread(DATA / 'train.csv')", "data/train.csv"),
         ("DATA = 'data/'" + hidden("read(DATA + 'expected.csv')"), ""),
@@ -389,3 +391,32 @@ def test_the_command_lists_what_it_gave_and_what_it_withheld(tmp_path, capsys, o
     assert (
         "Given with them: data/train.csv\nWithheld: a/, data/key.csv, notes.csv\n" in capsys.readouterr().out
     )
+
+
+_PIECES = [
+    "data",
+    "/",
+    "*",
+    "[",
+    "..",
+    "\\0",
+    "{x}",
+    "%d",
+    ".csv",
+    "'",
+    '"',
+    "f'",
+    "(",
+    ")",
+    "open(",
+    "glob(",
+    "\n",
+]
+
+
+@given(st.lists(st.sampled_from([*_PIECES, "import ", "from .", " + ", " / ", "!", "%%time", "x = ", "]("])))
+def test_any_text_can_be_read_and_a_comment_uses_nothing(pieces):
+    text = "".join(pieces)
+    assert all(use.name and "\0" not in use.name for use in uses_in_code([text]))
+    assert uses_in_code(["\n".join(f"# {line}" for line in text.split("\n"))]) == []
+    assert uses_in_prose(f"<!-- {text} -->") == []

@@ -8,6 +8,7 @@ import functools
 import io
 from types import CodeType
 
+import numpy as np
 import pytest
 
 import caffeviz
@@ -77,7 +78,7 @@ def assert_fair(cells):
         shown = cell.run(names)
         assert shown == first.setdefault(cell, shown), f"{cell.source}\n\ndiffers after\n\n{previous.source}"
         for name in cell.assigns & names.keys():
-            kind = type(names[name]).__name__
+            kind = "ndarray" if isinstance(names[name], np.ndarray) else type(names[name]).__name__
             assert kind == kinds.setdefault(name, kind), f"{name} changes its meaning in\n{cell.source}"
         previous = cell
 
