@@ -21,7 +21,7 @@ TORCH = os.path.dirname(torch.__file__) + os.sep
 THIN_FILES = tuple(
     os.path.join(TORCH, *f"{name}.py".split("/"))
     for name in """_tensor _ops _jit_internal overrides functional serialization autograd/function nn/functional
-    nn/modules/module optim/optimizer optim/lr_scheduler utils/_contextlib
+    nn/modules/module nn/modules/rnn optim/optimizer optim/lr_scheduler utils/_contextlib
     utils/_device""".split()  # noqa: SIM905
 )
 _MOST_CHANGES = 200_000

@@ -172,7 +172,7 @@ def _device_functions(device: Device) -> dict[str, Any]:
         "get_sync_debug_mode": lambda: device.sync_debug_mode,
         "Stream": streams.Stream,
         "Event": streams.Event,
-        **dict.fromkeys(("stream", "StreamContext"), lambda stream: stream or contextlib.nullcontext()),
+        **dict.fromkeys(("stream", "StreamContext"), streams.StreamContext),
         "current_stream": _on_card(streams.current_stream),
         "default_stream": _on_card(lambda: streams.DEFAULT_STREAM),
         "set_stream": streams.set_stream,
@@ -222,7 +222,8 @@ def patches(device: Device) -> Iterator[Patch]:
         cuda[f"{name}Tensor"] = _TensorType(f"{name}Tensor", (), {"dtype": dtype, "__module__": "torch.cuda"})
     for name in torch.cuda.__all__:
         if name in _GRAPHS:
-            cuda[name] = refused(f"CUDA graphs (torch.cuda.{name})")
+            # A class, since libraries have annotations such as ``torch.cuda.CUDAGraph | None``.
+            cuda[name] = type(name, (), {"__init__": refused(f"CUDA graphs (torch.cuda.{name})")})
         elif name not in cuda and name not in _KEPT and inspect.isfunction(getattr(torch.cuda, name, None)):
             cuda[name] = refused(f"torch.cuda.{name}")
     groups = (

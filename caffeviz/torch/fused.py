@@ -5,6 +5,7 @@ Each function here takes the card, torch's function and its arguments, all of wh
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ from caffeviz.torch.operations import product_dtype
 from caffeviz.trace.buffers import Role
 
 Tensor = torch.Tensor
+# In force while a backward pass computes its forward one again, of which a checkpoint's hooks must not hear.
+_AS_THEY_ARE = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor)
 _GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 
 
@@ -85,12 +88,7 @@ class _Fused(torch.autograd.Function):
 def _gradients(
     kernel: _Kernel, random_state: Tensor, inputs: Any, incoming: Any, wanted: Any, has_graph: bool
 ) -> list[Tensor]:
-    as_they_are = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor)
-    with (
-        torch.enable_grad(),
-        torch.random.fork_rng([]),
-        as_they_are,
-    ):  # A checkpoint's hooks must not see this.
+    with torch.enable_grad(), torch.random.fork_rng([]), _AS_THEY_ARE:
         torch.set_rng_state(random_state)
         inputs = [
             each.view_as(each) if has_graph else each.detach().requires_grad_(needed)
@@ -136,7 +134,12 @@ def attention(
         return function(*inputs, attn_mask, *args, **kwargs)
 
     def compute(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):  # Those that the CPU has.
+        # The program may have allowed only a kernel that the CPU does not have.
+        with (
+            contextlib.nullcontext()
+            if torch.backends.cuda.math_sdp_enabled()
+            else sdpa_kernel(SDPBackend.MATH)
+        ):
             return function(query, key, value, mask, *args, **kwargs)
 
     (batch, heads, queries, depth), keys, width = query.shape, key.shape[2], value.shape[3]

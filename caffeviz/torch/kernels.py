@@ -39,7 +39,7 @@ class Kernels(private.DispatchMode):
         kwargs = kwargs or {}
         if not self.device.installed or (operation := operation_of(function)).is_bookkeeping:
             return function(*args, **kwargs)
-        if any(each is not torch.Tensor for each in classes):
+        if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in classes):
             return NotImplemented  # A tensor subclass goes first, and its operations on plain ones come here.
         with private.no_function_modes():
             if operation.is_composite:  # Autograd takes these apart, but inference mode skips autograd.

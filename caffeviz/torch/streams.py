@@ -22,13 +22,26 @@ class _OnCard:
     device, device_index = CUDA, 0
 
 
+class StreamContext:
+    def __init__(self, stream: Stream | None) -> None:
+        self.stream = stream
+        self._outer: list[Stream | None] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(this_thread.stream)
+        set_stream(self.stream)
+
+    def __exit__(self, *_: object) -> None:
+        this_thread.stream = self._outer.pop()
+
+
 class Stream(_OnCard):
     def __init__(self, device: Any = None, priority: int = 0, *, stream_id: int | None = None) -> None:
         if device is not None and not is_cuda(device):
             raise ValueError(f"Expected a cuda device, but got: {device}")
         self.priority = priority
         self.stream_id = next(_numbers) if stream_id is None else stream_id
-        self._outer: list[Stream | None] = []
+        self._context = StreamContext(self)
 
     @property
     def cuda_stream(self) -> int:
@@ -58,12 +71,11 @@ class Stream(_OnCard):
         return False
 
     def __enter__(self) -> Stream:
-        self._outer.append(this_thread.stream)
-        set_stream(self)
+        self._context.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        this_thread.stream = self._outer.pop()
+        self._context.__exit__()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stream) and other.stream_id == self.stream_id

@@ -103,6 +103,8 @@ def test_an_optimiser_takes_its_cuda_path_with_parameters_on_both_sides(card):
         "host.type_as(x)",
         "host.type(x.type())",
         "host.type(torch.cuda.DoubleTensor)",
+        "nn.Parameter(x).data",
+        "x.as_subclass(type('Image', (torch.Tensor,), {})) + 1",
         "x.new_zeros(2)",
         "x.new_tensor([1])",
         "x.new(2)",

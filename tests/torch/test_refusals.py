@@ -51,7 +51,11 @@ MIXED = "Expected all tensors to be on the same device"
             "total capacity of 14.90 GiB",
         ),
         ("x.new_ones(10**6, 1) * x.new_ones(1, 10**6)", torch.OutOfMemoryError, "out of memory"),
-        ("torch.cuda.CUDAGraph()", NotImplementedError, "does not model CUDA graphs"),
+        (
+            "torch.cuda.CUDAGraph | None and torch.cuda.CUDAGraph()",
+            NotImplementedError,
+            "does not model CUDA graphs",
+        ),
         ("torch.cuda.current_stream().cuda_stream", NotImplementedError, "custom kernels"),
         ("torch.distributed.init_process_group('nccl')", NotImplementedError, "several cards"),
         ("torch.profiler.profile().__enter__()", NotImplementedError, "torch.profiler"),
