@@ -38,7 +38,7 @@ class Translation:
         if layer.type == "Input":
             return [self.latest[blob.name] for blob in node.top]
         bottoms = [self.latest[blob.name] for blob in node.bottom]
-        if _is_inserted(node):
+        if _is_inserted(node) and set(layer.param.top).isdisjoint(self.outputs):
             return bottoms * len(node.top)
         g.prefix, first = layer.name, len(g.steps)
         tops = TRANSLATIONS[layer.type](g, layer, *bottoms)

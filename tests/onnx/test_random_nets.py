@@ -63,7 +63,7 @@ def after(first, strategy):
 
 POSITIVE = layer("Sigmoid", "x", "s")
 HALVES = layer("Slice", "x", "s t")
-BITS = one("Reduction", "reduction", "axis: 1", "x", "r") + layer("Threshold", "r", "s")
+BITS = one("Reduction", "reduction", "axis: 1", "x", "r") + one("Threshold", "threshold", "threshold: 0.1", "r", "s")
 HEADS = "".join(
     one("Convolution", "convolution", f"num_output: {count} kernel_size: 1", "x", top).replace(
         'convolution"', f'{top}"'
@@ -121,7 +121,7 @@ LAYERS = {
         one("DummyData", "dummy_data", "shape { dim: 4 } data_filler { value: 3 }", "", "s")
         + layer("Scale", "x s")
     ),
-    "Split": st.just(layer("Split", "x", "y z")),
+    "Split": st.just(layer("Split", "x", "y z", name="x_split")),
     "Silence": st.just(layer("Slice", "x", "y t") + layer("Silence", "t", "")),
     "Flatten": block("Flatten", "flatten", axis=pick(0, 1, 2), end_axis=pick(2, -1)),
     "Reshape": block(
