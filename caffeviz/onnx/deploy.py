@@ -21,7 +21,9 @@ def require_deploy_net(layers: Sequence[LayerParameter]) -> None:
                 f"this is a training net: layer {layer.name!r} has the type {layer.type}. {_WHAT_IS_NEEDED}"
             )
     if not any(layer.type == "Input" for layer in layers):
-        raise ValueError(f"the net has no input. {_WHAT_IS_NEEDED}")
+        raise ValueError(
+            f"this is a training net, or a part of a net: it has no Input layer. {_WHAT_IS_NEEDED}"
+        )
     if foreign:
         first, *later = foreign
         others = ", ".join(sorted({layer.type for layer in later} - {first.type}))

@@ -203,7 +203,7 @@ def test_what_cannot_be_checked_or_repeated_is_refused(path):
         (layer("AnnotatedData", "", "x", "annotated_data_param { }"), "training net"),
         (
             data_layer("nowhere")[:-2] + "include { phase: TRAIN } }" + dense("data", "fc"),
-            "no input. Export needs",
+            "no Input layer. Export needs",
         ),
         (
             IMAGE + layer("Interp", options="interp_param { }") + layer("Python", "y", "z"),

@@ -63,7 +63,9 @@ def after(first, strategy):
 
 POSITIVE = layer("Sigmoid", "x", "s")
 HALVES = layer("Slice", "x", "s t")
-BITS = one("Reduction", "reduction", "axis: 1", "x", "r") + one("Threshold", "threshold", "threshold: 0.1", "r", "s")
+BITS = one("Reduction", "reduction", "axis: 1", "x", "r") + one(
+    "Threshold", "threshold", "threshold: 0.1", "r", "s"
+)
 HEADS = "".join(
     one("Convolution", "convolution", f"num_output: {count} kernel_size: 1", "x", top).replace(
         'convolution"', f'{top}"'
