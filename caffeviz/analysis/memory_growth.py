@@ -82,16 +82,12 @@ def _piles(trace: Trace, held: dict[int, Held], uses: dict[int, int]) -> Iterato
 
 
 def _by_place(trace: Trace, held: dict[int, Held]) -> Iterable[list[int]]:
-    """The buffers of each expression on each line, in order. An array is named after its expression."""
+    """The buffers of each expression on each line, in order. Arrays, unlike blobs, are named after those."""
     places: dict[tuple[Site, str], list[int]] = defaultdict(list)
     for key, each in held.items():
-        if each.first < 0 or each.role in _MODEL_STATE:
-            continue
-        allocation = trace.events[each.first]
-        if not allocation.memory:
-            places[allocation.site, trace.buffers[key].name].append(key)
-        elif allocation.is_direct:  # A net and a solver have a fixed set of blobs, allocated at first use.
-            places[allocation.site, ""].append(key)
+        if each.first >= 0 and each.role not in _MODEL_STATE:
+            buffer = trace.buffers[key]
+            places[trace.events[each.first].site, "" if buffer.memory else buffer.name].append(key)
     return places.values()
 
 

@@ -64,6 +64,14 @@ def _bands(usages: list[Usage]) -> tuple[dict[str, str], Callable[[Held], str]]:
     return colours, lambda each: band_at[each.origin]
 
 
+def _place(buffer: Held) -> str:
+    """Its line in a word, and its layer unless its name gives that away."""
+    if buffer.first < 0:
+        return "older"
+    layer = buffer.origin.layer
+    return f"line {buffer.line}" if buffer.name.startswith(layer) else f"{layer}, line {buffer.line}"
+
+
 def _pack(usage: Usage, colours: dict[str, str], band_of: Callable[[Held], str]) -> dict[str, Any]:
     """A moment lasts from one allocation or release to the next. A buffer is held from ``made`` until ``gone``."""
     numbers: dict[tuple[Any, ...], int] = {}
@@ -74,8 +82,7 @@ def _pack(usage: Usage, colours: dict[str, str], band_of: Callable[[Held], str])
         kind_of.append(numbers.setdefault(each[:4], len(kinds)))
         if len(numbers) > len(kinds):
             band = bands.index(band_of(each))
-            place = each.origin.layer or (f"line {each.line}" if each.line else "older")
-            words = {"name": clip(each.name, 40), "where": each.made, "place": place}
+            words = {"name": clip(each.name, 40), "where": each.made, "place": _place(each)}
             kinds.append(words | {"nbytes": each.nbytes, "band": band})
 
     times, changed, gains = usage.changes()

@@ -49,17 +49,19 @@ def headline(timelines: Sequence[Timeline], titles: Sequence[str]) -> str:
         if line.has_device:
             parts.append(f"device busy {line.share(line.busy())}")
         if line.memory:
-            parts.append(f"peak {line.memory.peak.size}")
+            peak = line.memory.peak
+            parts.append(f"peak {peak.size}" if peak.side == "gpu" else peak.headline)
         return " · ".join(parts) + (f", which {line.overflow}" if line.overflow else "")
     before, after = (line.memory for line in timelines)
     verdict = f"{titles[1]} is {compare(*timelines)}"
     if before and after and before.side == after.side:
         was, now = before.peak.size, after.peak.size
+        where = " on the host" if after.side == "cpu" else ""
         if was != now:
             was = was.removesuffix(" " + now.split()[-1])
-            verdict = f"{titles[1]}: peak {now} against {was}, and {compare(*timelines)}"
+            verdict = f"{titles[1]}: peak {now} against {was}{where}, and {compare(*timelines)}"
         else:
-            verdict += f"; both peak at {now}"
+            verdict += f"; both peak at {now}{where}"
     overflows = [
         f"{title} {line.overflow}" for title, line in zip(titles, timelines, strict=True) if line.overflow
     ]
