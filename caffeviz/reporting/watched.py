@@ -91,6 +91,11 @@ class WatchedArray(np.ndarray):
 
         return _observe(function.__name__, undispatched, args, kwargs)
 
+    def __array_finalize__(self, source: Any) -> None:
+        """``np.array(a, subok=True)``, which is how matplotlib takes an image, shows only here."""
+        if type(source) is WatchedArray and self.flags.owndata and this_thread.recorders and matters(source):
+            _note("copy", Effects([source], [], []))
+
     def __getitem__(self, index: Any) -> Any:
         bare = plain(self)
         found = bare[map_arrays(plain, index) if type(index) is tuple else plain(index)]

@@ -50,7 +50,16 @@ def test_any_read_through_dot_data_wastes_a_copy(use):
 
 
 @pytest.mark.parametrize(
-    "read", ["kept.sum()", "str(kept)", "kept[2, 3]", "np.linalg.norm(kept)", "t + kept", "list(kept[0])"]
+    "read",
+    [
+        "kept.sum()",
+        "str(kept)",
+        "kept[2, 3]",
+        "np.linalg.norm(kept)",
+        "t + kept",
+        "list(kept[0])",
+        "np.array(kept, subok=True)",
+    ],
 )
 @pytest.mark.parametrize("light", [False, True])
 def test_numpy_reads_a_kept_array_after_the_device_has_written(read, light):
