@@ -8,7 +8,7 @@ TSC := npx --yes --package typescript@7.1.2 tsc
 CUPY = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null | \
 	awk -F', *' 'NR == 1 && $$1 + 0 >= 525 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? "[cuda13]" : "[cuda12]" }')
 
-.PHONY: lab setup test test-firefox test-cuda lint notebooks bench
+.PHONY: lab setup test test-firefox test-cuda test-torch lint notebooks bench
 
 lab: .venv/installed
 	$(BIN)/caffeviz lab lab $(ARGS)
@@ -37,6 +37,10 @@ ON_CUDA = $(if $(CUPY),CAFFEVIZ_DEVICE=cuda,../shared/hostcuda/run)
 test-cuda: setup
 	OPENBLAS_NUM_THREADS=1 $(ON_CUDA) $(PYTEST) \
 		tests/cuda tests/core tests/trace tests/timeline tests/net notebooks/0*.ipynb notebooks/1[1-4]*.ipynb $(ARGS)
+
+test-torch: setup
+	$(BIN)/python -c 'import torch' 2>/dev/null || $(BIN)/python -m pip install --prefer-binary torch==2.13.0
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(PYTEST) tests/torch $(ARGS)
 
 test-firefox: setup
 	CAFFEVIZ_BROWSER=firefox $(BIN)/python -m pytest tests/browser $(ARGS)

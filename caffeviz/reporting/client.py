@@ -21,6 +21,7 @@ FEED = Feed(
             "Take event = $stream.record() after line $line, and have this stream wait_event(event) first"
         ),
         "title.framework": "Caffe",
+        "title.kernels": "array code",
         "native.kernel": "a kernel of its own",
     },
 )

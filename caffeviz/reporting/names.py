@@ -25,8 +25,10 @@ def reset_names() -> None:
 
 
 def result_name(frame: FrameType, via: str, operation: str) -> str:
-    """For a new array: the variable that takes it, or else the expression that makes it."""
-    return (is_direct(via) and (assigned_name(frame) or expression_at(frame).text)) or f"{operation}()"
+    """For a new array: the variable that takes it, or else the expression or function that makes it."""
+    if is_direct(via):
+        return assigned_name(frame) or expression_at(frame).text or f"{operation}()"
+    return f"{via if operation == 'empty' else operation}()"
 
 
 def variable_holding(root: Array) -> str:

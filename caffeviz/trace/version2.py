@@ -13,6 +13,7 @@ _ONLY_BLOBS = (
     "This trace is of format 2, which does not say when arrays come and go, so its memory is its blobs'."
 )
 _DROPPED_REMARKS = ("inspect", "unseen")
+_WORDS = {"title.framework": "Caffe", "title.kernels": "array code"}  # It had no other framework.
 
 
 class _Buffers:
@@ -84,4 +85,4 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     if any(row[3] == "gpu" and row[9] == "outside" for row in buffers.rows.values()):
         notes.append(_ONLY_BLOBS)
     rows = {str(key): row for key, row in buffers.rows.items()}
-    return document | {"buffers": rows, "remarks": remarks, "words": {}, "notes": notes}
+    return document | {"buffers": rows, "remarks": remarks, "words": {"caffeviz": _WORDS}, "notes": notes}

@@ -9,6 +9,8 @@
 | ``caption.kernel.NAME``          | nothing: it says what a kernel is for  |                          |
 | ``native.copy.DIRECTION.HOW``    | the native call; HOW is ``blocking`` or ``async`` |               |
 | ``native.kernel.NAME``           | the native call                        |                          |
+| ``title.framework``              | "CUDA", in front of a native call     |                          |
+| ``title.kernels``                | "kernels", in front of a line's kernels |                        |
 | ``title.mark``, ``title.wait``, ``title.synchronize.TARGET`` | how the call is spelled |             |
 
 CAUSE is a copy's cause or a kernel's name; for a race it is ``host`` or ``stream``, whichever came too early.

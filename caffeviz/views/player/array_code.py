@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 
 from caffeviz.trace.events import Access, Alloc, Copy, Event, Free, Kernel, Transition
-from caffeviz.views.layer_kernels import LAYER_KERNELS
+from caffeviz.views.layer_kernels import LAYER_KERNELS, About
+
+
+def layer_kernel(kernel: Kernel) -> About | None:
+    """What it is for, if it is one of a Caffe layer's. Another framework's kernel may have the same name."""
+    return LAYER_KERNELS.get(kernel.name) if kernel.memory and kernel.layer else None
 
 
 def _stores(kernel: Kernel) -> bool:
@@ -31,7 +36,7 @@ def line_goes_on(kernels: Sequence[Kernel], events: Sequence[Event], index: int)
         if (event.file, event.line, event.site[3:]) != (last.file, last.line, last.site[3:]):
             return False
         if type(event) is Kernel:
-            is_named = last.name in LAYER_KERNELS or event.name in LAYER_KERNELS
+            is_named = layer_kernel(last) or layer_kernel(event)
             if is_named or (event.side, event.stream) != (last.side, last.stream):
                 return False
             starts_over = not last.layer and _start(event) == _start(kernels[0])

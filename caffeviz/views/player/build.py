@@ -20,7 +20,7 @@ from caffeviz.views.player.work import WorkReader
 def build_steps(trace: Trace, *, idle_blobs: bool = False) -> Steps:
     """``idle_blobs`` gives rows also to blobs that the trace met and no step uses."""
     findings = trace.findings()
-    framework = word(trace, (), "title.framework", "Caffe" if trace.memories else "CUDA")
+    framework = word(trace, (), "title.framework", "CUDA" if trace.buffers else "Caffe")
     steps = Steps(
         trace.totals, findings, trace.sources, _notes(trace) + findings.notes(), trace.cut, framework
     )

@@ -25,14 +25,17 @@ def cell_box(cell: Cell, side: int, x: float, y: float, width: float, height: fl
 
 
 def _step(drawing: Drawing, steps: Steps, step: int, y: int, predict: bool) -> None:
-    operation, layer = steps.operation(step), steps.site(step)[3]
+    operation, layer = steps.operation(step), _scope(steps, step)
     has_lane = bool(operation.touches) and operation.kind != "call" and not predict
     room = _HOST - 90 if has_lane or operation.way else WIDTH - 100
     title = f"{layer}: {operation.title}" if layer else operation.title
     drawing.add(Lettering(78, y, fitted(title, room, 12, "mono"), 12, "text", "mono"))
     if has_lane:
         lane = steps.lane(operation.touches[0].row, step)
-        for side, cell in enumerate(lane.cells):
+        cells = dict(enumerate(lane.cells))
+        if operation.touches[0].row // 2 in steps.headless:  # An array has one side, so a copy takes two.
+            cells = {t.side: steps.lane(t.row, step).cells[t.side] for t in reversed(operation.touches)}
+        for side, cell in cells.items():
             box, ink = cell_box(cell, side, _SIDES[side], y - 9, _CELL, 18)
             drawing.add(box, Lettering(_SIDES[side] + _CELL / 2, y, cell.state, 11, ink, align="center"))
         drawing.add(Lettering(_HEAD, y, "" if lane.head is None else lane.head.name, 11, "text", "mono"))
@@ -90,7 +93,7 @@ def overview(steps: Steps, title: str, chosen: list[int], predict: bool) -> Draw
             drawing.add(
                 Lettering(x, y, f"To {tone}" if layered else tone.title(), 12, tone, "bold", "center")
             )
-        drawing.add(Lettering(_HEAD, y, "" if layered else "Head", 12, face="bold"))
+        drawing.add(Lettering(_HEAD, y, "" if layered or not steps.has_blobs else "Head", 12, face="bold"))
     flagged = {step for finding in steps.findings for step in steps.of_finding(finding).tolist()}
     for line in lines:
         y += _ROW

@@ -9,7 +9,7 @@ from caffeviz.analysis.cards import SMALL_UPLOAD
 from caffeviz.head import SyncedHead
 from caffeviz.trace.events import OTHER_SIDE, PLACE, Access, Call, Copy, Kernel, Operand, Reshape, Side, Work
 from caffeviz.util.text import counted, duration, format_bytes
-from caffeviz.views.layer_kernels import LAYER_KERNELS
+from caffeviz.views.player.array_code import layer_kernel
 
 WAYS = {"h2d": "host → device", "d2h": "device → host", "h2h": "host → host", "d2d": "device → device"}
 START = "Each blob as the recording first met it."
@@ -110,13 +110,14 @@ def call_sentence(call: Call, names: Sequence[str], stream: str, copy: Copy | No
     return sentence + _timing(call, stream) if call.side == "gpu" else sentence
 
 
-def kernels_title(kernels: Sequence[Kernel]) -> str:
+def kernels_title(kernels: Sequence[Kernel], called: str) -> str:
+    """``called`` is the framework's word for a line's kernels."""
     if kernels[0].side == "cpu":
         return "array code"
-    if kernels[0].name in LAYER_KERNELS:
+    if layer_kernel(kernels[0]):
         return f"{kernels[0].name} kernel"
     names = [name if n == 1 else f"{name} × {n:,}" for name, n in Counter(k.name for k in kernels).items()]
-    return f"array code: {', '.join(names[:4])}" + (", …" if names[4:] else "")
+    return f"{called}: {', '.join(names[:4])}" + (", …" if names[4:] else "")
 
 
 def _temporaries(operands: Sequence[Operand]) -> set[int]:
@@ -135,7 +136,7 @@ def kernels_sentence(
     passing = _temporaries(operands)
     names = ["" if operand.buffer in passing else name for operand, name in zip(operands, names, strict=True)]
     work = f"The device {_uses(operands, names)}"
-    if about := LAYER_KERNELS.get(slowest.name):
+    if about := layer_kernel(slowest):
         return f"{about.purpose} {work}.{_timing(slowest, stream)}"
     count = counted(len(kernels), "kernel")
     if passing:

@@ -7,9 +7,8 @@ from typing import Any
 from caffeviz.trace.events import Call, Copy, HostWork, Kernel, Mark, Operand, Synchronize, Wait, Work
 from caffeviz.trace.trace import Trace
 from caffeviz.trace.words import word
-from caffeviz.views.layer_kernels import LAYER_KERNELS
 from caffeviz.views.player import caffe_calls, wording
-from caffeviz.views.player.array_code import line_goes_on
+from caffeviz.views.player.array_code import layer_kernel, line_goes_on
 from caffeviz.views.player.rows import Rows
 from caffeviz.views.player.steps import Effect, Numbered, Operation, Operations, Steps, Touch
 
@@ -71,9 +70,10 @@ class WorkReader:
             purpose = word(self._trace, operands, f"caption.kernel.{main.name}")
             sentence = wording.kernels_sentence(kernels, operands, names, self._name(kernel.stream), purpose)
             calls = word(self._trace, operands, f"native.kernel.{main.name}") if kernel.side == "gpu" else ""
-            if kernel.name in LAYER_KERNELS:
-                calls = LAYER_KERNELS[kernel.name].caffe
-            operation = Operation("kernel", wording.kernels_title(kernels), sentence, touches, calls)
+            if named := layer_kernel(kernel):
+                calls = named.caffe
+            title = wording.kernels_title(kernels, word(self._trace, operands, "title.kernels", "kernels"))
+            operation = Operation("kernel", title, sentence, touches, calls)
             self._known[key] = self._effect(operation, operands)
         return self._known[key]
 
