@@ -63,7 +63,7 @@ def _call(device: Device, name: str, function: Callable[..., T], args: Any, kwar
     changed = [array for _, array in stores]
     for each in arrays_in(result):
         if isinstance(each, Placeholder) and id(each) not in homes:
-            homes[id(each)] = device.xp.empty(each.shape, each.dtype)
+            homes[id(each)] = launch(device, "empty", device.kernels.empty, (each.shape, each.dtype), {})
             stores.append((each.term, homes[id(each)]))
     if stores:
         _launch(device, name, stores, changed)

@@ -157,8 +157,9 @@ class MemoryIdentity:
             trace.memories[self.id] = self.state()
             _, _, shape, dtype, _ = label = self.label
             for side, key in self.allocated.items():
-                facts = self.size, False, "other", FEED.name, self.id, "outside"
-                trace.buffers[key] = Buffer(str(label), shape, dtype, side, *facts)
+                trace.buffers[key] = Buffer(
+                    str(label), shape, dtype, side, self.size, False, "other", FEED.name, self.id, "outside"
+                )
 
 
 class Allocation:

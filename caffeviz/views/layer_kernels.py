@@ -26,6 +26,12 @@ LAYER_KERNELS = {
     "relu": About("Negative values become zero, or shrink by negative_slope.", "ReLUForward"),
     "relu_gradient": About("The gradient passes unchanged only where the value is positive.", "ReLUBackward"),
     "softmax": About("Scores become probabilities.", "five kernels: max, subtract, exp, sum, divide"),
+    "normalize": About(
+        "The values are divided by their length, and scaled.", "the SSD fork's Normalize kernels"
+    ),
+    "decode_boxes": About(
+        "Each prior box is moved and resized by its offsets.", "the SSD fork's DecodeBBoxesKernel"
+    ),
     "log_loss": About(
         "The loss comes from −log(probability) of each true class.", "SoftmaxLossForwardGPU, then an asum"
     ),

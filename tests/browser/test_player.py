@@ -136,7 +136,9 @@ def test_findings_branch_and_shared_memory(saved):
     view = saved.show(LESSON + "view = show(trace)")
     click(view, "unneeded_mutable at step 4")
     at_step(view, 4)
-    expect(view.locator(".pl-finding[aria-current]")).to_contain_text("If line 6 only reads, use x.cpu_data()")
+    expect(view.locator(".pl-finding[aria-current]")).to_contain_text(
+        "If line 6 only reads, use x.cpu_data()"
+    )
     click(view, "syncedmem.py")
     expect(view.locator(".pl-ran", has_text="copy(")).to_contain_text("device to host")
     expect(view.locator(".pl-skipped", has_text="pass")).to_be_visible()
