@@ -125,9 +125,7 @@ def _models(folder: Path, batch: int = 1) -> Iterator[Row]:
         param.layer[0].input_param.shape[0].dim[0] = batch
         row = _beside_caffe(title, param, TEST, False, None, folder)
         yield row
-        yield _beside(
-            "OpenCV 4's dnn", OPENCV, row, None, folder
-        )  # bench_onnx holds the targets for inference.
+        yield _beside("OpenCV 4's dnn", OPENCV, row, None, folder)  # The target is in bench_onnx.
 
 
 def _fcn(folder: Path) -> Iterator[Row]:
