@@ -69,6 +69,8 @@ def hidden_wait_hits(trace: Trace) -> Iterator[Hit]:
         if len(spans) < LOOP_ROUNDS - 1:
             continue
         gaps = [trace.events[start:end] for start, end in spans[:: -(-len(spans) // _MOST_GAPS)]]
+        # Two reads that log one step have no round between them, and say nothing of how often that is.
+        gaps = [gap for gap in gaps if any(type(each) is Kernel and each.pass_name for each in gap)] or gaps
         in_every_step = 2 * sum(_is_one_step(gap, line) for gap in gaps) > len(gaps)
         work = found[-1][1]
         key, problem = _wording(trace, work, call, library)
@@ -89,5 +91,5 @@ def _wording(trace: Trace, work: Work, call: str, library: str) -> tuple[str, st
         key = "download" if work.direction == "d2h" else "pinned_upload" if work.pinned else "upload"
     what = word(trace, work.operands, f"subject.hidden_wait.{key}", f"{call}()")
     if library:
-        key, what = f"library.{library}", f"{what}, in {library},"
+        return f"library.{library}.{call}", f"{what} makes the host wait for the device inside {library}"
     return key, f"{what} makes the host wait for the device"

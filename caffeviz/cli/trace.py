@@ -11,6 +11,7 @@ from caffeviz.cli import say
 from caffeviz.util.text import counted
 
 if TYPE_CHECKING:
+    from caffeviz.analysis.findings import Findings
     from caffeviz.torch.card import Command
     from caffeviz.trace import Trace
     from caffeviz.trace.recorder import Recorder
@@ -25,6 +26,12 @@ _NO_TORCH = "It did not import torch, so --card, --steps and --shapes-only had n
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _with_files(findings: "Findings") -> list[str]:
+    """A PyTorch program often has several, so a line's number is not enough."""
+    listed = [f"{Path(finding.file).name} {finding!r}" for finding in findings]
+    return (listed or ["No findings."]) + findings.notes()
 
 
 class _Torch:
@@ -92,7 +99,7 @@ class _Torch:
         elif "torch" not in trace.words:
             parts = [str(trace.summary()), str(trace.findings())]
         else:
-            parts = ["", str(trace.findings()), "", self.command.installed.summary(trace)]
+            parts = ["", *_with_files(trace.findings()), "", self.command.installed.summary(trace)]
         return "\n".join([*parts, self.ending]).rstrip()
 
 

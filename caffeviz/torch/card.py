@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from caffeviz.trace import Trace
 
 _ABSENT = object()
+_HUB_KERNELS = (
+    "USE_HUB_KERNELS"  # Otherwise transformers downloads custom kernels for "cuda", which cannot run here.
+)
 _installed: list[SimulatedCard] = []  # At most one,
 _commands: list[Command] = []  # and at most one of these.
 
@@ -92,7 +95,7 @@ class SimulatedCard:
         self._device = device = Device(card, values)
         self._names = Names(device)
         with contextlib.ExitStack() as undo:
-            undo.callback(setattr, device, "installed", False)
+            undo.callback(device.close)
             undo.callback(autocast.clear_cache)
             groups = (
                 cuda_api.patches(device),
@@ -106,6 +109,9 @@ class SimulatedCard:
                 undo.callback(
                     *((delattr, owner, name) if before is _ABSENT else (setattr, owner, name, before))
                 )
+            if _HUB_KERNELS not in os.environ:
+                os.environ[_HUB_KERNELS] = "NO"
+                undo.callback(os.environ.pop, _HUB_KERNELS, None)
             for hook in self._names.hook_optimizers():
                 undo.callback(hook.remove)
             for mode in (Calls(device), Kernels(device)):

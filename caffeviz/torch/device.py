@@ -67,7 +67,8 @@ class Device:
             self.feed.plumbing(folder)
         self._thread = threading.get_ident()
         self._lock = threading.RLock()
-        self._number = 0
+        self._number = 0  # The buffer that numbers pass through.
+        self._buffers: set[int] = set()
         # A finalizer may run in the middle of an allocation, so it leaves its block here.
         self._released: collections.deque[tuple[Block, list[Point]]] = collections.deque()
         self._in_use_elsewhere: list[tuple[Block, list[Point]]] = []
@@ -102,6 +103,7 @@ class Device:
         memory.block, memory.nbytes, memory.name, memory.role = block, nbytes, name, role
         with _scope():
             memory.id = self.feed.buffer(name, shape, dtype, "gpu", role=role, nbytes=nbytes)
+        self._buffers.add(memory.id)
         return memory
 
     def allocate(self, nbytes: int) -> Block:
@@ -119,8 +121,15 @@ class Device:
     def release(self, memory: Memory) -> None:
         if memory.block:
             self._released.append((memory.block, [self.clock.point(each) for each in memory.other_streams]))
-        if memory.id:
+        if memory.id in self._buffers:
+            self._buffers.discard(memory.id)
             self.feed.free(memory.id)
+
+    def close(self) -> None:
+        """Tensors may outlive the card. Their buffers must not count in the recordings of a later one."""
+        self.installed = False
+        while self._buffers:
+            self.feed.free(self._buffers.pop())
 
     def collect(self, wait: bool = False) -> Allocator:
         """Bring the allocator up to date. A block that another stream uses is held until that is done."""
@@ -180,6 +189,7 @@ class Device:
         about = name, _shape(tensor, nbytes), dtype_name(tensor.dtype)
         memory.id = self.feed.buffer(*about, "cpu", memory.pinned, memory.role, nbytes, origin)
         memory.nbytes = nbytes
+        self._buffers.add(memory.id)
 
     # Work
 
@@ -221,6 +231,7 @@ class Device:
             self._number = self.feed.buffer(
                 "Python number", (_SMALL_VALUES,), "uint8", "cpu", True, origin="outside"
             )
+            self._buffers.add(self._number)
         self.copy(source, (self._number, 0, source[3], source[3]), False, True, cause, True)
 
     def pass_through(
@@ -310,4 +321,6 @@ class Device:
     def _blamed(self, cause: str) -> str:
         """An event names the user's line. If a library made the call, its cause says where: "item in Tuner.log"."""
         code = context.own_frame()[0].f_code
-        return f"{cause} in {code.co_qualname}" if code.co_filename.startswith(self.libraries) else cause
+        if not code.co_filename.startswith(self.libraries):
+            return cause
+        return f"{cause} in {code.co_qualname.partition('.<')[0]}"

@@ -147,7 +147,10 @@ def call_within(mode: Any, function: Any, classes: Any, args: Any, kwargs: dict[
     if redispatch := getattr(torch.overrides, "redispatch_function", None):
         with mode:
             return redispatch(function, classes, args, kwargs)
-    if not any(name.startswith("has_torch_function") for name in function.__code__.co_names):
+    if not any(
+        name.startswith("has_torch_function")
+        for name in function.__globals__.keys() & function.__code__.co_names
+    ):
         return function(*args, **kwargs)  # It hands over in some other way, which would never end.
     with mode:
         return _without_handover(function)(*args, **kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from caffeviz.torch.device import Device
     from caffeviz.trace import Trace
 
-_MOST_WAITS = 5
+_MOST_WAITS, _WIDTH = 5, 110
 _ROLES = {
     "parameter": "parameters",
     "gradient": "gradients",
@@ -44,7 +45,7 @@ def _memory(trace: Trace, device: Device) -> list[str]:
     if allocator.failures:
         lines[0] = f"Memory: it ran out. Until then, the peak was {format_bytes(peak.nbytes)}{of}"
     if peak.event is not None:
-        lines.append(clip(f"  reached at {peak.origin}", 110))
+        lines.append(clip(f"  reached at {peak.origin}", _WIDTH))
     by_role: Counter[str] = Counter()
     for each in peak.held:
         by_role[each.role] += each.nbytes
@@ -63,12 +64,12 @@ def _time(trace: Trace, device: Device) -> list[str]:
         (
             duration(row.seconds),
             counted(len(row.waits), "wait"),
-            clip(row.cause, 44),
-            clip(str(row.origin), 70),
+            clip(row.cause, 40),
+            str(row.origin),
         )
         for row in waits[:_MOST_WAITS]
     ]
-    lines += table(rows, left=(2, 3))
+    lines += [clip(line, _WIDTH) for line in table(rows, left=(2, 3))]
     if len(waits) > _MOST_WAITS:
         lines.append(f"  and {counted(len(waits) - _MOST_WAITS, 'more place')}")
     return lines
@@ -79,7 +80,9 @@ def summary(trace: Trace, device: Device) -> Text:
     counts = counted(totals.events["kernel"], "kernel"), counted(totals.transfers, "copy", "copies")
     lines = [f"PyTorch on a simulated {device.feed.card}: {counts[0]}, {counts[1]} between host and device"]
     notes = [*device.notes, _CLOCKS]
+    if "transformers" in sys.modules:
+        notes.insert(-1, "Transformers ran without the custom kernels that it may download for a real card.")
     if trace.cut:
         notes.insert(0, f"Memory and time are those of the first {len(trace.events):,} events.")
     lines += _memory(trace, device) + _time(trace, device)
-    return Text("\n".join(lines + [textwrap.fill(note, 110) for note in notes]))
+    return Text("\n".join(lines + [textwrap.fill(note, _WIDTH) for note in notes]))

@@ -27,7 +27,7 @@ _DOWNLOAD = (
 _SUBJECTS = {
     "item": ".item()",
     "tolist": ".tolist()",
-    "bool": "Testing a tensor, as if and while do,",
+    "bool": "Using a tensor as a condition",
     "format": "Formatting a tensor",
     "print": "Printing a tensor",
     "index": "Indexing with a boolean mask",
@@ -74,6 +74,12 @@ WORDS = {
     "advice.hidden_wait.library.GradScaler": (
         "It asks whether a gradient overflowed. An optimiser made with fused=True checks that on the device"
     ),
+    **{
+        f"advice.hidden_wait.library.Trainer.{loop}.bool": (
+            "If this is its test of each loss for NaN, give TrainingArguments logging_nan_inf_filter=False"
+        )
+        for loop in ("_run_epoch", "_inner_training_loop")
+    },
     "advice.pageable_copy": (
         "non_blocking=True needs pinned memory. If this is a batch, give its DataLoader pin_memory=True; "
         "otherwise pin the host tensor once, with x = x.pin_memory(), and reuse it"

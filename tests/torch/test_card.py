@@ -283,6 +283,9 @@ def test_removal_restores_torch():
     assert x.is_cpu and not torch.overrides.has_torch_function((x,))
     with caffeviz.torch.install():
         assert x.is_cpu and torch.cuda.memory_allocated() == 0
+        with caffeviz.record() as trace:
+            torch.ones(1, device="cuda")
+    assert trace.peak().nbytes == 4
 
 
 def test_a_missing_private_name_gives_one_clear_error():

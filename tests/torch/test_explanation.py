@@ -121,6 +121,7 @@ def test_each_mistake_is_found_at_its_line_and_its_fix_works(card, name):
 
 def test_logging_now_and_then_and_moving_a_model_are_no_findings(card):
     assert run("STEP\nif step % 5 == 0: results.append(loss.item())", 20).findings() == []
+    assert run("STEP\nif step % 2: results += [loss.item(), (loss * 2).item()]", 8).findings() == []
     with caffeviz.record() as trace:
         nn.Sequential(*[nn.Linear(4, 4) for _ in range(9)]).cuda()
     assert trace.findings() == []
@@ -135,7 +136,7 @@ def test_a_library_s_wait_is_blamed_on_the_user_s_line_and_named(card):
     (finding,) = run(body).findings()
     assert (
         finding.line == 4
-        and "in GradScaler._maybe_opt_step" in finding.problem
+        and "inside GradScaler._maybe_opt_step" in finding.problem
         and "fused=True" in finding.fix
     )
     assert run("optimizer = torch.optim.SGD(model.parameters(), fused=True)\n" + body).findings() == []
