@@ -48,7 +48,7 @@ def kernel(folder: str | os.PathLike[str], allow_errors: bool = False) -> Iterat
         yield run
 
 
-def _require_passing_solutions(notebook: Any) -> None:
+def require_passing_solutions(notebook: Any) -> None:
     """A lesson may show a mistake failing: before any solution, or for an exercise that it also passes."""
     verdicts = [
         (index, verdict)
@@ -68,7 +68,7 @@ def refresh(path: Path) -> None:
     """Run a notebook in its folder and store its outputs. If a cell or a check fails, the file stays as it was."""
     with kernel(path.parent) as run:
         notebook = run(nbformat.read(path, as_version=4))
-    _require_passing_solutions(notebook)
+    require_passing_solutions(notebook)
     add_slide_types(notebook)
     atomic.write_bytes(path, nbformat.writes(notebook).encode("utf-8") + b"\n")
 

@@ -3,15 +3,16 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from caffeviz.course.handout import hand_out, notebook_bytes, read_notebook
-from caffeviz.site import lite, runtime
-from caffeviz.site.reading import Lesson, needs, read_lesson
+from caffeviz.site import lite, runtime, shipping
+from caffeviz.site.needs import Need, Report, find_needs, require_sound
+from caffeviz.site.reading import Lesson, read_lesson
+from caffeviz.site.running import run_here
 from caffeviz.site.session import run_program
 from caffeviz.util import atomic
 from caffeviz.views import palette
@@ -24,7 +25,7 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def build_site(folder: Path, source: Path | None = None, report: Callable[[str], object] = print) -> None:
+def build_site(folder: Path, source: Path | None = None, report: Report = print) -> None:
     """Build the site, with the lessons in ``source`` or else the course's. A failure leaves ``folder`` as it was."""
     ours = _built_earlier(folder)
     with tempfile.TemporaryDirectory(prefix="caffeviz-site-") as temporary:
@@ -32,13 +33,12 @@ def build_site(folder: Path, source: Path | None = None, report: Callable[[str],
         notebooks, _, others, _ = hand_out(work / "files", source=source)
         for line in others.report():
             report(line)
-        for path in notebooks:
-            _adapt(path, "caffeviz lab --source FOLDER" if source else "caffeviz lab")
+        (work / "install").mkdir()
+        shipping.write_wheel(work / "install")
+        shipping.write_handout(work / "install", work / "files")
+
         shutil.copytree(work / "files", work / "run")  # Lessons write files, which students should not get.
-        lessons = []
-        for path in notebooks:
-            report(f"Running {path.name}")
-            lessons.append(read_lesson(work / "run" / path.name))
+        ran = {path.stem: _run_for_page(work / "run" / path.name, report) for path in notebooks}
 
         report("Fetching and compiling Python for the browser")
         wheels = runtime.download(work / "downloads")
@@ -46,21 +46,37 @@ def build_site(folder: Path, source: Path | None = None, report: Callable[[str],
         packages = runtime.assemble(
             work / "pyodide", work / "downloads", [*wheels.values(), *lite.kernel_wheels()]
         )
+        report("Trying the solved lessons in the browser's Python")
+        solved = hand_out(work / "solved", solutions=True, source=source).lessons
+        needs = find_needs(solved, ran, work / "pyodide", report)
+        for path in notebooks:
+            _adapt(path, needs.get(path.stem))
+
         report("Building JupyterLite")
         lite.build_lite(work / "lite", site, work / "files", extensions, list(packages))
-        _write_pages(site, lessons, packages)
+        lessons = [read_lesson(name, notebook) for name, notebook in ran.items()]
+        _write_pages(site, lessons, needs, packages, own_lessons=bool(source))
         shutil.copytree(work / "pyodide", site / "static" / "pyodide")
+        shutil.copytree(work / "install", site / "install")
         _publish(site, folder, ours)
 
 
-def _adapt(path: Path, command: str) -> None:
+def _run_for_page(path: Path, report: Report) -> Any:
+    report(f"Running {path.name}")
+    notebook = run_here(path)
+    if library := require_sound(path, notebook):
+        report(f"  Its page lacks outputs, since {library} is not installed here.")
+    return notebook
+
+
+def _adapt(path: Path, need: Need | None) -> None:
     """Name the browser's kernel in a notebook, and say in its first cell if it cannot run there."""
     notebook = read_notebook(path)
     notebook["metadata"]["kernelspec"] = {"name": "python", "display_name": "Python", "language": "python"}
-    if needs(notebook):
+    if need:
         note = (
-            f"> **This lesson needs {needs(notebook)}, which Python in a browser lacks.** "
-            f"To run it, install caffeviz on your own computer and type `{command}`."
+            f"> **This lesson needs {need.what}, so it cannot run in a browser.** The site's "
+            "[Install page](#install-caffeviz) gives the commands that open it on your own computer."
         )
         first = notebook["cells"][0]
         if first["cell_type"] == "markdown":
@@ -78,7 +94,9 @@ def _examples() -> list[dict[str, str]]:
     return [{"title": text.partition("\n")[0].removeprefix("# "), "code": text.rstrip()} for text in texts]
 
 
-def _write_pages(site: Path, lessons: list[Lesson], packages: dict[str, Path]) -> None:
+def _write_pages(
+    site: Path, lessons: list[Lesson], needs: dict[str, Need], packages: dict[str, Path], own_lessons: bool
+) -> None:
     def write(name: str, text: str) -> None:
         (site / name).parent.mkdir(parents=True, exist_ok=True)
         (site / name).write_text(text, encoding="utf-8")
@@ -92,8 +110,10 @@ def _write_pages(site: Path, lessons: list[Lesson], packages: dict[str, Path]) -
     write(".nojekyll", "")  # Or GitHub Pages would leave out names that start with an underscore.
 
     examples = _examples()
-    write("static/player.html", run_program(examples[0]["code"])["pages"][0])
-    render("index.html", "front.html", lessons=lessons)
+    write("static/player.html", run_program(examples[0]["code"], lambda text: None)["pages"][0])
+    render("index.html", "front.html", lessons=lessons, needs=needs)
+    files = {"wheel": shipping.WHEEL, "folder": shipping.FOLDER}
+    render("install.html", "install.html", lessons=lessons, needs=needs, own_lessons=own_lessons, **files)
 
     unused = [packages[name] for name in _ONLY_FOR_NOTEBOOKS]
     fetched = [path for path in unused[0].parent.iterdir() if path not in unused]
@@ -103,12 +123,12 @@ def _write_pages(site: Path, lessons: list[Lesson], packages: dict[str, Path]) -
             "packages": [name for name in packages if name not in _ONLY_FOR_NOTEBOOKS],
             "env": runtime.ENVIRONMENT,
         },
-        "bytes": sum(path.stat().st_size for path in fetched if path.suffix != ".mjs"),
+        "sizes": {path.name: path.stat().st_size for path in sorted(fetched) if path.suffix != ".mjs"},
     }
     render("try.html", "try.html", settings=settings)
 
     for lesson in lessons:
-        render(f"lessons/{lesson.name}.html", "lesson.html", lesson=lesson)
+        render(f"lessons/{lesson.name}.html", "lesson.html", lesson=lesson, need=needs.get(lesson.name))
         for name, page in lesson.views.items():
             write(f"lessons/views/{name}", page)
 

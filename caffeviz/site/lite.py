@@ -10,6 +10,7 @@ from caffeviz.site.runtime import ENVIRONMENT, package_of
 from caffeviz.util.programs import run_tool
 
 _KERNEL = "@jupyterlite/pyodide-kernel-extension"
+_OURS = Path(__file__).with_name("extension")
 
 
 def _kernel_extension() -> Path:
@@ -30,7 +31,7 @@ def build_lite(work: Path, site: Path, files: Path, extensions: list[Path], pack
     building = {
         "apps": ["edit", "lab", "notebooks", "repl", "tree"],
         "contents": [str(files)],
-        "federated_extensions": list(map(str, [_kernel_extension(), *extensions])),
+        "federated_extensions": list(map(str, [_kernel_extension(), _OURS, *extensions])),
         "ignore_sys_prefix": True,  # Whatever other extensions are installed here stay out.
         "no_sourcemaps": True,
         "output_dir": str(site),

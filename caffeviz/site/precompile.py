@@ -48,7 +48,7 @@ def _compile_archive(path: Path, home: str, imported: set[Path]) -> None:
 
 
 def main() -> None:
-    packages, wheels = site.getsitepackages()[0], list(Path("/runtime").glob("*.whl"))
+    packages, wheels = site.getsitepackages()[0], list(Path("/drive").glob("*.whl"))
     for wheel in wheels:
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(packages)
@@ -59,10 +59,6 @@ def main() -> None:
     imported = {Path(file).resolve() for file in files if file}
 
     standard = next(entry for entry in sys.path if entry.endswith(".zip"))
-    _compile_archive(Path("/runtime/python_stdlib.zip"), standard, imported)
+    _compile_archive(Path("/drive/python_stdlib.zip"), standard, imported)
     for wheel in wheels:
         _compile_archive(wheel, packages, imported)
-
-
-if __name__ == "__main__":
-    main()

@@ -6,10 +6,9 @@ import re
 import sys
 import tarfile
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
 
-import caffeviz
+from caffeviz.site.shipping import WHEEL, package_files, write_zip
 from caffeviz.util.programs import run_tool
 
 _PYODIDE = "314.0.8"  # The one that the pinned JupyterLite kernel is made for.
@@ -17,8 +16,12 @@ _TARGET = ["--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32"]
 _RUNTIME = ("pyodide.mjs", "pyodide.asm.mjs", "pyodide.asm.wasm", "python_stdlib.zip", "pyodide-lock.json")
 # Tests, type stubs, C sources and front-end files: nothing that Python in the browser reads.
 _UNUSED = re.compile(r"/tests/|\.data/|^numpy/.*\.(pyi|h|c|a)$|^anywidget/\w+extension/")
-ENVIRONMENT = {"PYTHONWARNINGS": "ignore:tqdm"}  # It warns that a browser has no threads.
+ENVIRONMENT = {
+    "PYTHONWARNINGS": "ignore:tqdm",  # It warns that a browser has no threads.
+    "PYTHONHASHSEED": "0",  # So that a link's program prints its sets in the same order for everyone.
+}
 _HERE = Path(__file__).parent
+PACKAGES = re.findall(r"(?m)^([\w-]+)==", (_HERE / "packages.txt").read_text("utf-8"))
 
 
 def download(folder: Path) -> dict[str, Path]:
@@ -34,25 +37,6 @@ def package_of(wheel: Path) -> str:
     return wheel.name.partition("-")[0].lower().replace("_", "-")
 
 
-def _write_zip(path: Path, files: Mapping[str, bytes]) -> None:
-    """Not compressed, since ``precompile`` writes each archive again."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-
-
-def _our_files() -> dict[str, bytes]:
-    """This package, without the lessons, which hold their solutions."""
-    package = _HERE.parent
-    files = {
-        path.relative_to(package.parent).as_posix(): path.read_bytes()
-        for path in sorted(package.rglob("*"))
-        if path.is_file() and not {"__pycache__", "notebooks"} & set(path.relative_to(package).parts)
-    }
-    metadata = f"Metadata-Version: 2.1\nName: caffeviz\nVersion: {caffeviz.__version__}\n"
-    return files | {f"caffeviz-{caffeviz.__version__}.dist-info/METADATA": metadata.encode()}
-
-
 def assemble(folder: Path, downloads: Path, wheels: list[Path]) -> dict[str, Path]:
     """Fill a folder with all that ``loadPyodide`` needs, and give its wheels by package."""
     folder.mkdir(parents=True)
@@ -61,12 +45,13 @@ def assemble(folder: Path, downloads: Path, wheels: list[Path]) -> dict[str, Pat
             member = archive.extractfile(f"package/{name}")
             assert member is not None
             (folder / name).write_bytes(member.read())
+    stored = zipfile.ZIP_STORED  # precompile.py writes each archive again, and compresses it.
     for wheel in wheels:
         with zipfile.ZipFile(wheel) as whole:
             used = [name for name in whole.namelist() if not _UNUSED.search(name)]
-            _write_zip(folder / wheel.name, {name: whole.read(name) for name in used})
-    _write_zip(folder / f"caffeviz-{caffeviz.__version__}-py3-none-any.whl", _our_files())
-    run_tool("compile the wheels", "node", _HERE / "precompile.mjs", _HERE / "precompile.py", cwd=folder)
+            write_zip(folder / wheel.name, {name: whole.read(name) for name in used}, stored)
+    write_zip(folder / WHEEL, package_files(), stored)
+    run_tool("compile the wheels", "node", _HERE / "node.mjs", _HERE / "precompile.py", folder, cwd=folder)
 
     packages = {package_of(wheel): wheel for wheel in sorted(folder.glob("*.whl"))}
     lock = json.loads((folder / "pyodide-lock.json").read_bytes())

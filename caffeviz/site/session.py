@@ -6,7 +6,7 @@ import linecache
 import runpy
 import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import caffeviz
@@ -15,6 +15,7 @@ from caffeviz.views.show import view_of
 
 PAGE = "application/vnd.caffeviz.page+html"
 _MOST_TEXT = 20_000
+_CUT = f"\n... Only the first {_MOST_TEXT:,} characters are shown."
 _NOTHING = "Nothing was recorded: no blob or device array was used.\n"
 
 
@@ -40,10 +41,38 @@ def _shown() -> Iterator[list[View]]:
         View.display = display  # type: ignore[method-assign]
 
 
-def run_program(code: str) -> dict[str, str | list[str]]:
-    """What a program printed, its error, and the pages of what it showed, or else of its trace and timeline."""
+class _Printed(io.StringIO):
+    """Passes text on as it is written, so that a program that is stopped has still shown it."""
+
+    def __init__(self, show: Callable[[str], object]) -> None:
+        super().__init__()
+        self._show, self._room = show, _MOST_TEXT
+
+    def write(self, text: str) -> int:
+        if text and self._room >= 0:
+            self._show(text if len(text) <= self._room else text[: self._room] + _CUT)
+            self._room -= len(text)
+        return len(text)
+
+
+def _error_text(raised: BaseException, file: str) -> str:
+    """What Python would print as the program ended, with only the program's own lines."""
+    if isinstance(raised, SystemExit):
+        if isinstance(raised.code, int | None):
+            return f"The program ended with status {raised.code:d}." if raised.code else ""
+        return f"The program ended: {raised.code}"
+    frames = [frame for frame in traceback.extract_tb(raised.__traceback__) if frame.filename == file]
+    lines = traceback.format_list(frames) + traceback.format_exception_only(raised)
+    return "".join(lines).replace(file, "program.py")
+
+
+def run_program(code: str, show_text: Callable[[str], object]) -> dict[str, str | list[str]]:
+    """A program's error, and the pages of what it showed, or else of its trace and timeline.
+
+    ``show_text`` gets what it prints.
+    """
     caffeviz.reset()
-    printed, error, recorder = io.StringIO(), "", caffeviz.record()
+    printed, error, recorder = _Printed(show_text), "", caffeviz.record()
     with tempfile.TemporaryDirectory() as folder, _shown() as views:
         file = str(Path(folder, "program.py"))
         Path(file).write_text(code, encoding="utf-8")
@@ -51,19 +80,14 @@ def run_program(code: str) -> dict[str, str | list[str]]:
             with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed), recorder:
                 variables = runpy.run_path(file, run_name="__main__")
             del variables  # Only now, so that the program's end releases no blob.
-        except SystemExit:
-            pass
-        except Exception as raised:
-            frames = [frame for frame in traceback.extract_tb(raised.__traceback__) if frame.filename == file]
-            lines = traceback.format_list(frames) + traceback.format_exception_only(raised)
-            error = "".join(lines).replace(file, "program.py")
+        except BaseException as raised:
+            error = _error_text(raised, file)
         if not views and recorder.trace.events:
             views += [view_of(recorder.trace), view_of(recorder.trace.timeline())]
         pages = list(map(page_of, views))
     linecache.checkcache(file)
     for view in views:
         view.close()
-    text = printed.getvalue() + ("" if pages or error else _NOTHING)
-    if len(text) > _MOST_TEXT:
-        text = f"{text[:_MOST_TEXT]}\n... and {len(text) - _MOST_TEXT:,} more characters"
-    return {"printed": text, "error": error, "pages": pages}
+    if not (pages or error):
+        printed.write(_NOTHING)
+    return {"error": error if len(error) <= _MOST_TEXT else error[:_MOST_TEXT] + _CUT, "pages": pages}

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import threading
+import time
 import zipfile
 import zlib
 from functools import partial
@@ -15,16 +18,16 @@ import pytest
 from playwright.sync_api import expect
 
 from caffeviz.cli import main
+from caffeviz.course.markers import student_copy
 from tests.browser.harness import TIMEOUT
 from tests.course.helpers import LESSONS, code_cells
+from tests.course.test_install import install, run
 
 pytest.importorskip("jupyterlite_core")
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not (shutil.which("node") or os.environ.get("CI")), reason="Node is not on PATH"),
 ]
-
-LOCAL = [name for name in LESSONS if LESSONS[name]["metadata"].get("caffeviz", {}).get("needs")]
 
 TEXT_COLOUR = "(element) => getComputedStyle(element).color"
 OPENED = """async () => {
@@ -55,6 +58,9 @@ class Handler(SimpleHTTPRequestHandler):
         self.server.served.add(Path(self.translate_path(self.path)))
         super().do_GET()
 
+    def translate_path(self, path):
+        return str(self.server.replaced.get(path.rpartition("/")[2]) or super().translate_path(path))
+
     def log_message(self, *_):
         pass
 
@@ -68,12 +74,12 @@ def site(tmp_path_factory):
 
 @pytest.fixture
 def server(site):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=site.parents[1])) as running:
-        running.elsewhere, running.served = [], set()
-        threading.Thread(target=running.serve_forever, args=[0.05]).start()
-        yield running
-        running.shutdown()
-    assert not [host for host in running.elsewhere if "autofill" not in host]  # Chromium's own request.
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=site.parents[1])) as serving:
+        serving.elsewhere, serving.served, serving.replaced = [], set(), {}
+        threading.Thread(target=serving.serve_forever, args=[0.05]).start()
+        yield serving
+        serving.shutdown()
+    assert not [host for host in serving.elsewhere if "autofill" not in host]  # Chromium's own request.
 
 
 @pytest.fixture
@@ -118,27 +124,53 @@ def test_a_lesson_is_read_with_live_views_and_no_python(page, server):
 
 
 def test_no_solution_is_published(site):
-    (wheel,) = site.rglob("caffeviz-*.whl")
-    with zipfile.ZipFile(wheel) as archive:
-        assert not [name for name in archive.namelist() if name.endswith(".ipynb")]
-    for name in LESSONS:
-        for path in (site / "files" / f"{name}.ipynb", site / "lessons" / f"{name}.html"):
-            text = path.read_text("utf-8")
-            assert "SOLUTION" not in text and "<details open>" not in text and "✓ Passed" not in text
+    paths = [*site.glob("files/*.ipynb"), *site.glob("lessons/*.html")]
+    texts = [path.read_text("utf-8") for path in paths]
+    for path in [*site.rglob("caffeviz-*.whl"), *site.glob("install/*.zip")]:
+        with zipfile.ZipFile(path) as archive:
+            texts += [archive.read(name).decode() for name in archive.namelist() if name.endswith(".ipynb")]
+    assert len(texts) == 4 * len(LESSONS)
+    for text in texts:
+        assert "SOLUTION" not in text and "<details open>" not in text and "✓ Passed" not in text
 
 
-@pytest.mark.parametrize("lesson", LOCAL)
-def test_a_lesson_that_cannot_run_here_says_so_first(site, lesson):
-    first = json.loads((site / "files" / f"{lesson}.ipynb").read_bytes())["cells"][0]["source"]
-    assert "This lesson needs" in first and "`caffeviz lab`" in first
+def test_the_build_finds_which_lessons_run_here(site):
+    """It has run the others with their solutions in the site's own Python, and their checks have passed."""
+    first = {
+        path.stem: json.loads(path.read_bytes())["cells"][0]["source"] for path in site.glob("files/*.ipynb")
+    }
+    local = {name.partition("_")[0] for name in LESSONS if "This lesson needs" in first[name]}
+    assert local == {"06", "08", "10", "15", "16", "R"} & {name.partition("_")[0] for name in LESSONS}
 
 
-def test_try_it_runs_the_program_in_the_address_and_each_example(page, server):
+def test_a_lesson_that_cannot_run_here_leads_to_commands_that_work(page, site, tmp_path, monkeypatch):
+    page.goto("lessons/08_image_to_batch.html")
+    page.get_by_role("link", name="Run on your own computer").click()
+    expect(page.locator("#posix pre")).to_contain_text("http://127.0.0.1")
+    *_, pip, lab = map(shlex.split, page.locator("#posix pre").inner_text().splitlines())
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    python, command = install(pip[-1], tmp_path)
+    assert f"Copied {len(LESSONS)} notebooks" in run(command, *lab[1:], "--no-launch", cwd=tmp_path)
+    code = "import caffeviz, importlib.metadata as m; print(caffeviz.__file__, m.requires('caffeviz'))"
+    assert re.match(f"{re.escape(str(tmp_path))}.*jupyterlab", run(python, "-c", code, cwd=tmp_path))
+
+    for name, lesson in LESSONS.items():
+        given = json.loads((tmp_path / "caffeviz-course" / f"{name}.ipynb").read_bytes())["cells"]
+        assert [cell["source"] for cell in given] == [
+            cell["source"] for cell in student_copy(lesson)["cells"]
+        ]
+
+
+def test_try_it_gives_each_program_a_fresh_python(page, server):
     def run(code):
         page.get_by_label("Python program").fill(code)
         page.get_by_role("button", name="Run").click()
 
-    program = "from caffeviz import Blob\nBlob(3, name='mine').gpu_data()\nprint('<b>' + 'é' * 2)"
+    page.set_viewport_size({"width": 1280, "height": 720})
+    program = (
+        "from caffeviz import Blob\nBlob(3, name='mine').gpu_data()\nprint('<b>' + 'é' * 2)\nBlob.left = 1"
+    )
     page.goto(f"try.html#{urlencode({'code': program})}")
     expect(page.get_by_role("progressbar")).to_be_visible()
     expect(page.locator(".printed")).to_have_text("<b>éé", timeout=TIMEOUT)
@@ -146,18 +178,63 @@ def test_try_it_runs_the_program_in_the_address_and_each_example(page, server):
     expect(page.frame_locator("iframe").last.locator(".cv-root")).to_contain_text("modelled")
     assert compressed_megabytes(server) < 20
 
-    for index in range(1, page.locator("#examples option").count()):
-        page.get_by_label("Examples").select_option(index=index)
-        page.get_by_role("button", name="Run").wait_for()
-        expect(page.locator(".error")).to_have_count(0)
-        expect(page.frame_locator("iframe").last.locator(".cv-root")).to_be_visible()
-
-    run("while True: pass")
+    server.served.clear()
+    run("from caffeviz import Blob\nprint(hasattr(Blob, 'left'))\nwhile True: pass")
+    expect(page.locator(".printed")).to_have_text("False", timeout=TIMEOUT)
     page.get_by_role("button", name="Stop").click()
-    run("\n1 / 0")
-    expect(page.locator(".error")).to_contain_text('"program.py", line 2', timeout=TIMEOUT)
-    page.reload()
-    expect(page.get_by_label("Python program")).to_have_value("\n1 / 0")
+    expect(page.locator("#result")).to_have_text("False")
+    expect(page.locator("iframe")).to_have_count(0)
+
+    program = "for i in range(99): print(i)" + "\n" * 60 + "1 / 0"
+    run(program)
+    expect(page.locator(".error")).to_contain_text('"program.py", line 61', timeout=TIMEOUT)
+    expect(page.locator(".error")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("button", name="Run")).to_be_in_viewport()
+    assert not [path for path in server.served if path.suffix in (".whl", ".wasm")]
+
+    page.get_by_label("Examples").select_option(label="An array kept for too long")
+    player = page.frame_locator("iframe").first.locator(".cv-root")
+    player.press("f")  # The next finding.
+    expect(player).to_contain_text("stale_read, line 8")
+    page.go_back()
+    expect(page.get_by_label("Python program")).to_have_value(program)
+
+
+def test_try_it_reports_a_failed_download_and_tries_again(page, server, site):
+    server.replaced["pyodide.asm.wasm"] = site / "missing"
+    page.goto("try.html")
+    expect(page.locator(".error")).to_contain_text("answered 404 for pyodide.asm.wasm")
+    server.replaced["pyodide.asm.wasm"] = site / "index.html"
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator(".error")).to_contain_text("pyodide.asm.wasm has the wrong size")
+
+
+def test_try_it_gives_up_on_a_download_that_stalls(page):
+    page.clock.install()
+    page.route("**/*.wasm", lambda route: None)
+    page.goto("try.html")
+    page.clock.fast_forward(31_000)
+    expect(page.locator(".error")).to_contain_text("the server has stopped sending")
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_tab_indents_in_the_editor_and_escape_lets_it_leave(page, server, site):
+    server.replaced["pyodide-lock.json"] = site / "missing"  # No Python is needed.
+    page.goto(f"try.html#{urlencode({'code': 'a'})}")
+    editor = page.get_by_label("Python program")
+    for keys, text in [
+        ("End Enter Tab b", "a\n    b"),
+        ("ControlOrMeta+a Tab", "    a\n        b"),
+        ("Shift+Tab Shift+Tab", "a\nb"),
+        ("ControlOrMeta+z", "a\n    b"),
+    ]:
+        for key in keys.split():
+            editor.press(key)
+        expect(editor).to_have_value(text)
+        expect(editor).to_be_focused()
+    editor.press("Escape")
+    editor.press("Shift+Tab")
+    expect(page.get_by_role("link", name="Open in a console")).to_be_focused()
 
 
 def test_the_console_runs_the_same_program(page):
@@ -170,28 +247,78 @@ def count(outputs, kind, start=""):
     return sum("".join(out["data"][kind]).startswith(start) for out in outputs if kind in out.get("data", {}))
 
 
-def test_the_lessons_run_with_their_solutions_and_work_outlasts_a_reload(page):
-    """One kernel runs them all, since most of the time would go to starting others."""
-    page.goto("notebooks/index.html?path=01_synced_memory.ipynb")
+def sources_in(page):
+    in_time(page, OPENED)
+    return page.evaluate("window.panel.model.sharedModel.cells.map((cell) => cell.source)")
+
+
+def downloaded(page, label):
+    with page.expect_download() as download:
+        page.get_by_role("link", name=label).click()
+    return download.value.suggested_filename, download.value.path().read_text("utf-8")
+
+
+def test_a_lesson_runs_and_its_work_outlasts_a_reload_and_can_be_downloaded(page):
+    lesson = "01_synced_memory"
+    page.goto(f"lessons/{lesson}.html")
+    name, text = downloaded(page, "Download a blank copy")
+    assert name == f"{lesson}_blank.ipynb" and "YOUR CODE HERE" in text
+    page.get_by_role("link", name="Run as a notebook").click()
     in_time(page, OPENED)
     expect(page.get_by_role("heading", level=1).last).to_contain_text("01 · ")
-    runnable = [name for name in LESSONS if name not in LOCAL]
-    assert {"00", "01", "02", "03", "04", "05", "07", "09"} <= {name[:2] for name in runnable}
-    for lesson in sorted(runnable, key=lambda name: name.startswith("01")):
-        cells = code_cells(LESSONS[lesson])
-        sources = ["%reset -f", *(cell["source"] for cell in cells)]
-        outputs = in_time(page, RUN_ALL, sources)
-        assert not [out for out in outputs if out["output_type"] == "error" or out.get("name") == "stderr"]
-        stored = [out for cell in cells for out in cell["outputs"]]
-        assert count(outputs, "text/plain", "✓") == count(stored, "text/plain", "✓"), lesson
-        assert count(outputs, "application/vnd.jupyter.widget-view+json") >= count(stored, "image/png"), (
-            lesson
-        )
 
+    cells = code_cells(LESSONS[lesson])
+    sources = ["from caffeviz import Blob, show\nshow(Blob(1))", *(cell["source"] for cell in cells)]
+    outputs = in_time(page, RUN_ALL, sources)
+    assert not [out for out in outputs if out["output_type"] == "error" or out.get("name") == "stderr"]
+    stored = [out for cell in cells for out in cell["outputs"]]
+    assert count(outputs, "text/plain", "✓") == count(stored, "text/plain", "✓")
+    assert count(outputs, "application/vnd.jupyter.widget-view+json") > count(stored, "image/png")
     page.locator(".cv-root").first.wait_for(state="attached")
+
+    page.evaluate("window.panel.model.sharedModel.addCell({ cell_type: 'code', source: 'while True: pass' })")
+    page.evaluate("window.panel.content.activeCellIndex = window.panel.model.cells.length - 1")
+    page.get_by_role("button", name="Run this cell").click()
+    page.wait_for_function("window.panel.sessionContext.session.kernel.status === 'busy'")
+    page.get_by_role("button", name="Interrupt the kernel").click()
+    page.get_by_role("button", name="Restart Python").click()
+    page.wait_for_function("window.panel.sessionContext.session.kernel.status !== 'busy'")
+
     page.wait_for_function("!window.panel.model.dirty")
     page.reload()
+    assert set(sources) <= set(sources_in(page))
+    expect(page.locator(".jp-OutputArea-output").first).to_contain_text("to see the view again")
+    page.goto(f"lessons/{lesson}.html")
+    name, text = downloaded(page, "Download my copy")
+    assert name == f"{lesson}.ipynb" and json.loads(text)["cells"][0]["source"] == sources[0]
+
+
+def test_corrections_reach_a_notebook_and_never_cost_a_student_their_work(page, server, site, tmp_path):
+    def correct(text):
+        notebook = json.loads((site / "files" / name).read_bytes())
+        notebook["cells"][-1]["source"] = text
+        server.replaced[name] = tmp_path / name
+        server.replaced[name].write_text(json.dumps(notebook))
+        os.utime(server.replaced[name], (0, time.time() + len(text)))  # Caches compare whole seconds.
+        in_time(page, "() => window.panel.context.save()")
+        page.reload()
+
+    name = "08_image_to_batch.ipynb"
+    server.replaced["pyodide.mjs"] = site / "missing"  # No Python is needed.
+    page.goto(f"notebooks/index.html?path={name}")
     in_time(page, OPENED)
-    assert set(sources) <= set(
-        page.evaluate("window.panel.model.sharedModel.cells.map((cell) => cell.source)")
-    )
+    with page.expect_popup() as popup:
+        page.get_by_role("link", name="Install page").click()
+    expect(popup.value).to_have_url(re.compile("/some/course/install.html$"))
+    popup.value.close()
+
+    correct("Corrected")
+    assert sources_in(page)[-1] == "Corrected"
+    page.evaluate("window.panel.model.sharedModel.cells[0].source = 'My work'")
+    correct("Corrected again")
+    assert sources_in(page)[0] == "My work"
+    with page.expect_event("load"):
+        page.get_by_role("button", name="Open the newer one").click()
+    assert sources_in(page)[-1] == "Corrected again"
+    kept = "(name) => window.jupyterapp.serviceManager.contents.get(name, { content: true })"
+    assert in_time(page, kept, name.replace(".", " (copy)."))["content"]["cells"][0]["source"] == "My work"

@@ -6,7 +6,7 @@ export function fit(frame) {
     const body = frame.contentDocument?.body;
     if (!body?.classList.contains("cv-page")) return;
     body.style.padding = "0";
-    new frame.contentWindow.ResizeObserver(() => {
+    new /** @type {typeof window} */ (frame.contentWindow).ResizeObserver(() => {
       const projecting = Boolean(body.querySelector(".cv-projector"));
       frame.classList.toggle("projecting", projecting);
       if (!projecting && body.offsetHeight) frame.style.height = `${body.offsetHeight + 1}px`;
@@ -16,4 +16,4 @@ export function fit(frame) {
   follow();
 }
 
-for (const frame of document.querySelectorAll("iframe.view")) fit(frame);
+for (const frame of document.querySelectorAll("iframe")) if (frame.matches(".view")) fit(frame);

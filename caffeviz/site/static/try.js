@@ -1,71 +1,61 @@
-// The editor of "Try it". The program is kept in the address, so that a reload or a link brings it back.
+// The page "Try it". The program is kept in the address, so that a reload or a link brings it back.
+import { addKeys } from "./editor.js";
 import { fit } from "./frames.js";
+import { runner } from "./python.js";
 
-const byId = (id) => document.getElementById(id);
-const { examples, options, bytes } = JSON.parse(byId("settings").textContent);
-const [code, progress, status, runButton] = ["code", "progress", "status", "run"].map(byId);
+const byId = (/** @type {string} */ id) => document.getElementById(id);
+/** @type {{ examples: { title: string, code: string }[], options: object, sizes: Record<string, number> }} */
+const { examples, options, sizes } = JSON.parse(byId("settings").textContent);
+const [status, runButton, error, printed, views] = ["status", "run", "error", "printed", "views"].map(byId);
+const [code, menu, progress] = ["textarea", "select", "progress"].map(
+  (tag) => /** @type {any} */ (document.querySelector(tag)),
+);
+const runProgram = runner(sizes, options);
 
-/** @type {Worker | undefined} */
-let worker;
-let running = false;
+/** @type {AbortController | undefined} Of the program that is running. */
+let running;
 
-/** @param {string} text @param {boolean} busy */
-function report(text, busy) {
-  running = busy;
+/** @param {string} text @param {number} [share] */
+function report(text, share) {
   status.textContent = text;
-  progress.hidden = !busy;
-  progress.removeAttribute("value");
-  runButton.textContent = busy ? "Stop" : "Run";
-  byId("result").classList.toggle("outdated", busy);
+  progress.hidden = !running;
+  if (share === undefined) progress.removeAttribute("value");
+  else progress.value = share;
+  runButton.textContent = running ? "Stop" : "Run";
 }
 
-/** @param {{ printed?: string, error: string, pages?: string[] }} result */
-function showResult({ printed, error, pages = [] }) {
-  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
-  const frames = pages.map((srcdoc) =>
-    make("iframe", { className: "view", title: "A view of the program", allow: "fullscreen", srcdoc }),
-  );
+/** End the run. @param {string} text for the status line @param {Partial<import("./python.js").Result>} result */
+function finish(text, { error: problem = "", pages = [] }) {
+  running.abort();
+  running = undefined;
+  report(text);
+  const frames = pages.map((srcdoc) => {
+    const properties = { className: "view", title: "A view of the program", allow: "fullscreen", srcdoc };
+    return Object.assign(document.createElement("iframe"), properties);
+  });
   frames.forEach(fit);
-  const texts = Object.entries({ printed, error }).filter(([, text]) => text);
-  byId("result").replaceChildren(
-    ...texts.map(([className, textContent]) => make("pre", { className, textContent })),
-    ...frames,
-  );
-  report("", false);
+  views.replaceChildren(...frames);
+  views.classList.remove("outdated");
+  error.textContent = problem;
+  error.scrollTop = error.scrollHeight; // A traceback ends with its cause.
+  if (problem) error.scrollIntoView({ block: "nearest" });
 }
 
-/** @param {string} reason */
-function stop(reason) {
-  worker?.terminate();
-  worker = undefined;
-  report(reason, false);
-}
-
-function startWorker() {
-  const started = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
-  let fetched = 0;
-  started.onerror = () => stop("Python could not be loaded. Check the connection, and press Run.");
-  started.onmessage = ({ data }) => {
-    if (data.fetched) {
-      fetched += data.fetched;
-      report(fetched < bytes ? "Fetching Python, once…" : "Starting Python…", true);
-      if (fetched < bytes) progress.value = fetched / bytes;
-    } else if (data.started) report("Running…", true);
-    else if (data.result) showResult(data.result);
-    else {
-      showResult({ error: data.failed });
-      stop("Python has stopped. Press Run to start it again.");
-    }
-  };
-  return started;
-}
-
-function run() {
-  if (running) stop("");
+async function run() {
+  running?.abort();
+  running = new AbortController();
+  const { signal } = running;
   remember();
-  report(worker ? "Running…" : "Fetching Python, once…", true);
-  worker ??= startWorker();
-  worker.postMessage({ options, code: code.value });
+  report("Fetching Python…");
+  error.textContent = printed.textContent = "";
+  views.classList.add("outdated"); // They keep their place meanwhile, so that the page does not jump.
+  /** @type {import("./python.js").Listener} */
+  const listener = {
+    progress: (text, share) => signal.aborted || report(text, share),
+    printed: (text) => printed.append(text),
+  };
+  const result = await runProgram(code.value, listener, signal).catch(({ message }) => ({ error: message }));
+  if (!signal.aborted) finish("", result);
 }
 
 function remember() {
@@ -73,11 +63,13 @@ function remember() {
 }
 
 function edited() {
+  /** @type {string[]} */
   const lines = code.value.split("\n");
   code.rows = Math.max(lines.length, 6);
   byId("numbers").textContent = lines.map((_, index) => index + 1).join("\n");
   const cells = ["%load_ext caffeviz", `%%caffeviz\n${code.value}`].map((cell) => ["code", cell]);
-  byId("console").href = `repl/index.html?${new URLSearchParams([["kernel", "python"], ...cells])}`;
+  const query = new URLSearchParams([["kernel", "python"], ...cells]);
+  byId("console").setAttribute("href", `repl/index.html?${query}`);
 }
 
 /** @param {string} [program] By default, the one in the address or else the first example. */
@@ -87,21 +79,14 @@ function open(program) {
   run();
 }
 
-let typing;
+let typing = 0;
 code.addEventListener("input", () => {
   edited();
   clearTimeout(typing);
   typing = setTimeout(remember, 400); // Safari limits how often the address may change.
 });
-code.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.isComposing) return;
-  event.preventDefault();
-  if (event.ctrlKey || event.metaKey || event.shiftKey) return run();
-  const line = code.value.slice(0, code.selectionStart).split("\n").at(-1);
-  const indent = line.match(/^ */)[0] + (line.trimEnd().endsWith(":") ? "    " : "");
-  document.execCommand("insertText", false, `\n${indent}`); // The one way that keeps Undo working.
-});
-runButton.addEventListener("click", () => (running ? stop("Stopped.") : run()));
+addKeys(code, run);
+runButton.addEventListener("click", () => (running ? finish("Stopped.", {}) : run()));
 byId("share").addEventListener("click", async () => {
   remember();
   try {
@@ -111,12 +96,12 @@ byId("share").addEventListener("click", async () => {
     status.textContent = "The address of this page holds the program: copy it from the address bar.";
   }
 });
-byId("examples").append(...examples.map((example) => new Option(example.title, example.code)));
-byId("examples").addEventListener("change", ({ target }) => {
+menu.append(...examples.map((example) => new Option(example.title, example.code)));
+menu.addEventListener("change", () => {
   remember();
   history.pushState(null, ""); // Back then returns to what was typed.
-  open(target.value);
-  target.value = "";
+  open(menu.value);
+  menu.value = "";
 });
 window.addEventListener("hashchange", () => open());
 open();

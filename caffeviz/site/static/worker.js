@@ -1,34 +1,30 @@
-// Python, away from the page, so that a program that never ends can be stopped.
+// One Python for one program, away from the page, so that a program that never ends can be stopped.
+// @ts-expect-error: the build puts it there.
 import { loadPyodide } from "./pyodide/pyodide.mjs";
 
-// Report the bytes that Pyodide fetches. Its request for a hash check is left out: that would hold them all back.
-const plainFetch = self.fetch;
-self.fetch = async (address) => {
-  const response = await plainFetch(address);
-  const counting = new TransformStream({
-    transform(chunk, stream) {
-      self.postMessage({ fetched: chunk.length });
-      stream.enqueue(chunk);
-    },
-  });
-  return new Response(response.body.pipeThrough(counting), response);
-};
-
-/** @param {object} options For loadPyodide. */
-async function start(options) {
+/** @param {Record<string, Blob>} files which the page has fetched @param {object} options for loadPyodide */
+async function start(files, options) {
+  const plainFetch = self.fetch;
+  self.fetch = async (address) => new Response(files[String(address).split("/").at(-1)]);
   const pyodide = await loadPyodide(options);
   self.fetch = plainFetch;
   return pyodide.pyimport("caffeviz.site.session");
 }
 
-let session;
-self.onmessage = async ({ data: { options, code } }) => {
+/** @type {Promise<any>} */
+let starting;
+self.onmessage = async ({ data: { files, options, code } }) => {
+  if (files) {
+    starting = start(files, options);
+    return;
+  }
   try {
-    session ??= await start(options);
+    const session = await starting;
     self.postMessage({ started: true });
-    const result = session.run_program(code);
+    const result = session.run_program(code, (/** @type {string} */ printed) =>
+      self.postMessage({ printed }),
+    );
     self.postMessage({ result: result.toJs({ dict_converter: Object.fromEntries }) });
-    result.destroy();
   } catch (error) {
     self.postMessage({ failed: String(error.message ?? error) });
   }
