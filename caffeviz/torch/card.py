@@ -48,13 +48,22 @@ def install(card: str | Card = DEFAULT_CARD, values: bool = True) -> SimulatedCa
         _installed[0].remove()
     if _installed:
         _installed[0]._device.become(model)
-    elif torch.cuda.is_initialized():
-        raise RuntimeError("this process already uses a real card; call caffeviz.torch.install() before that")
     else:
-        _installed.append(SimulatedCard(model, bool(values)))
+        SimulatedCard(model, bool(values))
     if _commands:
         _commands[0].adopt(_installed[0])
     return _installed[0]
+
+
+@contextlib.contextmanager
+def spare_card() -> Iterator[SimulatedCard]:
+    """An empty card with values, for one block. One that was installed comes back afterwards, with its tensors."""
+    with contextlib.ExitStack() as undo:
+        for card in _installed[:]:
+            card._take_out()
+            undo.callback(card._put_in)
+        # Under a name of its own, its recordings do not count the other card's buffers.
+        yield undo.enter_context(SimulatedCard(find_card(DEFAULT_CARD), True, client="torch, spare"))
 
 
 class Stop(BaseException):
@@ -90,12 +99,23 @@ class Command:
 class SimulatedCard:
     """What ``install`` returns."""
 
-    def __init__(self, card: Card, values: bool) -> None:
+    def __init__(self, card: Card, values: bool, client: str = "torch") -> None:
+        if torch.cuda.is_initialized():
+            raise RuntimeError(
+                "this process already uses a real card; call caffeviz.torch.install() before that"
+            )
         private.load_compiler()
-        self._device = device = Device(card, values)
+        self._device = device = Device(card, values, client)
         self._names = Names(device)
+        if os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF"):
+            device.note("The allocator has its default settings, whatever PYTORCH_CUDA_ALLOC_CONF says.")
+        self._put_in()
+
+    def _put_in(self) -> None:
+        device = self._device
         with contextlib.ExitStack() as undo:
-            undo.callback(device.close)
+            device.installed = True
+            undo.callback(setattr, device, "installed", False)
             undo.callback(autocast.clear_cache)
             groups = (
                 cuda_api.patches(device),
@@ -118,8 +138,11 @@ class SimulatedCard:
                 mode.__enter__()
                 undo.callback(private.drop_mode, mode)
             self._undo = undo.pop_all()
-        if os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF"):
-            device.note("The allocator has its default settings, whatever PYTORCH_CUDA_ALLOC_CONF says.")
+        _installed.append(self)
+
+    def _take_out(self) -> None:
+        _installed.clear()
+        self._undo.close()
 
     @property
     def values(self) -> bool:
@@ -132,8 +155,8 @@ class SimulatedCard:
     def remove(self) -> None:
         """Restore torch. The tensors that were on the card become ordinary CPU tensors."""
         if self in _installed:
-            _installed.clear()
-            self._undo.close()
+            self._take_out()
+            self._device.close()
 
     def __enter__(self) -> SimulatedCard:
         return self

@@ -20,9 +20,9 @@ TORCH = os.path.dirname(torch.__file__) + os.sep
 # These files only pass the user's call on.
 THIN_FILES = tuple(
     os.path.join(TORCH, *f"{name}.py".split("/"))
-    for name in """_tensor _ops _jit_internal _weights_only_unpickler overrides functional serialization autograd/function nn/functional
-    nn/modules/module nn/modules/rnn optim/optimizer optim/lr_scheduler utils/_contextlib
-    utils/_device""".split()  # noqa: SIM905
+    for name in """_tensor _ops _jit_internal _weights_only_unpickler overrides functional serialization
+    autograd/function nn/functional nn/modules/module nn/modules/rnn optim/optimizer optim/lr_scheduler
+    utils/_contextlib utils/_device""".split()  # noqa: SIM905
 )
 _MOST_CHANGES = 200_000
 

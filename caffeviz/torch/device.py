@@ -45,11 +45,11 @@ def _shape(tensor: torch.Tensor, nbytes: int) -> tuple[int, ...]:
 
 
 class Device:
-    def __init__(self, card: Card, values: bool) -> None:
+    def __init__(self, card: Card, values: bool, client: str) -> None:
         self.installed = True
         self.values = values
         self.feed, self.clock, self.allocator = (
-            Feed("torch", WORDS, counts_all=True),
+            Feed(client, WORDS, counts_all=True),
             Clock(),
             Allocator(math.inf),
         )
@@ -127,7 +127,6 @@ class Device:
 
     def close(self) -> None:
         """Tensors may outlive the card. Their buffers must not count in the recordings of a later one."""
-        self.installed = False
         while self._buffers:
             self.feed.free(self._buffers.pop())
 

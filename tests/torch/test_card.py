@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import caffeviz
 import caffeviz.torch
 from caffeviz.torch import private
+from caffeviz.torch.card import spare_card
 
 
 def train(device, make_model, make_optimizer, shape=(4, 5, 8)):
@@ -265,6 +266,15 @@ def test_installing_again_changes_the_card_and_keeps_its_tensors(card):
         x.is_cuda and torch.cuda.get_device_capability() == (8, 0) and "A100" in torch.cuda.get_device_name()
     )
     assert torch.cuda.mem_get_info() == (40e9 - (2 << 20), 40e9)
+
+
+def test_a_spare_card_is_empty_and_the_other_comes_back(shapes_only):
+    x = torch.ones(1000, device="cuda")
+    with spare_card(), caffeviz.record() as spare:
+        assert torch.ones(2, device="cuda").tolist() == [1, 1]
+    with caffeviz.record() as trace:
+        assert (x + 1).is_cuda
+    assert (spare.peak().nbytes, trace.peak().nbytes, trace.timeline().card) == (8, 8000, "A100")
 
 
 def test_removal_restores_torch():
