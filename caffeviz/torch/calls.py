@@ -14,10 +14,9 @@ from caffeviz.torch.autocast import cast_arguments
 from caffeviz.torch.context import NO_CALL, Call, run_as
 from caffeviz.torch.device import Device
 from caffeviz.torch.fused import FUSED
-from caffeviz.torch.memory import CPU, is_on_device, tensors_in
+from caffeviz.torch.memory import CPU, PLAIN_CLASSES, is_on_device, tensors_in
 from caffeviz.torch.moves import HANDLERS
 
-_PLAIN_CLASSES = {torch.Tensor, torch.nn.Parameter}
 # These only look at a tensor's outline, or take a device without using it.
 _PASSED_ON = frozenset(
     """__get__ __len__ _parse_to _set_grad_enabled device dim element_size is_complex is_contiguous
@@ -43,7 +42,7 @@ class Calls(TorchFunctionMode):
             return function(*args, **kwargs)
         # Python code, such as backward() or F.multi_head_attention_forward, is followed call by call.
         is_python = type(function) is FunctionType and name not in vars(private.TensorBase)
-        if is_python and _PLAIN_CLASSES.issuperset(classes):
+        if is_python and PLAIN_CLASSES.issuperset(classes):
             return run_as(NO_CALL, private.call_within, self, function, classes, args, kwargs)
         return self._run(function, name, args, kwargs)
 
@@ -55,6 +54,10 @@ class Calls(TorchFunctionMode):
         if where is not None or (where := private.default_device(function)) is not None:
             on_device = to_device = refusals.is_cuda(where)
             kwargs = kwargs | {"device": CPU if on_device else where}
+        elif on_device and private.is_constructor(
+            function
+        ):  # As in torch.arange(count), with a device number.
+            on_device = to_device = False
         if pinned := kwargs.get("pin_memory"):
             if on_device:
                 raise RuntimeError("Only dense CPU tensors can be pinned")
@@ -63,6 +66,9 @@ class Calls(TorchFunctionMode):
             refusals.check_generator(kwargs["generator"], on_device)
         call = Call(name, on_device, not all(sides) and name not in _TAKE_HOST_TENSORS, to_device)
         if on_device:
+            if torch.is_autocast_enabled("cpu"):
+                with torch.autocast("cpu", enabled=False):
+                    return self._run(function, name, args, kwargs)
             if torch.is_autocast_enabled("cuda"):
                 args, kwargs = cast_arguments(name, args, kwargs)
             if function in FUSED and self._can_fuse(name, tensors, sides):

@@ -206,11 +206,9 @@ def _other_patches(device: Device) -> Iterator[Patch]:
     yield torch, "compile", compile_nothing
     yield torch, "clear_autocast_cache", autocast.clear_cache
     yield torch.nn.DataParallel, "forward", forward_on_one_card
-    yield (
-        torch.profiler.profile,
-        "start",
-        refused("torch.profiler. Use caffeviz.record() and trace.timeline()"),
-    )
+    for profiler in (torch.profiler.profile, torch.autograd.profiler.profile):
+        yield profiler, "__init__", refused("torch.profiler. Use caffeviz.record() and trace.timeline()")
+    yield torch.export, "export", refused("torch.export, nor ONNX export through it")
     yield (
         torch.nn.parallel.DistributedDataParallel,
         "__init__",

@@ -258,3 +258,14 @@ def patches(device: Device) -> Iterator[Patch]:
         )
     yield torch.Tensor, "record_stream", streams.record_stream
     yield torch, "Generator", Generator
+    yield torch, "Stream", streams.Stream
+    yield torch, "Event", streams.AcceleratorEvent
+
+    set_type = torch.set_default_tensor_type
+
+    def set_host_type(t: Any) -> None:
+        if ".cuda." in str(t):
+            raise not_modelled("a default tensor type. Use torch.set_default_device('cuda')")
+        set_type(t)
+
+    yield torch, "set_default_tensor_type", set_host_type

@@ -41,7 +41,7 @@ def _scope() -> contextlib.AbstractContextManager[None]:
 def _shape(tensor: torch.Tensor, nbytes: int) -> tuple[int, ...]:
     """Of the tensor's whole storage, which has that many bytes."""
     count = nbytes // tensor.element_size()
-    return tuple(tensor.shape) if not tensor.is_nested and tensor.numel() == count else (count,)
+    return tuple(tensor.size()) if not tensor.is_nested and tensor.numel() == count else (count,)
 
 
 class Device:

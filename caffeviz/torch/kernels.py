@@ -163,7 +163,9 @@ class _Launch:
 
     def _check_room(self) -> None:
         """A result that is too large for the card must fail before this computer tries to hold it."""
-        counts = [shape.numel() for shape in {tensor.shape for tensor in self.inputs if not tensor.is_nested}]
+        counts = [
+            shape.numel() for shape in {tensor.size() for tensor in self.inputs if not tensor.is_nested}
+        ]
         has_size = self.operation.takes_device or self.operation.name == "repeat"
         if self.written or not (has_size or math.prod(sorted(counts)[-2:]) > _MAYBE_HUGE):
             return

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from caffeviz.trace.buffers import Role
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
+PLAIN_CLASSES = {torch.Tensor, torch.nn.Parameter}
 Region = tuple[
     int, int, int, int
 ]  # A buffer's id, the bytes that a tensor spans in it, and how many it uses.
@@ -48,7 +49,10 @@ class Memory:
 def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
     """For a sparse tensor, that of its values."""
     try:
-        return _untyped_storage(tensor)
+        if type(tensor) in PLAIN_CLASSES:
+            return _untyped_storage(tensor)
+        with private.no_function_modes():  # A subclass need not hear of this.
+            return _untyped_storage(private.wrapped_tensor(tensor))
     except (RuntimeError, NotImplementedError):
         if private.is_func_wrapper(tensor):
             return storage_of(private.func_unwrapped(tensor))
@@ -84,7 +88,7 @@ def region(tensor: torch.Tensor, memory: Memory) -> Region:
     start, used = int(tensor.storage_offset()) * item, tensor.numel() * item
     if tensor.is_contiguous() or not used:
         return memory.id, start, start + used, used
-    last = sum([(size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)])
+    last = sum([(size - 1) * stride for size, stride in zip(tensor.size(), tensor.stride(), strict=True)])
     return memory.id, start, start + (last + 1) * item, min(used, (last + 1) * item)
 
 

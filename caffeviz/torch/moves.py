@@ -185,6 +185,19 @@ def pad_packed_sequence(device: Device, function: Any, data: Tensor, *args: Any,
         return padded, lengths.clone()  # These stay on the host.
 
 
+def set_gradient(device: Device, function: Any, tensor: Tensor, gradient: Any) -> None:
+    if isinstance(gradient, Tensor) and is_on_device(gradient) != is_on_device(tensor):
+        given, wanted = ("cuda", "cpu") if is_on_device(gradient) else ("cpu", "cuda")
+        raise RuntimeError(
+            f"attempting to assign a gradient with device type '{given}' to a tensor with device type '{wanted}'"
+        )
+    function(tensor, gradient)
+
+
+def share_memory(device: Device, function: Any, tensor: Tensor) -> Tensor:
+    return tensor if is_on_device(tensor) else function(tensor)
+
+
 def _if_on_device(answer: Any) -> Any:
     return lambda device, function, tensor: answer if is_on_device(tensor) else function(tensor)
 
@@ -208,6 +221,8 @@ HANDLERS: dict[Any, Any] = {
     Tensor.tolist: tolist,
     Tensor.__repr__: text,
     Tensor.__deepcopy__: deepcopy,
+    Tensor.share_memory_: share_memory,
+    private.TensorBase.grad.__set__: set_gradient,
     Tensor.__dlpack__: _share_pointer,
     private.pad_packed_sequence: pad_packed_sequence,
     private.TensorBase.device.__get__: _if_on_device(CUDA),

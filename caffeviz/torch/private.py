@@ -97,6 +97,20 @@ def default_device(function: Callable[..., Any]) -> torch.device | None:
     return device if device is not None and function in _constructors() else None
 
 
+def is_constructor(function: Callable[..., Any]) -> bool:
+    """Whether it makes a tensor on the default device, as ``torch.zeros`` does and ``torch.zeros_like`` does not."""
+    return function in _constructors() and not function.__name__.startswith(("sparse", "nested"))
+
+
+def wrapped_tensor(tensor: Any) -> torch.Tensor:
+    """The one that holds the values of a subclass such as a jagged tensor, or else the tensor itself."""
+    return (
+        getattr(tensor, tensor.__tensor_flatten__()[0][0])
+        if hasattr(tensor, "__tensor_flatten__")
+        else tensor
+    )
+
+
 def is_composite(operation: Any) -> bool:
     """Whether it has no kernel of its own, and only calls other operations."""
     name = operation.name()

@@ -60,7 +60,7 @@ class Outline:
 
 
 def outline(tensor: torch.Tensor, argument: int | None = None) -> Outline:
-    return Outline(tuple(tensor.shape), tensor.stride(), tensor.dtype, argument)
+    return Outline(tuple(tensor.size()), tensor.stride(), tensor.dtype, argument)
 
 
 def _frozen(value: Any) -> Any:
@@ -120,7 +120,7 @@ def blanks(prediction: Any, inputs: list[torch.Tensor]) -> Any:
         if outline.argument is None:
             return outline.blank()
         tensor: Any = inputs[outline.argument]
-        return tensor if tensor.shape == outline.shape else tensor.set_(outline.blank())
+        return tensor if tensor.size() == outline.shape else tensor.set_(outline.blank())
 
     return map_tensors(blank, prediction, Outline)
 

@@ -142,6 +142,15 @@ class Event(_OnCard):
         return 1e3 * (end_event._point.time - self._point.time)
 
 
+class AcceleratorEvent(Event):
+    """``torch.Event``, whose first argument is a device."""
+
+    def __init__(self, device: Any = None, **options: bool) -> None:
+        if device is not None and not is_cuda(device):
+            raise ValueError(f"Expected a cuda device, but got: {device}")
+        super().__init__(**options)
+
+
 def record_stream(tensor: torch.Tensor, stream: Stream) -> None:
     with private.no_function_modes():
         memory = memory_of(tensor)

@@ -80,6 +80,10 @@ WORDS = {
         )
         for loop in ("_run_epoch", "_inner_training_loop")
     },
+    "advice.hidden_wait.library._detect_is_causal_mask": (
+        "It compares your mask with a causal one. If yours is causal, pass is_causal=True (tgt_is_causal for a decoder)"
+    ),
+    "advice.hidden_wait.library.Distribution": "It checks its arguments. Make it with validate_args=False",
     "advice.pageable_copy": (
         "non_blocking=True needs pinned memory. If this is a batch, give its DataLoader pin_memory=True; "
         "otherwise pin the host tensor once, with x = x.pin_memory(), and reuse it"

@@ -106,6 +106,9 @@ def test_an_optimiser_takes_its_cuda_path_with_parameters_on_both_sides(card):
         "host.type(torch.cuda.DoubleTensor)",
         "nn.Parameter(x).data",
         "x.as_subclass(type('Image', (torch.Tensor,), {})) + 1",
+        "nn.LazyLinear(2).cuda()(x)",
+        "torch.nested.nested_tensor([x, x[:1]], layout=torch.jagged).sin()",
+        "x.share_memory_()",
         "x.new_zeros(2)",
         "x.new_tensor([1])",
         "x.new(2)",
@@ -135,6 +138,7 @@ def test_these_are_on_the_device(card, code):
         "x.type(torch.FloatTensor)",
         "torch.zeros_like(x, device='cpu')",
         "torch.tensor([x[0]])",
+        "torch.arange(x[0])",
     ],
 )
 def test_these_are_on_the_host(card, code):
@@ -195,6 +199,8 @@ def test_autocast_follows_cuda_s_lists_and_casts_a_weight_once(card):
         y = layer(layer(x))
     assert [(kernel.name, kernel.dtype) for kernel in trace.kernels].count(("mm", "float16")) == 2
     assert [kernel.name for kernel in trace.kernels].count("_to_copy") == 2
+    with torch.autocast("cpu"):
+        assert layer(x).dtype == torch.float
     with torch.autocast("cuda"):
         types = [each.dtype for each in (y @ y.T, y.relu(), y.softmax(1), y.sum(), y**2, x.cpu() @ x.cpu().T)]
         assert types == [torch.half] * 2 + [torch.float] * 4

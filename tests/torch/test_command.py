@@ -1,5 +1,6 @@
-"""``caffeviz trace`` on PyTorch scripts, and the snippets in the lessons and the manual."""
+"""``caffeviz trace`` on PyTorch scripts, and the examples in the manual."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import caffeviz.torch
 from caffeviz import Trace
 from caffeviz.cli import main
 
@@ -108,3 +110,15 @@ def test_shapes_only_stops_at_a_save_even_if_the_script_installs_a_card_itself(s
 def test_a_script_that_stays_on_the_cpu_is_told_so(script, capsys):
     assert main(["trace", script(start="import torch; raise SystemExit\n")]) == 0
     assert "put nothing on the card" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["docs/pytorch.md", "README.md"])
+def test_the_manual_s_examples_run(name):
+    """They are fenced as "py", which keeps them from the tests that run without torch."""
+    page = Path(__file__).parents[2] / name
+    examples = re.findall(r"^```py\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    assert examples or name == "README.md"
+    try:
+        exec("\n".join(examples), {})
+    finally:
+        caffeviz.torch.install().remove()

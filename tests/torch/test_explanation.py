@@ -64,6 +64,13 @@ MISTAKES = {
     ),
     "indices": ("STEP\ny = x[[0, 1]]", 3, "sync_in_loop", "Use a slice", "STEP\ny = x[:2]"),
     "setitem": ("STEP\nx[0, 0] = 1", 3, "sync_in_loop", "x[i].fill_(value)", "STEP\nx[0, 0].fill_(1)"),
+    "checks": (
+        "torch.distributions.Normal(x, x.exp())",
+        2,
+        "sync_in_loop",
+        "validate_args=False",
+        "torch.distributions.Normal(x, x.exp(), validate_args=False)",
+    ),
     "pinned": (
         "x = pinned.to(device)\nSTEP",
         2,

@@ -27,6 +27,8 @@ MIXED = "Expected all tensors to be on the same device"
         ),
         ("nn.LSTM(2, 2)(x)", RuntimeError, "not at the same device"),
         ("host[x[0].long()]", RuntimeError, "indices should be either on cpu"),
+        ("setattr(x, 'grad', host)", RuntimeError, "gradient with device type 'cpu'"),
+        ("torch.set_default_tensor_type(torch.cuda.FloatTensor)", NotImplementedError, "set_default_device"),
         ("x.numpy()", TypeError, "can't convert cuda:0 device type tensor to numpy"),
         ("__import__('numpy').asarray(x)", TypeError, "can't convert cuda:0"),
         ("x.pin_memory()", RuntimeError, "cannot pin 'torch.cuda.FloatTensor'"),

@@ -63,7 +63,7 @@ def test_the_table_of_waits(scope, code):
 
 def test_elapsed_time_is_that_of_the_timeline(shapes_only):
     x = torch.ones(4096, 4096, device="cuda")
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start, end = torch.cuda.Event(enable_timing=True), torch.Event(enable_timing=True)
     torch.cuda.synchronize()
     with caffeviz.record() as trace:
         start.record()
