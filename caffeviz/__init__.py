@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from caffeviz.views.playground import playground
     from caffeviz.views.show import show
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 
 _LAZY_NAMES = {
     "Gemm": "profiling",
