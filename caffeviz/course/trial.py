@@ -222,6 +222,19 @@ class Trial:
             event = longest.waits[0].event
         raise Waste(message, event, timeline)
 
+    def expect_waits(self, at_most: int) -> None:
+        """Limit how often the host waits for the device, however briefly."""
+        if not self._judges_cost() or len((timeline := self.trace.timeline()).waits) <= at_most:
+            return
+        most = max(timeline.waits_by_line(), key=lambda row: len(row.waits))
+        allowed = f"{at_most} would do" if at_most else "none is needed"
+        raise Waste(
+            f"The host has {counted(len(timeline.waits), 'wait')} where {allowed}. "
+            f"Line {most.origin.line} has {len(most.waits)}, in {most.cause}.",
+            most.waits[0].event,
+            timeline,
+        )
+
     def expect_memory(self, at_most: float) -> None:
         """Limit the bytes that the device holds at once, which include the inputs that the answer uses."""
         if not self._judges_cost() or (peak := self.trace.peak()).nbytes <= at_most:

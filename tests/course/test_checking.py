@@ -256,6 +256,24 @@ def test_a_blob_may_adopt_the_batch_that_it_prefetches():
     assert (verdict := judge(prefetch)), verdict.message
 
 
+def test_waits_are_part_of_the_cost_and_their_failure_names_the_line_with_most():
+    @exercise(trials=1)
+    def double(trial):
+        values = trial.array(3)
+        trial.expect(trial.run(caffeviz.to_device(values)), 2 * values)
+        trial.expect_waits(at_most=1)
+
+    def one_by_one(x):
+        first = [2 * x[0].item()]
+        return first + [2 * value.item() for value in x[1:]]
+
+    assert judge(lambda x: (2 * x).get(), "double").parts == {"values", "cost"}
+    assert judge(one_by_one, "double", values_only=True)
+    verdict, line = judge(one_by_one, "double"), one_by_one.__code__.co_firstlineno + 2
+    assert f"3 waits where 1 would do. Line {line} has 2, in item" in verdict.message
+    assert verdict.timeline is not None
+
+
 def test_memory_is_part_of_the_cost_and_its_failure_leads_to_the_peak():
     @exercise(trials=1)
     def double(trial):
