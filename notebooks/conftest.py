@@ -1,12 +1,19 @@
-"""Lets nbval compare the numbers of a cell within the ``tolerance`` in its metadata.
+"""Which lessons nbval runs, and how it compares the numbers of a cell that has a ``tolerance`` in its metadata.
 
 Training amplifies rounding, so its results differ a little from one BLAS or device to the next.
 """
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+from caffeviz.course.handout import needs_torch, read_notebook
 from caffeviz.course.outputs import close_text
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """A lesson that needs PyTorch runs only when it is named, as ``make test-torch`` does."""
+    return (collection_path.suffix == ".ipynb" and needs_torch(read_notebook(collection_path))) or None
 
 
 def pytest_collection_modifyitems(items: Iterable[Any]) -> None:

@@ -177,7 +177,9 @@ def _known_to_students(notebook: Any, path: Path, folder: Path) -> set[str]:
     with kernel(folder, allow_errors=True) as run:
         cells = run(nbformat.from_dict({"cells": cells, "metadata": {}})).cells
     for output in [output for cell in cells for output in cell.get("outputs", ())]:
-        if output.get("ename") in ("ImportError", "ModuleNotFoundError"):
+        if output.get("ename") == "ModuleNotFoundError":
+            raise ValueError(f"{path} needs a library that is not installed here: {output.evalue}")
+        if output.get("ename") == "ImportError":
             raise ValueError(
                 f"{path} needs something from a file of checks, which students do not get: {output.evalue}. "
                 "Move it to a file of its own"

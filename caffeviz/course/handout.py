@@ -47,6 +47,11 @@ def read_notebook(path: Path) -> Notebook:
     return notebook
 
 
+def needs_torch(notebook: Notebook) -> bool:
+    """Whether its metadata says that it needs PyTorch, which caffeviz does not install."""
+    return "PyTorch" in notebook.get("metadata", {}).get("caffeviz", {}).get("needs", "")
+
+
 def notebook_bytes(notebook: Notebook) -> bytes:
     return json.dumps(notebook, indent=1, ensure_ascii=False).encode("utf-8") + b"\n"
 

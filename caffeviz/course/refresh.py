@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from caffeviz.course.handout import find_lessons, lessons_folder
+from caffeviz.course.handout import find_lessons, lessons_folder, needs_torch, read_notebook
 from caffeviz.course.markers import is_solution
 from caffeviz.course.slides import add_slide_types
 from caffeviz.util import atomic
@@ -82,6 +83,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for given in parser.parse_args(argv).paths:
         for path in find_lessons(given) if given.is_dir() else [given]:
             try:
+                if given.is_dir() and needs_torch(read_notebook(path)) and not find_spec("torch"):
+                    print(f"skipped {path}, which needs PyTorch: pip install torch", flush=True)
+                    continue
                 refresh(path)
                 print(f"refreshed {path}", flush=True)
             except (CellExecutionError, OSError, ValueError) as error:

@@ -15,19 +15,24 @@ from caffeviz.trace.sites import PACKAGE
 from caffeviz.util.text import counted
 
 
+def _holds_arrays(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(_holds_arrays, value))
+    return isinstance(value, Blob) or bool(getattr(value, "ndim", 0))
+
+
 def describe(value: Any) -> str:
     if isinstance(value, Blob):
         return f"<{value.name}: {value.shape}, {value.data_memory.head}>"
     if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) <= 8:
         return str(value)
+    if hasattr(value, "is_cuda"):
+        return f"<{value.device.type} tensor {tuple(value.shape)}>"
     if getattr(value, "ndim", 0):
         return f"<{'device ' * bool(device_of(value))}array {value.shape}>"
-    if (
-        isinstance(value, list)
-        and value
-        and all(isinstance(item, Blob) or getattr(item, "ndim", 0) for item in value)
-    ):
-        return f"[{', '.join(map(describe, value[:4]))}{', ...' if value[4:] else ''}]"
+    if isinstance(value, list | tuple) and _holds_arrays(value):
+        items = f"{', '.join(map(describe, value[:4]))}{', ...' if value[4:] else ''}"
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
     if isinstance(value, os.PathLike):
         return f"<path {os.path.basename(value)}>"
     if callable(value) or hasattr(value, "DESCRIPTOR"):
@@ -78,7 +83,7 @@ def difference(found: Any, wanted: Any) -> str:
         return "holds values that are still in device memory. float(value) or value.item() fetches one"
     try:
         actual = np.asarray(found)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RuntimeError):  # The last is from a tensor with a graph.
         return plain
     if actual.dtype.kind not in "biuf":
         return plain

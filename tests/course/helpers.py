@@ -6,11 +6,13 @@ import re
 
 import pytest
 
-from caffeviz.course.handout import find_lessons, lessons_folder, read_notebook
+from caffeviz.course.handout import find_lessons, lessons_folder, needs_torch, read_notebook
 from caffeviz.course.outputs import close_text
 
 LESSONS = {path.stem: read_notebook(path) for path in find_lessons()}
 each_lesson = pytest.mark.parametrize("lesson", LESSONS)
+WITH_TORCH = [name for name in LESSONS if needs_torch(LESSONS[name])]  # tests/torch runs these.
+each_lesson_without_torch = pytest.mark.parametrize("lesson", [n for n in LESSONS if n not in WITH_TORCH])
 NUMBERED = [name for name in LESSONS if name[:2].isdigit()]  # Not the assignments or the companion.
 
 _RULES = re.findall(

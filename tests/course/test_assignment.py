@@ -159,6 +159,7 @@ def test_a_lesson_becomes_an_assignment(tmp_path, capsys):
         (HALVE.replace("scale_data(0.5)", "data /= 2") + "check(halve)", "fails a hidden test"),
         (HALVE.replace("BEGIN SOLUTION", "Begin solution"), "nearly a marker"),
         (f"from checks import halved\n{HALVE}check(halve)", "students do not get"),
+        (f"import no_such_library\n{HALVE}check(halve)", "not installed here: No module named"),
         (HALVE, "nothing to mark"),
     ],
 )

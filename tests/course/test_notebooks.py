@@ -7,11 +7,11 @@ from itertools import pairwise
 import pytest
 
 from caffeviz.course.handout import lessons_folder
-from tests.course.helpers import ANSWERS, LESSONS, NUMBERED, code_cells, each_lesson, texts
+from tests.course.helpers import ANSWERS, LESSONS, NUMBERED, WITH_TORCH, code_cells, each_lesson, texts
 
 
 def test_the_lessons_are_numbered_without_gaps_and_each_leads_to_the_next():
-    assert [int(name[:2]) for name in NUMBERED] == list(range(max(13, len(NUMBERED))))
+    assert [int(name[:2]) for name in NUMBERED] == list(range(max(17, len(NUMBERED))))
     for lesson, following in pairwise(NUMBERED):
         assert LESSONS[lesson]["cells"][-1]["source"].endswith(f"]({following}.ipynb)")
 
@@ -53,3 +53,10 @@ def test_it_has_the_shape_of_a_lesson(lesson):
     assert len(numbered) == [home for home, _ in ANSWERS.values()].count(lesson) >= 2
     for link in re.findall(r"\]\((\w+\.ipynb)\)", prose):
         assert (lessons_folder() / link).exists()
+
+
+@each_lesson
+def test_one_that_imports_torch_declares_it_and_says_first_how_to_get_it(lesson):
+    notebook = LESSONS[lesson]
+    imports_torch = any("import torch" in cell["source"] for cell in code_cells(notebook))
+    assert imports_torch == (lesson in WITH_TORCH) == ("%pip install torch" in notebook["cells"][0]["source"])

@@ -13,7 +13,7 @@ import pytest
 
 import caffeviz
 from caffeviz.course import lenet
-from tests.course.helpers import LESSONS, code_cells, compiled, each_lesson, sanitised
+from tests.course.helpers import LESSONS, code_cells, compiled, each_lesson_without_torch, sanitised
 
 View = pytest.importorskip("caffeviz.views.base").View
 
@@ -95,7 +95,7 @@ def like_a_kernel(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-@each_lesson
+@each_lesson_without_torch
 def test_every_cell_shows_the_same_when_run_twice_or_revisited(lesson):
     if "needs" in LESSONS[lesson]["metadata"].get("caffeviz", {}):
         for library in ("lmdb", "cv2"):

@@ -6,7 +6,14 @@ from importlib.util import find_spec
 import pytest
 
 import caffeviz
-from tests.course.helpers import LESSONS, assert_same_text, code_cells, compiled, each_lesson, texts
+from tests.course.helpers import (
+    LESSONS,
+    assert_same_text,
+    code_cells,
+    compiled,
+    each_lesson_without_torch,
+    texts,
+)
 
 pytestmark = pytest.mark.skipif(bool(find_spec("nbval")), reason="nbval compares the lessons' outputs here")
 
@@ -27,7 +34,7 @@ def run_cell(source, names):
         print(repr(value))
 
 
-@each_lesson
+@each_lesson_without_torch
 def test_a_lesson_prints_what_is_stored(lesson, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for view in ("show", "playground"):
