@@ -22,6 +22,7 @@ from caffeviz.torch.memory import map_tensors
 from caffeviz.torch.naming import Names
 from caffeviz.torch.refusals import not_modelled
 from caffeviz.torch.summary import summary
+from caffeviz.util.garbage import no_collection
 from caffeviz.util.text import Text
 
 if TYPE_CHECKING:
@@ -104,7 +105,8 @@ class SimulatedCard:
             raise RuntimeError(
                 "this process already uses a real card; call caffeviz.torch.install() before that"
             )
-        private.load_compiler()
+        with no_collection():
+            private.load_compiler()
         self._device = device = Device(card, values, client)
         self._names = Names(device)
         if os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF"):

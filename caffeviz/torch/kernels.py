@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from caffeviz.torch import private, refusals, shapes
+from caffeviz.torch import context, private, refusals, shapes
 from caffeviz.torch.context import NO_CALL, this_thread
 from caffeviz.torch.device import Device
 from caffeviz.torch.memory import (
@@ -23,6 +23,7 @@ from caffeviz.torch.operations import Operation, is_mask, operation_of, product_
 from caffeviz.trace.buffers import Role
 
 HALVES = (torch.float16, torch.bfloat16)
+_MAKE_STATE = ("zeros_like", "full_like")
 _MAYBE_HUGE = 1 << 28  # Values.
 
 
@@ -163,13 +164,11 @@ class _Launch:
 
     def _check_room(self) -> None:
         """A result that is too large for the card must fail before this computer tries to hold it."""
-        counts = [
-            shape.numel() for shape in {tensor.size() for tensor in self.inputs if not tensor.is_nested}
-        ]
-        has_size = self.operation.takes_device or self.operation.name == "repeat"
-        if self.written or not (has_size or math.prod(sorted(counts)[-2:]) > _MAYBE_HUGE):
+        if self.written or self.operation.name == "_to_copy":
             return
-        if self.operation.name == "_to_copy":
+        sizes = {tensor.size() for tensor in self.inputs if not tensor.is_nested}
+        has_size = self.operation.takes_device or self.operation.name == "repeat"
+        if not (has_size or math.prod(sorted(map(math.prod, sizes))[-2:]) > _MAYBE_HUGE):
             return
         try:
             prediction = shapes.predict_operation(self.operation, self.args, self.kwargs, self.inputs)
@@ -211,6 +210,8 @@ class _Launch:
         )
         name = device.result_name(operation.name)
         role: Role = "activation" if is_forward else "other"
+        if operation.name in _MAKE_STATE and not layer and context.stepping() and not private.running_node():
+            role = "optimizer"  # Known at once, since the step may run out of memory before it ends.
         writes = [place for tensor in outputs if (place := self._place(tensor, name, role))]
         _name_gradient(device, outputs)
         if not operation.launches:

@@ -84,6 +84,8 @@ def is_real(tensor: torch.Tensor) -> bool:
 def region(tensor: torch.Tensor, memory: Memory) -> Region:
     if tensor.layout != torch.strided or tensor.is_nested:
         return memory.id, 0, memory.nbytes, memory.nbytes
+    if tensor.nbytes == memory.nbytes and tensor.is_contiguous():
+        return memory.id, 0, memory.nbytes, memory.nbytes
     item = tensor.element_size()
     start, used = int(tensor.storage_offset()) * item, tensor.numel() * item
     if tensor.is_contiguous() or not used:

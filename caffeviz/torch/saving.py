@@ -21,6 +21,12 @@ from caffeviz.torch.refusals import is_cuda
 
 _CHECKPOINT_STARTS = (b"PK\x03\x04", b"\x80", b"\x93NUMPY", b"\x89HDF")  # Zip, pickle, numpy and HDF5.
 _CHECKPOINT_ENDS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".onnx")
+_DESTROYING = {
+    "open": "overwrite",
+    "os.rename": "overwrite",
+    "os.remove": "remove",
+    "shutil.rmtree": "remove",
+}
 _guarded: list[Device] = []  # The last card that had values=False.
 
 
@@ -47,10 +53,17 @@ def _is_checkpoint(path: Any) -> bool:
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     """``open(path, "wb")`` empties a checkpoint before ``torch.save`` is called, so Python's own calls are watched."""
-    if event in ("open", "os.rename", "os.remove") and _guarded[0].installed:
-        path = args[event == "os.rename"]
-        if (event != "open" or args[2] & os.O_TRUNC) and _is_checkpoint(path):
-            raise _refusal(f"{'remove' if event == 'os.remove' else 'overwrite'} {os.fsdecode(path)}")
+    if (
+        event not in _DESTROYING
+        or not _guarded[0].installed
+        or (event == "open" and not args[2] & os.O_TRUNC)
+    ):
+        return
+    paths = [args[event == "os.rename"]]
+    if event == "shutil.rmtree":
+        paths = [os.path.join(folder, name) for folder, _, names in os.walk(args[0]) for name in names]
+    for path in filter(_is_checkpoint, paths):
+        raise _refusal(f"{_DESTROYING[event]} {os.fsdecode(path)}")
 
 
 class _Search(pickle.Pickler):

@@ -67,7 +67,7 @@ def test_the_catalogue():
                             )
                 except Exception as error:
                     failures[name] = repr(error)[:200]
-    print(f"{len(cases) - len(failures)} of {len(cases)} operations")
+    print(f"{len(cases) - len(failures)} of {len(cases)} operations; the catalogue has {len(op_db)}")
     assert len(cases) > 600
     assert failures == {}
 

@@ -83,9 +83,10 @@ def test_the_card_comes_with_the_import_of_torch_and_the_run_ends_on_one_screen(
 
 
 def test_a_script_that_does_not_fit_still_gets_its_summary(script, capsys):
-    assert main(["trace", script(40_000), "--shapes-only"]) == 1
+    assert main(["trace", script(33_000), "--shapes-only"]) == 1
     printed = capsys.readouterr()
     assert "CUDA out of memory" in printed.err and "kernels.py" not in printed.err
+    assert re.search(r"optimiser state +4.36 GB", printed.out)
     assert "Memory: it ran out" in printed.out and "values are not real" in printed.out
     assert not torch.overrides.has_torch_function((torch.ones(1),))
 

@@ -70,6 +70,7 @@ def test_a_size_that_depends_on_values_is_owned_up_to(shapes_only):
         "np.savez(path, model.weight.detach().cpu().numpy())",
         "path.with_suffix('.new').touch(); os.replace(path.with_suffix('.new'), path)",
         "path.unlink()",
+        "__import__('shutil').rmtree(path.parent)",
     ],
 )
 def test_a_checkpoint_is_never_lost(tmp_path, code):
