@@ -285,6 +285,9 @@ def test_a_lesson_runs_and_its_work_outlasts_a_reload_and_can_be_downloaded(page
     page.wait_for_function("window.panel.sessionContext.session.kernel.status !== 'busy'")
 
     page.wait_for_function("!window.panel.model.dirty")
+    with page.expect_download() as download:
+        page.evaluate("void window.jupyterapp.commands.execute('docmanager:download')")
+    assert "widget-view" not in download.value.path().read_text("utf-8")
     page.reload()
     assert set(sources) <= set(sources_in(page))
     expect(page.locator(".jp-OutputArea-output").first).to_contain_text("to see the view again")

@@ -49,18 +49,19 @@ async function followCorrections(app, name) {
   );
 }
 
-/** Look at each notebook on its way to being opened. @param {any} app */
+/** Look at each notebook on its way to being opened or downloaded. @param {any} app */
 function watchOpening(app) {
   const { contents } = app.serviceManager;
   const get = contents.get.bind(contents);
   /** @type {Map<string, Promise<unknown>>} Once for each, as it may be open afterwards. */
   const followed = new Map();
   contents.get = async (/** @type {string} */ path, /** @type {any} */ options) => {
-    if (!(options?.content && options.type === "notebook")) return get(path, options);
-    if (!followed.has(path)) followed.set(path, followCorrections(app, path).catch(console.warn));
-    await followed.get(path);
+    if (options?.content && options.type === "notebook") {
+      if (!followed.has(path)) followed.set(path, followCorrections(app, path).catch(console.warn));
+      await followed.get(path);
+    }
     const model = await get(path, options);
-    removeWidgets(model.content);
+    if (model.type === "notebook" && model.content?.cells) removeWidgets(model.content);
     return model;
   };
 }
