@@ -19,7 +19,7 @@ from caffeviz.torch.clock import Clock, Point
 from caffeviz.torch.context import this_thread
 from caffeviz.torch.memory import Memory, Region, dtype_name, memory_in, memory_of, region, storage_of
 from caffeviz.torch.refusals import out_of_memory
-from caffeviz.torch.words import EARLY_READ, WORDS
+from caffeviz.torch.words import EARLY_READ, RAN_OUT, WORDS
 from caffeviz.trace import scope
 from caffeviz.trace.buffers import Origin, Role
 from caffeviz.trace.feed import Feed
@@ -116,6 +116,7 @@ class Device:
                 self.collect(wait=True)
             if block := self.allocator.allocate(nbytes, stream_number()):
                 return block
+        self.feed.note(RAN_OUT)
         raise out_of_memory(nbytes, self.capacity, self.allocator)
 
     def release(self, memory: Memory) -> None:

@@ -38,10 +38,12 @@ class Kernels(private.DispatchMode):
 
     def __torch_dispatch__(self, function: Any, classes: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if not self.device.installed or (operation := operation_of(function)).is_bookkeeping:
+        if not self.device.installed:
             return function(*args, **kwargs)
         if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in classes):
             return NotImplemented  # A tensor subclass goes first, and its operations on plain ones come here.
+        if (operation := operation_of(function)).is_bookkeeping:
+            return function(*args, **kwargs)
         with private.no_function_modes():
             if operation.is_composite:  # Autograd takes these apart, but inference mode skips autograd.
                 with self:

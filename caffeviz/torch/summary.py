@@ -7,6 +7,7 @@ import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from caffeviz.torch.words import RAN_OUT
 from caffeviz.util.text import Text, clip, counted, duration, format_bytes, table
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def _memory(trace: Trace, device: Device) -> list[str]:
     )
     reserved = format_bytes(allocator.total("reserved_bytes").peak)
     lines = [f"Memory: peak {format_bytes(peak.nbytes)}{of}; the allocator reserved up to {reserved}"]
-    if allocator.failures:
+    if RAN_OUT in trace.notes:
         lines[0] = f"Memory: it ran out. Until then, the peak was {format_bytes(peak.nbytes)}{of}"
     if peak.event is not None:
         lines.append(clip(f"  reached at {peak.origin}", _WIDTH))

@@ -1,5 +1,6 @@
 """What findings and the player say of PyTorch code. ``caffeviz/trace/words.py`` explains the keys."""
 
+RAN_OUT = "The card ran out of memory."
 EARLY_READ = (
     "this tensor is the target of a non_blocking download that nothing has waited for, so a real card may give "
     "its old contents. Call torch.cuda.synchronize() first"

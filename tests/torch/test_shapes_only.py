@@ -45,6 +45,7 @@ def test_a_model_larger_than_this_computer_runs_and_then_runs_out(shapes_only):
     assert "values are not real" in trace.summary() and "values='not computed'" in repr(loss)
     with pytest.raises(torch.OutOfMemoryError):
         loss.backward()
+    assert "ran out" not in shapes_only.summary(trace)  # That was after the recording.
 
 
 def test_wrong_shapes_are_still_errors(shapes_only):
