@@ -10,9 +10,7 @@ try:
 except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
-    raise ModuleNotFoundError(
-        'caffeviz.torch needs PyTorch: pip install "caffeviz[torch]"', name="torch"
-    ) from None
+    raise ModuleNotFoundError("caffeviz.torch needs PyTorch: pip install torch", name="torch") from None
 
 from caffeviz.torch.card import SimulatedCard, install
 
