@@ -1,6 +1,5 @@
 """``load``: open any of Caffe's files, or of ours, by its name."""
 
-import os
 import re
 import warnings
 from pathlib import Path
@@ -15,6 +14,7 @@ from caffeviz.io.datum import unwrapped
 from caffeviz.io.protos import StrPath
 from caffeviz.io.text import SkippedField, leading_names, parse_text
 from caffeviz.io.upgrade import upgrade_net, upgrade_solver
+from caffeviz.util.paths import expanded
 
 TEXT_SUFFIXES = (".prototxt", ".pbtxt", ".pt", ".txt")
 BINARY_TYPES = {
@@ -57,7 +57,7 @@ def load_with_skipped(path: StrPath, message_type: Any = None) -> tuple[Any, lis
 
 def _load(name: StrPath, message_type: Any, skip_unknown: bool) -> tuple[Any, list[SkippedField]]:
     """Logs go by any name, such as nohup.out, so a file that fails as anything else may be one."""
-    path = Path(os.path.expanduser(name))
+    path = Path(expanded(name))
     may_be_log = message_type is None and path.is_file()
     if not (may_be_log and path.suffix.lower() == ".txt" and _is_log(path)):
         try:

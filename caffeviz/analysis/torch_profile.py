@@ -19,6 +19,7 @@ from caffeviz.util.text import counted
 _AUTOGRAD = "autograd::engine::evaluate_function: "
 _SLOW_CALL = 100e-6  # A call to CUDA takes microseconds. In one that takes this long, the host stood still.
 _COPY = re.compile(r"Memcpy|Copy(?:Host|Device)To(?:Host|Device)$")  # The latter are ROCm's names.
+_LAUNCH = re.compile(r"Launch\w*Kernel|GraphLaunch")
 _LINES_NOTE = (
     "torch.profiler records no call's line, so a line is where its function, or the profiling, began."
 )
@@ -49,7 +50,7 @@ def timeline_of_profile(document: dict[str, Any]) -> Timeline:
     for call in events["call"]:
         own = launched.get(call.args.get("correlation"), [])
         is_sync, is_slow = "Synchronize" in call.name, call.end - call.start >= _SLOW_CALL
-        unmatched += not own and "LaunchKernel" in call.name
+        unmatched += not own and bool(_LAUNCH.search(call.name))
         if not (own or is_sync or is_slow):
             continue
         shown.append(call)

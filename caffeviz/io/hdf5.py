@@ -15,6 +15,7 @@ from caffeviz.io.datum import array_to_blobproto, blobproto_to_array
 from caffeviz.io.protos import HDF5_ADVICE, HDF5_SIGNATURE, StrPath, naming
 from caffeviz.proto import NetParameter, SolverState
 from caffeviz.util import atomic
+from caffeviz.util.paths import expanded
 
 _NO_H5PY = "HDF5 files need the h5py package: pip install h5py"
 
@@ -28,16 +29,14 @@ def _h5py() -> Any:
 
 
 def is_hdf5(path: StrPath) -> bool:
-    if isinstance(path, bytes):  # Python's own error would quote them all.
-        raise TypeError(f"give the file's path, not {len(path):,} bytes of its content")
-    with open(os.path.expanduser(path), "rb") as file:
+    with open(expanded(path), "rb") as file:
         return file.read(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE
 
 
 @contextmanager
 def open_hdf5(path: StrPath) -> Iterator[Any]:
     """A read-only ``h5py.File``. A ValueError inside the block gets the file's name."""
-    name = os.path.expanduser(path)
+    name = expanded(path)
     open(name, "rb").close()  # Python's words for a missing or forbidden file are the plainer.
     with naming(path):
         try:
@@ -53,6 +52,16 @@ def open_hdf5(path: StrPath) -> Iterator[Any]:
             raise ValueError(f"h5py cannot read its values ({error})") from None
 
 
+def find_array(file: Any, name: str) -> Any:
+    """The dataset of that name, which must hold numbers and have an axis."""
+    dataset, link = file.get(name), file.get(name, getlink=True)
+    if dataset is None and hasattr(link, "filename"):
+        raise ValueError(f"{name!r} is a link to {link.path} in the file {link.filename}, which is not there")
+    if not getattr(dataset, "shape", None) or dataset.dtype.kind not in "biuf":
+        raise ValueError(f"it has no array of numbers named {name!r}; it holds {list(file)[:20]}")
+    return dataset
+
+
 def read_array(dataset: Any, dtype: DTypeLike | None = None) -> np.ndarray:
     """A dataset's values."""
     _require_sources(dataset)
@@ -63,8 +72,9 @@ def _require_sources(dataset: Any) -> None:
     """Refuse a virtual dataset that has lost a source, in whose place HDF5 would silently give zeros."""
     sources = dataset.virtual_sources() if dataset.is_virtual else ()
     for name, inner in dict.fromkeys((source.file_name, source.dset_name) for source in sources):
-        if "%" in name + inner:  # A pattern, which stands for as many sources as there are.
+        if "%b" in name + inner:  # A pattern, which stands for as many sources as there are.
             continue
+        name, inner = name.replace("%%", "%"), inner.replace("%%", "%")
         path = _source_file(name, Path(dataset.file.filename))
         if path is None:
             raise ValueError(f"the virtual dataset {dataset.name} needs the file {name}, which is missing")
@@ -108,7 +118,7 @@ def read_state(path: StrPath) -> Any:
     """The SolverState in a .solverstate.h5."""
     with open_hdf5(path) as file:
         state = SolverState(history=_numbered(_group(file, "history", "solverstate")).values())
-        for field in "iter", "current_step", "learned_net":
+        for field in "iter", "current_step", "learned_net", "solver_type":
             if field in file:
                 setattr(state, field, np.asarray(file[field]).item())
         return state
@@ -154,8 +164,9 @@ def write_state(message: Any, path: StrPath) -> None:
     """Write a SolverState as a .solverstate.h5."""
     arrays = {f"history/{i}": blobproto_to_array(blob) for i, blob in enumerate(message.history)}
     arrays |= {field: np.array([getattr(message, field)], np.int32) for field in ("iter", "current_step")}
-    name = message.learned_net.encode()
-    arrays["learned_net"] = np.array(name, f"S{len(name) + 1}")  # Caffe reads up to a closing zero byte.
+    for field in "learned_net", "solver_type":
+        if text := getattr(message, field).encode():
+            arrays[field] = np.array(text, f"S{len(text) + 1}")  # Caffe reads up to a closing zero byte.
     _write(path, ["history"], arrays)
 
 

@@ -14,6 +14,7 @@ from caffeviz.io.upgrade import upgrade_net, upgrade_solver
 from caffeviz.proto.arrays import check_blob_proto, unknown_fields
 from caffeviz.proto.wire import MAX_MESSAGE_BYTES
 from caffeviz.util import atomic
+from caffeviz.util.paths import expanded
 
 StrPath = str | os.PathLike[str]
 HDF5_SIGNATURE = b"\x89HDF"
@@ -39,7 +40,7 @@ class naming:
 
 def read_file(path: StrPath) -> bytes:
     """The content of a file that is neither empty nor too large for a message."""
-    with open(os.path.expanduser(path), "rb", buffering=0) as file:
+    with open(expanded(path), "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size > MAX_MESSAGE_BYTES:
             raise ValueError(f"the file has {size:,} bytes; Caffe's limit is 2 GiB a message")

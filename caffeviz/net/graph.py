@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from caffeviz.io import upgrade_net
 from caffeviz.proto import TEST, TRAIN, LayerParameter, NetParameter, NetState, NetStateRule
@@ -21,8 +21,11 @@ def filter_net(
     result = _without_layers(param)
     state = result.state
     if phase is not None:
-        if phase not in _PHASES:
-            raise ValueError(f"phase must be caffeviz.TRAIN or caffeviz.TEST, not {phase!r}")
+        if not isinstance(phase, Hashable) or phase not in _PHASES:
+            raise ValueError(
+                f"phase must be caffeviz.TRAIN or caffeviz.TEST, not {phase!r:.60}; "
+                "a net takes its weights as in Net(prototxt, TEST, weights=caffemodel)"
+            )
         state.phase = _PHASES[phase]
     if level is not None:
         state.level = level

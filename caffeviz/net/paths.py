@@ -6,13 +6,14 @@ from pathlib import Path, PureWindowsPath
 
 from caffeviz.io.protos import StrPath
 from caffeviz.proto import NetParameter
+from caffeviz.util.paths import expanded
 
 _FILE_FIELDS = ("source", "mean_file", "file_name")
 
 
 def absolute(path: StrPath) -> Path:
     """A path with ``~`` expanded, and unaffected by later changes of the working folder."""
-    return Path(os.path.expanduser(path)).absolute()
+    return Path(expanded(path)).absolute()
 
 
 def folder_of(path: StrPath) -> Path:

@@ -2,14 +2,16 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffeviz.io.protos import StrPath
-from caffeviz.net.history import TOTAL_LOSS, History, TestResult
+from caffeviz.net.history import TOTAL_LOSS, History, Outputs, TestResult
 from caffeviz.net.paths import absolute
 
 _LONGEST_LINE = 2**16
@@ -33,6 +35,22 @@ _PREFIX = re.compile(r"[IWEF]\d{4,8} [\d:.]+ +\w+ [^\s\]]+:\d+\] ")
 _NAN = re.compile(r"[-+]?(?:1\.#(?:[QS]NAN|IND)0*|nan\(\w*\))")  # As Windows prints them.
 _INFINITY = re.compile(r"1\.#INF0*")
 _ACCURACY = re.compile(r"acc|top[-_ ]?\d", re.IGNORECASE)
+
+
+class _Score(NamedTuple):
+    line: int
+    place: (
+        int  # Caffe numbers the values of all of a test's outputs from 0. The total loss comes before them.
+    )
+    value: float
+
+
+@dataclass
+class _Test:
+    iteration: int
+    net: int
+    outputs: dict[str, list[_Score]] = field(default_factory=dict)
+    last_place: int = -2
 
 
 def _lines(path: StrPath) -> Iterator[tuple[int, str]]:
@@ -60,11 +78,8 @@ def _parse(message: str) -> tuple[str, dict[str, Any]]:
 
 
 def is_training_log(path: StrPath) -> bool:
-    """Whether a text file begins with glog's lines, or has a loss or a test anywhere. Comments do not count."""
+    """Whether a file begins with glog's lines, or has a loss or a test anywhere. Comments do not count."""
     with absolute(path).open("rb") as file:
-        if b"\0" in file.read(_LONGEST_LINE):
-            return False
-        file.seek(0)
         blocks = iter(lambda: file.read(2**20) + file.readline(_LONGEST_LINE), b"")
         may_have_results = any(b"Iteration " in block for block in blocks)  # Quick, on a large file of data.
     return any(
@@ -77,8 +92,8 @@ def read_training_log(path: StrPath) -> History:
     """The losses, rates and tests that a log shows. Where it goes back to a snapshot, the later run counts."""
     history = History()
     rates: dict[int, float] = {}
-    tests: list[tuple[int, int, dict[str, list[float]]]] = []
-    reported: set[str | None] | None = None  # The indices of the outputs so far, while a test is reporting.
+    tests: list[_Test] = []
+    reporting: _Test | None = None
     reached = 0
     # A line holds two messages where a run was killed in the middle of one, and the next was appended.
     messages = ((number, message) for number, line in _lines(path) for message in _PREFIX.split(line))
@@ -93,35 +108,29 @@ def read_training_log(path: StrPath) -> History:
             if iteration < reached or (history.iterations[-1:] == [iteration] and kind == "loss"):
                 history.rewind(iteration)
             if iteration < reached:
-                tests = [test for test in tests if test[0] < iteration]
+                tests = [test for test in tests if test.iteration < iteration]
                 rates = {at: rate for at, rate in rates.items() if at < iteration}
-            reached, reported = iteration, None
+            reached, reporting = iteration, None
             if kind == "loss":
                 history.add(iteration, fields["value"], math.nan)
             elif kind == "rate":
                 rates[iteration] = fields["value"]
             else:
-                tests.append((iteration, int(fields["net"] or 0), {}))
-                reported = set()
-        elif fields and reported is not None and fields.get("index") not in reported:
-            reported.add(fields.get("index"))
-            _, net, outputs = tests[-1]
-            name = fields.get("name", TOTAL_LOSS)
-            outputs.setdefault(name, []).append(fields["value"])
+                tests.append(reporting := _Test(iteration, int(fields["net"] or 0)))
+        elif fields and reporting and (place := int(fields.get("index", -1))) > reporting.last_place:
+            name, reporting.last_place = fields.get("name", TOTAL_LOSS), place
+            reporting.outputs.setdefault(name, []).append(_Score(number, place, fields["value"]))
             if kind == "total" or fields.get("weight"):
-                history.kinds[net, name] = "loss"
+                history.kinds[reporting.net, name] = "loss"
             elif _ACCURACY.search(name):  # A log does not say which layer made an output.
-                history.kinds[net, name] = "accuracy"
+                history.kinds[reporting.net, name] = "accuracy"
         elif kind:  # Not understood, or the output of a test whose first line is lost.
             history.unread_lines.append(number)
+            if fields or "Iteration" in message:  # The outputs that follow may be another test's.
+                reporting = None
 
     history.learning_rates = [rates.get(iteration, math.nan) for iteration in history.iterations]
-    latest = {(iteration, net): outputs for iteration, net, outputs in tests if outputs}
-    for (iteration, net), outputs in latest.items():
-        means = {
-            name: values[0] if len(values) == 1 else np.array(values) for name, values in outputs.items()
-        }
-        history.tests.append(TestResult(iteration, net, means))
+    _add_tests(history, tests)
     if not history.iterations and not history.tests:
         raise ValueError(
             f"{path} has no line like 'Iteration 100, loss = 0.3': it is no Caffe training log in UTF-8, "
@@ -129,3 +138,22 @@ def read_training_log(path: StrPath) -> History:
             + (f". {history.unread_note()}" if history.unread_lines else "")
         )
     return history
+
+
+def _add_tests(history: History, tests: list[_Test]) -> None:
+    """Leave out each output that lacks some of its values, as the others would stand in the wrong places."""
+    counts: Counter[tuple[int, str]] = Counter()  # How many values each output of each net has.
+    for test in tests:
+        for name, scores in test.outputs.items():
+            counts[test.net, name] = max(counts[test.net, name], scores[-1].place - scores[0].place + 1)
+    for test in {(test.iteration, test.net): test for test in tests if test.outputs}.values():
+        means: Outputs = {}
+        for name, scores in test.outputs.items():
+            lines, _, values = zip(*scores, strict=True)
+            if len(values) < counts[test.net, name]:
+                history.unread_lines += lines
+            else:
+                means[name] = values[0] if len(values) == 1 else np.array(values)
+        if means:
+            history.tests.append(TestResult(test.iteration, test.net, means))
+    history.unread_lines.sort()

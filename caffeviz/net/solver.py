@@ -142,13 +142,15 @@ class SGDSolver:
         """Write PREFIX_iter_N.caffemodel and .solverstate, and return the path of the latter."""
         stem = f"{snapshot_prefix(self.param, self._file)}_iter_{self.iter}"
         state = SolverState(iter=self.iter, current_step=steps_taken(self.param, self.iter - 1))
+        if self._rule.is_never_negative(0):  # Nothing else would tell these squares from a momentum.
+            state.solver_type = self.param.type
         state.history.extend(blob.to_proto() for blob in self.momentum)
         return write_snapshot(stem, self.net, state, self.param)
 
     def restore(self, path: StrPath) -> None:
         """Take iteration, weights and momentum from a .solverstate. A failure changes nothing."""
-        log.info("Restoring previous solver status from %s", path)
         state = read_state(path)
+        log.info("Restoring previous solver status from %s", path)
         if problem := self._misfit(state):
             raise ValueError(
                 f"{path} {problem}: it is not from this net under the solver type {self.param.type}. "
@@ -181,7 +183,9 @@ class SGDSolver:
         )
 
     def _misfit(self, state: SolverState) -> str:
-        """What shows that this solver cannot have written a state, which does not name its solver's type."""
+        """What shows that this solver cannot have written a state. Caffe's own states name no solver type."""
+        if RULES.get(state.solver_type, self._rule).state != self._rule.state:
+            return f"was written by {state.solver_type}"
         if len(state.history) != len(self.momentum):
             return f"holds {len(state.history)} blobs where {len(self.momentum)} are needed"
         if state.iter < 0:

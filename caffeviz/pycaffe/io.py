@@ -12,6 +12,7 @@ from caffeviz.io import array_to_blobproto, array_to_datum, blobproto_to_array, 
 from caffeviz.io.protos import StrPath
 from caffeviz.shape import is_channel_last
 from caffeviz.util.arrays import unmasked
+from caffeviz.util.paths import expanded
 
 __all__ = [
     "Transformer",
@@ -43,7 +44,7 @@ def load_image(filename: StrPath | IO[bytes], color: bool = True) -> np.ndarray:
     from PIL import Image, ImageOps
 
     with Image.open(
-        os.path.expanduser(filename) if isinstance(filename, str | os.PathLike) else filename
+        expanded(filename) if isinstance(filename, str | bytes | os.PathLike) else filename
     ) as file:
         picture = ImageOps.exif_transpose(file)
     if picture.mode.startswith("I") or picture.mode == "F":  # Grey, in 16 bits or as floats.

@@ -1,4 +1,4 @@
-"""Drafts that killed writers leave, and paths that begin with a tilde."""
+"""Drafts that killed writers leave, and paths that begin with a tilde or are a file's content."""
 
 import errno
 import os
@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from caffeviz import io, load
+from caffeviz import TEST, Net, SGDSolver, io, load, pycaffe
 from caffeviz.db import compute_image_mean, convert_imageset
+from caffeviz.proto import NetParameter
 from caffeviz.util import atomic
 from tests.db.helpers import in_a_process
 from tests.io.helpers import WRITTEN
@@ -84,3 +85,24 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     io.write_proto_to_text_file(load("~/mean.binaryproto").to_proto(), "~/mean.txt")
     assert (load("~/mean.binaryproto").data == mean).all() and len(load("~/db")) == 1
     assert set(os.listdir(tmp_path)) == {"rgb.png", "list.txt", "db", "mean.binaryproto", "mean.txt"}
+
+
+@pytest.mark.parametrize(
+    "content", [b"\n\0\xff" * 999, 'layer {\n name: "a" }\n' * 99], ids=["binary", "text"]
+)
+def test_content_in_place_of_a_path_is_not_quoted(content):
+    param = NetParameter(input=["x"], input_shape=[{"dim": [1]}])
+    net = Net(param, TEST)
+    readers = [
+        load,
+        Net,
+        SGDSolver,
+        net.copy_from,
+        io.read_net_params_from_binary_file,
+        pycaffe.io.load_image,
+    ]
+    for function in [*readers, net.save]:
+        with pytest.raises(TypeError, match=r"^give the file's path, not [\d,]+ \w+ of its content$"):
+            function(content)
+    with pytest.raises(ValueError, match=r"^phase must be .{,160}weights=.{,20}$"):
+        Net(param, content)

@@ -40,10 +40,14 @@ def test_an_external_link_is_followed(tmp_path):
     with h5py.File(tmp_path / "all.h5", "w") as file:
         file["data"] = h5py.ExternalLink("part.h5", "x")
     assert_array_equal(read(tmp_path), ROWS)
+    (tmp_path / "part.h5").unlink()
+    with pytest.raises(ValueError, match=r"link to x in the file part\.h5"):
+        read(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("source", "name", "cause"), [("gone.h5", "x", "gone.h5"), ("part.h5", "y", "no array 'y'")]
+    ("source", "name", "cause"),
+    [("gone.h5", "x", "gone.h5"), ("10%%.h5", "x", "10%.h5"), ("part.h5", "y", "no array 'y'")],
 )
 def test_a_lost_source_is_not_read_as_zeros(tmp_path, source, name, cause):
     write(tmp_path, source, name)

@@ -156,3 +156,31 @@ def test_what_is_left_out_is_said_and_no_missing_value_is_printed(tmp_path):
 def test_a_log_is_known_under_any_name_after_any_preamble(tmp_path, name):
     (tmp_path / name).write_text("Collecting numpy\n" * 5000 + REAL, encoding="utf-8")
     assert load(tmp_path / name).losses == read(tmp_path, REAL).losses
+
+
+def scores(*values, name="acc"):
+    return [f"Test net output #{i}: {name} = {value}" for i, value in enumerate(values) if value]
+
+
+@pytest.mark.parametrize(
+    ("first", "lost"),
+    [([], ["Iteration 0, Testing net (#1"]), ([0.1], ["Iteration 9, Testing n"]), ([0.1], [])],
+)
+def test_the_outputs_of_a_test_whose_first_line_is_lost_join_no_other(tmp_path, first, lost):
+    lines = ["Iteration 0, loss = 2", "Iteration 0, Testing net (#0)", *scores(*first), *lost]
+    history = read(tmp_path, glog(*lines, *scores(0.9), *scores(None, 0.2, name="loss")))
+    assert [test.outputs for test in history.tests] == [{"acc": value} for value in first]
+    assert history.unread_lines[-2:] == [len(lines) + 1, len(lines) + 2]
+
+
+@pytest.mark.parametrize("values", [(4,), (4, "1e-", 6), (None, 5, 6)])
+def test_an_output_that_lacks_a_value_is_left_out(tmp_path, values):
+    whole = ["Iteration 0, Testing net (#0)", *scores(1, 2, 3)]
+    history = read(tmp_path, glog(*whole, "Iteration 9, Testing net (#0)", *scores(*values)))
+    assert [test.outputs["acc"].tolist() for test in history.tests] == [[1, 2, 3]]
+    assert history.unread_lines == list(range(6, 6 + len(scores(*values))))
+
+
+def test_a_log_with_the_zeros_that_a_crash_leaves_is_known(tmp_path):
+    (tmp_path / "nohup.out").write_text("\0" * 99 + REAL, encoding="utf-8")
+    assert load(tmp_path / "nohup.out").losses == read(tmp_path, REAL).losses

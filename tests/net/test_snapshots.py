@@ -152,3 +152,22 @@ def test_a_state_that_this_type_cannot_have_written_is_refused(writer, reader):
         second.restore(first.snapshot())
     assert second.iter == 0
     assert_array_equal(weights(second), before)
+
+
+@pytest.mark.parametrize("kind", ["BINARYPROTO", "HDF5"])
+@pytest.mark.parametrize(
+    ("writer", "reader"), [("AdaGrad", "SGD"), ("RMSProp", "Nesterov"), ("AdaDelta", "Adam")]
+)
+def test_squares_are_not_restored_as_a_momentum(writer, reader, kind):
+    if kind == "HDF5":
+        pytest.importorskip("h5py")
+    first, same, other = (
+        regression(f'base_lr: 0.1 lr_policy: "fixed" type: "{name}" snapshot_format: {kind}')
+        for name in (writer, writer, reader)
+    )
+    first.step(2)
+    state = first.snapshot()
+    with pytest.raises(ValueError, match=f"written by {writer}: .* solver type {reader}"):
+        other.restore(state)
+    same.restore(state)
+    assert (same.iter, other.iter) == (2, 0)

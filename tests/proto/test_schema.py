@@ -24,7 +24,7 @@ def default(text, kind):
     return np.float32(text) if text and kind == "float" else text.strip('"')
 
 
-def test_the_schema_is_caffes_with_a_few_fields_of_forks():
+def test_the_schema_is_caffes_with_a_few_more_fields():
     file, ours = schema(SHIPPED).file[0], set()
     enums = [(enum.name, enum) for enum in file.enum_type]
     for message in file.message_type:
@@ -47,6 +47,7 @@ def test_the_schema_is_caffes_with_a_few_fields_of_forks():
         ("LayerParameter", "prior_box_param", 203),
         ("LayerParameter", "detection_output_param", 204),
         ("LayerParameter", "norm_param", 206),
+        ("SolverState", "solver_type", 1000),
     }
 
 

@@ -244,3 +244,10 @@ def test_waits_are_listed_by_the_users_line(tmp_path, frame, place):
     line = timeline_of(tmp_path, document)
     (row,) = line.waits_by_line()
     assert row.origin[:3] == (*place, "aten::item") and "someone" not in str(vars(line))
+
+
+@pytest.mark.parametrize("name", ["cudaGraphLaunch", "cudaLaunchCooperativeKernel", "hipModuleLaunchKernel"])
+def test_any_launch_whose_work_is_missing_is_said(name, path):
+    path.write_text(json.dumps([event("cuda_runtime", name, 0, 5, correlation=1)]))
+    timeline = load(path)
+    assert "measured on a GPU" in repr(timeline) and "busier than shown" in timeline.notes[0]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from caffeviz import io
-from caffeviz.io.hdf5 import open_hdf5, read_array
+from caffeviz.io.hdf5 import find_array, open_hdf5, read_array
 from caffeviz.io.images import check_size
 from caffeviz.io.protos import as_text, naming, read_file
 from caffeviz.math import caffe_rng_rand
@@ -247,10 +247,7 @@ class HDF5Data(FromFiles):
 
     def _load(self, path: Path) -> list[np.ndarray]:
         with open_hdf5(path) as file:
-            datasets = [file.get(name) for name in self.param.top]
-            for name, dataset in zip(self.param.top, datasets, strict=True):
-                if not getattr(dataset, "shape", None) or dataset.dtype.kind not in "biuf":
-                    raise ValueError(f"it has no array of numbers named {name!r}; it holds {list(file)[:20]}")
+            datasets = [find_array(file, name) for name in self.param.top]
             shapes = [dataset.shape for dataset in datasets]
             if len({shape[0] for shape in shapes}) > 1 or not shapes[0][0]:
                 raise ValueError(f"its datasets must have one number of rows, above 0: {shapes}")

@@ -15,7 +15,12 @@ from caffeviz.views.net.layout import WIDTH, Link, lay_out
 
 ROW = 1.7  # The height of a line in a box, in em.
 PHASES = ("TRAIN", "TEST")
-_ROLES = {"BatchNorm": ("mean", "variance", "count"), "Scale": ("scale", "bias"), "PReLU": ("slope",)}
+_ROLES = {
+    "BatchNorm": ("mean", "variance", "count"),
+    "Scale": ("scale", "bias"),
+    "PReLU": ("slope",),
+    "Normalize": ("scale",),
+}
 
 Chart = dict[str, Any]
 
