@@ -101,13 +101,14 @@ def _train(args: argparse.Namespace) -> int:
 def _solve(solver: "SGDSolver", **effects: str) -> list[int]:
     """Train, and carry out each signal's effect after the iteration or test in which it came.
 
-    A stop always takes a snapshot. Returns the signals that asked to stop.
+    A stop always takes a snapshot, and does not wait for a test, which changes no weight. Returns the signals that asked to stop.
     """
     from caffeviz.net.log import log
+    from caffeviz.net.solver import evaluate
 
     stops: list[int] = []
     wants_snapshot = False
-    passes = solver.net.forward_backward.__code__, solver.net.forward_loss.__code__
+    passes = {solver.net.forward_backward.__code__, solver.net.forward_loss.__code__}
 
     def note(number: int, frame: FrameType | None) -> None:
         nonlocal wants_snapshot
@@ -115,8 +116,9 @@ def _solve(solver: "SGDSolver", **effects: str) -> list[int]:
         wants_snapshot |= effect == "snapshot"
         if effect == "stop":
             stops.append(number)
+            running = {caller.f_code for caller, _ in traceback.walk_stack(frame)}
             # A second one gives up the pass that is running, but never an update or a snapshot.
-            if len(stops) > 1 and any(caller.f_code in passes for caller, _ in traceback.walk_stack(frame)):
+            if evaluate.__code__ in running or (len(stops) > 1 and running & passes):
                 raise _StopRequested
 
     def obey(_history: object = None, done: bool = False) -> None:
@@ -131,7 +133,7 @@ def _solve(solver: "SGDSolver", **effects: str) -> list[int]:
     with _handling(effects, note):
         try:
             solver.solve(progress=False)
-            obey()  # What came during the last test.
+            obey()  # What came after the last iteration.
         except _StopRequested:
             solver.snapshot()
             log.info("Optimization stopped early.")

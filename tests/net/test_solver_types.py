@@ -217,6 +217,19 @@ def test_a_stop_always_saves(name, status, moment, times, saved, tmp_path, monke
     assert resumed.iter == saved and resumed.net.to_proto() == expected.net.to_proto()
 
 
+def test_a_stop_does_not_wait_for_a_test(capsys, tmp_path):
+    def interrupt(event):
+        if event.pass_name == "test" and not sent:
+            sent.append(event)
+            signal.raise_signal(signal.SIGTERM)
+
+    sent = []
+    caffeviz.add_hook(interrupt)
+    assert main(["train", "-solver", "adam.prototxt", *START]) == 143
+    assert "Test net output" not in capsys.readouterr().err
+    assert (tmp_path / "adam_iter_0.solverstate").exists()
+
+
 def test_flags_choose_the_layers_and_the_mode(capsys, tmp_path):
     text = (tmp_path / "net.prototxt").read_text(encoding="utf-8")
     text = text.replace('top: "accuracy"', 'top: "accuracy" include { stage: ["a", "b"] min_level: 2 }')

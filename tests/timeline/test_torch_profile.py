@@ -248,6 +248,8 @@ def test_waits_are_listed_by_the_users_line(tmp_path, frame, place):
 
 @pytest.mark.parametrize("name", ["cudaGraphLaunch", "cudaLaunchCooperativeKernel", "hipModuleLaunchKernel"])
 def test_any_launch_whose_work_is_missing_is_said(name, path):
-    path.write_text(json.dumps([event("cuda_runtime", name, 0, 5, correlation=1)]))
+    path.write_text(
+        json.dumps([event("cpu_op", "aten::mm", 0, 9), event("cuda_runtime", name, 1, 5, correlation=1)])
+    )
     timeline = load(path)
     assert "measured on a GPU" in repr(timeline) and "busier than shown" in timeline.notes[0]
