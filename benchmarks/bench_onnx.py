@@ -55,7 +55,8 @@ options.intra_op_num_threads = 1
 session = onnxruntime.InferenceSession("net.onnx", options)
 net, images = cv2.dnn.readNetFromCaffe("net.prototxt", "net.caffemodel"), np.load("images.npy")
 source, results = session.get_inputs()[0].name, [output.name for output in session.get_outputs()]
-last_layers = net.getUnconnectedOutLayersNames()
+*others, last = net.getUnconnectedOutLayersNames()
+last_layers = [last, *others]  # In the export's order.
 def theirs():
     net.setInput(images)
     return net.forward(last_layers)

@@ -54,8 +54,11 @@ def _share(blob: Blob, spec: ParamSpec, layer_name: str, owner: Learnable) -> No
     blob.share_diff(owner.blob)
 
 
-def load_weights(nets: Sequence[Sequence[Layer]], weights: StrPath | NetParameter) -> None:
-    """Fill the layers of one or more nets from a caffemodel, which must fit some. A failure changes nothing."""
+def load_weights(nets: Sequence[Sequence[Layer]], weights: StrPath | NetParameter) -> list[Blob]:
+    """Fill the layers of one or more nets from a caffemodel, which must fit some, and list the blobs filled.
+
+    A failure changes nothing.
+    """
     origin = "the weights" if isinstance(weights, NetParameter) else str(weights)
     if not isinstance(weights, NetParameter) and hdf5.is_hdf5(weights):
         stored = hdf5.read_weights(weights)
@@ -72,6 +75,7 @@ def load_weights(nets: Sequence[Sequence[Layer]], weights: StrPath | NetParamete
         raise ValueError(f"no layer name matches: the net has {few(ours)}, and {origin} has {few(theirs)}")
     for blob, proto in pairs:
         blob.from_proto(proto, reshape=False)
+    return [blob for blob, _ in pairs]
 
 
 def _match_hdf5(layer: Layer, stored: dict[str, dict[int, BlobProto]], origin: str) -> list[tuple[Blob, Any]]:

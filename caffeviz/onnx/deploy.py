@@ -8,7 +8,8 @@ from caffeviz.proto import LayerParameter
 
 _WHAT_IS_NEEDED = (
     "Export needs the deploy net, often called deploy.prototxt: the same layers, but beginning with an Input "
-    "layer in place of the data layers, and with no loss or accuracy at the end."
+    "layer in place of the data layers, and with no loss or accuracy at the end. An Input layer is written as "
+    'layer { name: "data" type: "Input" top: "data" input_param { shape { dim: [1, 3, 224, 224] } } }'
 )
 
 
@@ -22,7 +23,7 @@ def require_deploy_net(layers: Sequence[LayerParameter]) -> None:
             )
     if not any(layer.type == "Input" for layer in layers):
         raise ValueError(
-            f"this is a training net, or a part of a net: it has no Input layer. {_WHAT_IS_NEEDED}"
+            f"this is a training net, or a part of a net: it has no Input layer with a shape. {_WHAT_IS_NEEDED}"
         )
     if foreign:
         first, *later = foreign

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 from onnx import checker
 
@@ -45,9 +46,7 @@ class Export:
         lines.append(f"onnxruntime agrees on every blob, at {trials}")
         lines.append(f"largest difference: {self.difference:.1e} of the largest value, in {self.blob}")
         if len(self.outputs) > 1:
-            lines.append(
-                "name the outputs in OpenCV's forward(): with no name, 4 gave the last and 5 gives the first"
-            )
+            lines.append(f"OpenCV's forward() gives {next(iter(self.outputs))}; ask for the others by name")
         return "\n".join(lines)
 
 
@@ -62,9 +61,7 @@ def export(net: Net, path: StrPath) -> Export:
     nbytes = 4 * sum(blob.count() for layer in net.layers for blob in layer.blobs)
     if nbytes > 0.99 * MAX_MESSAGE_BYTES:
         raise ValueError(f"the weights take {format_bytes(nbytes)}, and one ONNX file holds at most 2 GiB")
-    results = [name for name in net.blobs if name in net.outputs and _is_computed(net, name)]
-    if not results:
-        raise ValueError("the net has no output")
+    results = _results(net)
 
     with _unseen_on_the_host():
         content, summary = _checked_model(net, shapes, results)
@@ -73,9 +70,8 @@ def export(net: Net, path: StrPath) -> Export:
 
 
 def _checked_model(net: Net, shapes: Shapes, results: list[str]) -> tuple[bytes, Export]:
-    sizes = FreeSizes(
-        _copy_of(net), shapes
-    )  # On a copy of its own, as blobs keep the room that they once needed.
+    # The search gets a copy of its own, as blobs keep the room that they once needed.
+    sizes = FreeSizes(_copy_of(net), shapes)
     nodes = _copy_of(net)
     for node, layer in zip(nodes, net.layers, strict=True):
         for blob, source in zip(node.layer.blobs, layer.blobs, strict=True):
@@ -90,8 +86,13 @@ def _checked_model(net: Net, shapes: Shapes, results: list[str]) -> tuple[bytes,
     return content, Export(sizes.inputs, outputs, trials, *difference)
 
 
-def _is_computed(net: Net, name: str) -> bool:
-    return any(name in layer.param.top and layer.type != "Input" for layer in net.layers)
+def _results(net: Net) -> list[str]:
+    """The outputs, with the last layer's first: forward() gave the last in OpenCV 4, and gives the first in 5."""
+    computing = [layer for layer in net.layers if layer.type != "Input"]
+    tops = [[top for top in layer.param.top if top in net.outputs] for layer in computing]
+    if not (tops := [names for names in tops if names]):
+        raise ValueError("the net has no output")
+    return list(dict.fromkeys(chain(tops[-1], *tops)))
 
 
 @contextmanager

@@ -4,10 +4,9 @@ import os
 import warnings
 
 from caffeviz import io
-from caffeviz.io import hdf5
 from caffeviz.io.protos import StrPath, naming
 from caffeviz.net import TEST, Net, filter_net
-from caffeviz.net.weights import few
+from caffeviz.net.weights import few, load_weights
 from caffeviz.onnx.deploy import require_deploy_net
 from caffeviz.onnx.exporting import Export, export
 
@@ -21,17 +20,11 @@ def export_files(prototxt: StrPath, caffemodel: StrPath, path: StrPath) -> Expor
         param = io.read_net_params_from_text_file(prototxt, skip_unknown=True)
     with naming(prototxt):
         require_deploy_net(filter_net(param, TEST).layer)
-    net = Net(prototxt, TEST, caffemodel)
-    stored = _layers_with_weights(caffemodel)
-    if lacking := [name for name in net.params if name not in stored]:
+    net = Net(prototxt, TEST)
+    filled = {blob.data_memory for blob in load_weights([net.layers], caffemodel)}  # Layers may share one.
+    if lacking := [layer.name for layer in net.layers if {b.data_memory for b in layer.blobs} - filled]:
         raise ValueError(
             f"{caffemodel} has no weights for {few(lacking)}; is it the model of {prototxt}? "
             "To export such layers with their fillers' values, use Net.export_onnx"
         )
     return export(net, path)
-
-
-def _layers_with_weights(caffemodel: StrPath) -> set[str]:
-    if hdf5.is_hdf5(caffemodel):
-        return {name for name, blobs in hdf5.read_weights(caffemodel).items() if blobs}
-    return {layer.name for layer in io.read_net_params_from_binary_file(caffemodel).layer if layer.blobs}

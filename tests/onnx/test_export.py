@@ -115,6 +115,19 @@ def test_opencv_still_takes_the_last_layers_name_and_an_input_changed_in_place(p
     assert_allclose(found, [net.forward()["prob"]] * 3, atol=1e-6)
 
 
+@needs_opencv_5
+def test_forward_with_no_name_gives_the_last_layers_output_as_in_opencv_4(path):
+    net = deployed(
+        IMAGE,
+        layer("TanH", "x", "a"),
+        layer("Sigmoid", "x", "b"),
+        layer("AbsVal", "x", "c"),
+        layer("ReLU", "b", "b"),
+    )
+    assert list(net.export_onnx(path).outputs) == ["b", "a", "c"]
+    assert_allclose(in_opencv(path, inputs_of(net), ""), net.forward()["b"], atol=1e-6)
+
+
 @pytest.mark.parametrize("stem", ["mtcnn/det1", "mtcnn/det2", "wechat/sr"])
 def test_public_models_give_real_caffes_results(stem, reference, path):
     folder = reference / "public"
@@ -203,7 +216,7 @@ def test_what_cannot_be_checked_or_repeated_is_refused(path):
         (layer("AnnotatedData", "", "x", "annotated_data_param { }"), "training net"),
         (
             data_layer("nowhere")[:-2] + "include { phase: TRAIN } }" + dense("data", "fc"),
-            "no Input layer. Export needs",
+            "no Input layer with a shape. Export needs",
         ),
         (
             IMAGE + layer("Interp", options="interp_param { }") + layer("Python", "y", "z"),
@@ -211,8 +224,9 @@ def test_what_cannot_be_checked_or_repeated_is_refused(path):
         ),
         (CLASSIFIER.replace("kernel_size: 3", "kernel_size: 3 halve: 1"), 'has no "halve"'),
         (CLASSIFIER.replace('name: "fc"', 'name: "new"'), "has no weights for new"),
+        (CLASSIFIER + dense("prob", "fc").replace('top: "fc"', 'top: "more"'), "has no weights for fc"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_the_command_refuses_in_one_line(text, cause, command, path):
     status, said = command(text)
