@@ -101,10 +101,10 @@ def _train(args: argparse.Namespace) -> int:
 def _solve(solver: "SGDSolver", **effects: str) -> list[int]:
     """Train, and carry out each signal's effect after the iteration or test in which it came.
 
-    A stop always takes a snapshot, and does not wait for a test, which changes no weight. Returns the signals that asked to stop.
+    A stop always takes a snapshot, and does not wait for a test, which changes no weight.
+    Returns the signals that asked to stop.
     """
     from caffeviz.net.log import log
-    from caffeviz.net.solver import evaluate
 
     stops: list[int] = []
     wants_snapshot = False
@@ -118,7 +118,7 @@ def _solve(solver: "SGDSolver", **effects: str) -> list[int]:
             stops.append(number)
             running = {caller.f_code for caller, _ in traceback.walk_stack(frame)}
             # A second one gives up the pass that is running, but never an update or a snapshot.
-            if evaluate.__code__ in running or (len(stops) > 1 and running & passes):
+            if solver._test.__code__ in running or (len(stops) > 1 and running & passes):
                 raise _StopRequested
 
     def obey(_history: object = None, done: bool = False) -> None:
