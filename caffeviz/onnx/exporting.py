@@ -13,6 +13,7 @@ from caffeviz.io.protos import StrPath
 from caffeviz.net.build import connect
 from caffeviz.net.context import Context
 from caffeviz.net.layer import create_layer
+from caffeviz.net.layers.pooling import Pooling
 from caffeviz.net.net import Net
 from caffeviz.net.node import Node
 from caffeviz.onnx.check import check
@@ -74,6 +75,8 @@ def _checked_model(net: Net, shapes: Shapes, results: list[str]) -> tuple[bytes,
     sizes = FreeSizes(_copy_of(net), shapes)
     nodes = _copy_of(net)
     for node, layer in zip(nodes, net.layers, strict=True):
+        if isinstance(layer, Pooling) and isinstance(node.layer, Pooling):
+            node.layer.rounding_doubt = layer.rounding_doubt
         for blob, source in zip(node.layer.blobs, layer.blobs, strict=True):
             if (values := source.peek()) is not None:
                 blob.data = peek(values)

@@ -191,6 +191,14 @@ def test_a_detector_that_finds_nothing_in_noise_is_still_checked(translations, p
         )
 
 
+def test_a_caffemodels_doubtful_rounding_is_not_exported_for_other_sizes(path):
+    net = deployed(TRUNK.replace("kernel_size: 3 stride: 2", "kernel_size: 2 stride: 2 round_mode: CEIL"))
+    alone = Net(net.to_proto(), caffeviz.TEST)  # At its own size, both ways of rounding agree.
+    with pytest.raises(ValueError, match=r"'pooling' .*ceil_mode.*weights=caffemodel"):
+        alone.export_onnx(path)
+    assert net.export_onnx(path).inputs == {"x": ["batch", 4, "height", "width"]}
+
+
 def test_what_cannot_be_checked_or_repeated_is_refused(path):
     diverged = deployed(CLASSIFIER)
     diverged.params["fc"][1].data[0] = np.nan

@@ -106,6 +106,8 @@ def _stochastic(g: Graph, layer: Any, x: Value, average: Callable[[Value], Value
 
 @translates("Pooling")
 def pooling(g: Graph, layer: Any, x: Value) -> Value | list[Value]:
+    if layer.rounding_doubt and max(layer.stride) > 1:  # At some size of the input, it decides the top's.
+        raise ValueError(f"{layer.rounding_doubt}. Export Net(prototxt, TEST, weights=caffemodel)")
     if layer.is_max:
         return _maximum(g, layer, x)
     average = partial(_average, g, layer)
