@@ -55,6 +55,8 @@ class Handler(SimpleHTTPRequestHandler):
         if self.headers["Host"] != f"127.0.0.1:{self.server.server_port}":
             return self.do_CONNECT()
         self.path = urlsplit(self.path).path  # A proxy is given the whole address.
+        if self.path.endswith(f"/{self.server.stalled}"):
+            return self.rfile.read()  # Until the browser hangs up.
         self.server.served.add(Path(self.translate_path(self.path)))
         super().do_GET()
 
@@ -75,7 +77,7 @@ def site(tmp_path_factory):
 @pytest.fixture
 def server(site):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=site.parents[1])) as serving:
-        serving.elsewhere, serving.served, serving.replaced = [], set(), {}
+        serving.elsewhere, serving.served, serving.replaced, serving.stalled = [], set(), {}, None
         threading.Thread(target=serving.serve_forever, args=[0.05]).start()
         yield serving
         serving.shutdown()
@@ -209,13 +211,12 @@ def test_try_it_reports_a_failed_download_and_tries_again(page, server, site):
     expect(page.locator(".error")).to_contain_text("pyodide.asm.wasm has the wrong size")
 
 
-def test_try_it_gives_up_on_a_download_that_stalls(page):
+def test_try_it_gives_up_on_a_download_that_stalls(page, server):
     page.clock.install()
-    page.route("**/*.wasm", lambda route: None)
+    server.stalled = "pyodide.asm.wasm"
     page.goto("try.html")
     page.clock.fast_forward(31_000)
     expect(page.locator(".error")).to_contain_text("the server has stopped sending")
-    page.unroute_all(behavior="ignoreErrors")
 
 
 def test_tab_indents_in_the_editor_and_escape_lets_it_leave(page, server, site):
