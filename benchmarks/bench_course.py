@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from benchmarks.harness import Row, measure
-from caffeviz.course.handout import find_lessons, hand_out
+from caffeviz.course.handout import find_lessons, hand_out, needs_torch, read_notebook
 
 
 def _hand_out() -> None:
@@ -18,7 +18,7 @@ def rows() -> Iterator[Row]:
     yield Row("handing out the course", measure(_hand_out, rounds=5)[0])
     for path in find_lessons():
         work = f"lesson {path.stem[:2]}, kernel start included"
-        if not find_spec("nbclient"):
+        if not find_spec("nbclient") or (needs_torch(read_notebook(path)) and not find_spec("torch")):
             yield Row(work)
             continue
         import nbformat

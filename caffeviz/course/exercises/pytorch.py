@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import OrderedDict
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,11 +24,11 @@ def _model_and_batches(trial: Trial, outputs: int) -> tuple[nn.Module, list[Tens
     import torch
     from torch import nn
 
-    model = nn.Sequential(nn.Linear(_FEATURES, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs))
+    layers = OrderedDict(ip1=nn.Linear(_FEATURES, _HIDDEN), relu1=nn.ReLU(), ip2=nn.Linear(_HIDDEN, outputs))
     sizes = [_BATCH] * trial.choose(7, 9) + [int(trial.rng.integers(2, 9))]
     batches = [torch.randn(size, _FEATURES) for size in sizes]
     batches[-1] *= 8  # So that a wrong share for it shows.
-    return model, [batch.pin_memory() for batch in batches]
+    return nn.Sequential(layers), [batch.pin_memory() for batch in batches]
 
 
 def _bytes_of(model: nn.Module) -> int:
@@ -106,7 +107,7 @@ def evaluate(trial: Trial) -> None:
 @exercise(trials=2)
 @on_spare_card
 def predict(trial: Trial) -> None:
-    """Queue each download as soon as its output is launched, and synchronize once, before you return."""
+    """Keep no graph, queue each output's download at once, and synchronize just before you return."""
     model, batches = _model_and_batches(trial, outputs=_HIDDEN)
     wanted = [values_of(model(batch)) for batch in batches]
     found = trial.run(model.cuda(), batches)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,8 +21,8 @@ def _block() -> nn.Module:
     """For its backward pass, it keeps 17 times as much as its input."""
     from torch import nn
 
-    wide = 8 * _WIDTH
-    return nn.Sequential(nn.Linear(_WIDTH, wide), nn.GELU(), nn.Linear(wide, _WIDTH), nn.LayerNorm(_WIDTH))
+    up, down = nn.Linear(_WIDTH, 8 * _WIDTH), nn.Linear(8 * _WIDTH, _WIDTH)
+    return nn.Sequential(OrderedDict(up=up, act=nn.GELU(), down=down, norm=nn.LayerNorm(_WIDTH)))
 
 
 def _take_gradients(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:
