@@ -22,8 +22,10 @@ def test_a_students_copy_runs_in_little_memory(lesson, tmp_path):
 
 @pytest.mark.parametrize("lesson", WITH_TORCH)
 def test_every_cell_shows_the_same_when_run_twice_or_revisited(lesson):
+    """Only the cells' own state is in question, so GPT has one block, and a larger batch to run out of memory."""
+    sources = (cell["source"].replace("range(12)", "range(1)") for cell in code_cells(LESSONS[lesson]))
     try:
-        assert_fair(cells_of(*(cell["source"] for cell in code_cells(LESSONS[lesson]))))
+        assert_fair(cells_of(*(source.replace("second_step(8,", "second_step(32,") for source in sources)))
     finally:
         caffeviz.torch.install().remove()
 
