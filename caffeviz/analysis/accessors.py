@@ -221,7 +221,9 @@ class _Reader:
             f"which the {PLACE[OTHER_SIDE[side]]} never sees"
         )
         fix = f"Call {call} again before each write"
-        self.hits.append(Hit("stale_write", at, life.label, life.size, problem, fix, site=site))
+        self.hits.append(
+            Hit("stale_write", at, life.label, life.size, problem, fix, cause=(origin, fix), site=site)
+        )
 
     def _stale_read(
         self, index: int, where: tuple[int, Site], operation: str, operand: Operand, life: _Life
@@ -233,6 +235,7 @@ class _Reader:
             return
         if not self.staleness.got_old_values(index, operation, operand, lack, bool(life.adopted)):
             return
+        at, site = where
         origin, call = self._origin(life, life.accessed.get(side), f"{side}_data")
         problem = (
             f"The {PLACE[side]} array of {operand.label} {origin} was read after the "
@@ -240,7 +243,7 @@ class _Reader:
         )
         fix = f"Call {call} again before each read"
         self.hits.append(
-            Hit("stale_read", where[0], operand.label, operand.nbytes, problem, fix, site=where[1])
+            Hit("stale_read", at, operand.label, operand.nbytes, problem, fix, cause=(origin, fix), site=site)
         )
 
 
@@ -248,6 +251,5 @@ def accessor_hits(trace: Trace) -> list[Hit]:
     reader = _Reader(trace)
     reader.read()
     wasted = wasted_copy_hits(trace, reader.syncs)
-    return reader.hits + [
-        hit for hit in wasted if hit.kind != "unneeded_mutable" or hit.at not in reader.written_late
-    ]
+    # A read-only accessor is no fix for a line whose array is written later.
+    return reader.hits + [hit for hit in wasted if not (hit.removes and hit.at in reader.written_late)]

@@ -31,7 +31,6 @@ _MOST_PRICED = 20  # Each price takes a run or two of the model.
 # When repeated reads are a finding: a read that holds up other work adds more than so many seconds,
 _STALL_SECONDS = 30e-6
 _STALL_SHARE = 0.1  # and together they must take this share of the run.
-_MANY_READS_SHARE, _MANY_READS_SECONDS = 0.2, 500e-6  # Cheaper ones must come to both of these.
 
 
 @dataclass(frozen=True)
@@ -122,11 +121,7 @@ def _dear_reads(causes: list[_Cause], prices: Prices) -> list[_Cause]:
     for cause in sorted(causes, key=lambda cause: -len(cause.hits))[:_MOST_PRICED]:
         cause.cost, share = prices.of_waits(cause.changes, every)
         stalls = cause.cost / len(cause.hits) > _STALL_SECONDS and share >= _STALL_SHARE
-        if (
-            cause.hits[0].is_sure
-            or stalls
-            or (share >= _MANY_READS_SHARE and cause.cost >= _MANY_READS_SECONDS)
-        ):
+        if stalls or cause.hits[0].is_sure:
             dear.append(cause)
     return dear
 
@@ -142,12 +137,16 @@ def _causes(trace: Trace) -> list[_Cause]:
 
 
 def _without_consequences(causes: list[_Cause]) -> list[_Cause]:
-    """Put each cause under the one whose fix removes it. A loop's first or last round may be left over."""
+    """Put each cause under the one whose fix removes it. A loop's first or last round may be left over.
+
+    A ping-pong ends when its copies in one direction do.
+    """
     roots: list[_Cause] = []
     removed_by: dict[int, _Cause] = {}
     for cause in sorted(causes, key=lambda cause: KINDS.index(cause.kind)):
         parents = [removed_by[index] for index in sorted(cause.changes) if index in removed_by]
-        if parents and len(cause.changes) - len(parents) <= 1:
+        needed = len(cause.changes) // 2 if cause.kind == "ping_pong" else len(cause.changes) - 1
+        if parents and len(parents) >= needed:
             parents[0].related.append(cause)
         else:
             roots.append(cause)

@@ -18,16 +18,8 @@ from caffeviz.trace.words import word
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
-_OPEN_COPIES = (
-    "to",
-    "cuda",
-    "cpu",
-    "copy",
-    "type",
-    "type_as",
-    "save",
-    "load",
-)  # The code says that these cross.
+# With these calls, the code says that values cross.
+_OPEN_COPIES = ("to", "cuda", "cpu", "copy", "type", "type_as", "save", "load")
 _MOST_GAPS = 15  # So many rounds are looked at, which keeps the search linear.
 
 

@@ -82,7 +82,7 @@ class Peak:
         return "\n".join(lines)
 
 
-def last_uses(trace: Trace) -> dict[int, int]:
+def _last_uses(trace: Trace) -> dict[int, int]:
     """By buffer, the index of the last event that used it, or after which host code did."""
     uses = {
         operand.buffer: index
@@ -99,19 +99,25 @@ def last_uses(trace: Trace) -> dict[int, int]:
 @no_collection()
 def held_in(trace: Trace, side: Side) -> dict[int, Held]:
     """A side's buffers by id. One that is used after its release, through a kept array, stays until then."""
+    buffers = {
+        key: buffer
+        for key, buffer in trace.buffers.items()
+        if buffer.side == side and buffer.origin != "outside" and buffer.nbytes
+    }
+    if not buffers:
+        return {}
     allocated, released = {}, {}
     for index, event in enumerate(trace.events):
         if type(event) is Alloc:
             allocated[event.buffer] = index
         elif type(event) is Free:
             released[event.buffer] = index
-    uses, origin_of, held = last_uses(trace), Log(trace).origin, {}
-    for key, buffer in trace.buffers.items():
-        if buffer.side == side and buffer.origin != "outside" and buffer.nbytes:
-            first, last = allocated.get(key, -1), max(released.get(key, len(trace.events)), uses.get(key, 0))
-            name = buffer.name or f"{shape_text(buffer.shape)} {buffer.dtype}"
-            origin = Origin() if first < 0 else origin_of(first)
-            held[key] = Held(name, buffer.nbytes, buffer.role, origin, first, last)
+    uses, origin_of, held = _last_uses(trace), Log(trace).origin, {}
+    for key, buffer in buffers.items():
+        first, last = allocated.get(key, -1), max(released.get(key, len(trace.events)), uses.get(key, 0))
+        name = buffer.name or f"{shape_text(buffer.shape)} {buffer.dtype}"
+        origin = Origin() if first < 0 else origin_of(first)
+        held[key] = Held(name, buffer.nbytes, buffer.role, origin, first, last)
     return held
 
 

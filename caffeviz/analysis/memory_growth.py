@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from caffeviz.analysis.hits import Hit
-from caffeviz.analysis.memory import Held, held_in, last_uses, peak_among
-from caffeviz.trace.events import Copy, Event, Free, Operand, Site
+from caffeviz.analysis.memory import Held, held_in, peak_among
+from caffeviz.trace.events import Copy, Event, Free, Operand, Site, Work
 from caffeviz.trace.words import word
 from caffeviz.util.text import counted
 
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_ROUNDS = (
-    3  # At least. Each third of a loop must leave something, which a cache or a queue that fills does not.
-)
+# Each third of a loop must leave something, which a cache or a queue that fills does not.
+_ROUNDS = 3
 _LEAST_BYTES, _LEAST_SHARE = 1_000_000, 0.1  # The share is of the peak. Less does not matter.
+_FAIR_PART = 0.1
 _MODEL_STATE = ("parameter", "gradient", "optimizer")
 _ADVICE = "If later rounds need only a number or a sum of these, keep that and let the arrays go"
 _ADVICE_ON_COPIES = (
@@ -31,8 +31,11 @@ _ADVICE_ON_COPIES = (
 
 def growing_hits(trace: Trace) -> Iterator[Hit]:
     """A hit for each buffer that is left over. The lines of one loop make one finding, at the one that leaves most."""
-    held, uses = held_in(trace, "gpu"), last_uses(trace)
-    least = max(_LEAST_BYTES, _LEAST_SHARE * peak_among(list(held.values()), "gpu").nbytes)
+    held = held_in(trace, "gpu")
+    peak = peak_among(list(held.values()), "gpu").nbytes
+    if peak < _LEAST_BYTES:
+        return
+    least, uses = max(_LEAST_BYTES, _LEAST_SHARE * peak), _last_full_uses(trace, held)
     piles = sorted(_piles(trace, held, uses), key=lambda pile: held[pile[0]].first)
     for loop in _overlapping(piles, lambda pile: (held[pile[0]].first, held[pile[-1]].first)):
         keys = sorted((key for pile in loop for key in pile), key=lambda key: held[key].first)
@@ -48,6 +51,17 @@ def growing_hits(trace: Trace) -> Iterator[Hit]:
         for key in sorted(keys, key=lambda key: trace.events[held[key].first].site[:2] != worst):
             at = held[key].first
             yield Hit("growing_memory", at, trace.events[at].label, held[key].nbytes, problem, fix, (), worst)
+
+
+def _last_full_uses(trace: Trace, held: dict[int, Held]) -> dict[int, int]:
+    """By buffer, the last event that uses a fair part of it. A kept ``y[0]`` holds all of ``y`` for one value."""
+    return {
+        operand.buffer: index
+        for index, event in enumerate(trace.events)
+        if isinstance(event, Work)
+        for operand in event.operands
+        if operand.buffer in held and operand.nbytes >= _FAIR_PART * held[operand.buffer].nbytes
+    }
 
 
 def _advice(trace: Trace, key: int, last_use: Event, line: int) -> str:

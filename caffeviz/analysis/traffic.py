@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,8 @@ from caffeviz.trace.words import word
 
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
+
+_MANY_READS = 50  # The cheapest wait takes 10 µs, so these take half a millisecond.
 
 
 @dataclass
@@ -103,10 +106,12 @@ def ping_pong_hits(trace: Trace) -> Iterator[Hit]:
         problem = f"{name} keeps crossing: to the host on line {down.line}, to the device on line {up.line}"
         neutral = "If the loop's work can stay on one side, do it there and fetch the result once after it"
         fix = word(trace, down.operands[:1], "advice.ping_pong", neutral, name=name, line=up.line)
+        site = (down if down.is_direct else up).site  # Where the host's step begins.
         for index in turns:
             needed = index == (turns[0] if copies[index].direction == "h2d" else turns[-1])
             label, changes = label_of(trace, down.operands[0]), () if needed else (index,)
-            yield Hit("ping_pong", index, label, copies[index].nbytes, problem, fix, changes, problem)
+            nbytes = copies[index].nbytes
+            yield Hit("ping_pong", index, label, nbytes, problem, fix, changes, problem, site=site)
 
 
 def _holding_copies(trace: Trace) -> Iterator[tuple[int, Copy]]:
@@ -141,14 +146,18 @@ def pageable_hits(trace: Trace) -> Iterator[Hit]:
 
 
 def stalling_hits(trace: Trace) -> Iterator[Hit]:
-    """Every read of the device's results that a line repeats. Whether they cost much, the model must say."""
+    """Every read of the device's results that a line repeats. Whether a few cost much, the model must say."""
     reads: dict[tuple[str, int], list[tuple[int, Work]]] = defaultdict(list)
     for index, event in enumerate(trace.events):
         if isinstance(event, Work) and _is_read(event) and not has_hidden_waits(trace, event):
             reads[event.site[:2]].append((index, event))
+    reads = {place: found for place, found in reads.items() if len(found) >= LOOP_ROUNDS}
+    is_many = any(len(found) >= _MANY_READS for found in reads.values())
+    other_work = _other_work(trace, reads.keys()) if is_many else []
     for place, found in reads.items():
-        if len(found) < LOOP_ROUNDS:
-            continue
+        # A progress line has a round of work before each read. A loop that picks values one by one has none.
+        in_a_row = Counter(bisect.bisect(other_work, index) for index, _ in found)
+        is_sure = max(in_a_row.values()) >= _MANY_READS
         first = found[0][1]
         cause = first.cause if type(first) is Copy else getattr(first, "name", "")
         problem = "This line makes the host wait for the device again and again"
@@ -159,7 +168,20 @@ def stalling_hits(trace: Trace) -> Iterator[Hit]:
         fix = word(trace, first.operands, f"advice.sync_in_loop.{cause}", neutral, name=name, line=first.line)
         for index, work in found:
             nbytes = work.nbytes if type(work) is Copy else 4
-            yield Hit("sync_in_loop", index, label, nbytes, problem, fix, (index,), place)
+            yield Hit("sync_in_loop", index, label, nbytes, problem, fix, (index,), place, is_sure=is_sure)
+
+
+def _other_work(trace: Trace, reading_lines: Collection[tuple[str, int]]) -> list[int]:
+    """The indices of the work that these lines do not do themselves, and of all uploads."""
+    return [
+        index
+        for index, event in enumerate(trace.events)
+        if isinstance(event, Work)
+        and (
+            not (event.is_direct and event.site[:2] in reading_lines)
+            or (type(event) is Copy and event.direction == "h2d")
+        )
+    ]
 
 
 def _is_read(work: Work) -> bool:

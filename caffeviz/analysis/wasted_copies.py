@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.hits import Hit, spelled
-from caffeviz.trace.events import COPYING_CALLS, PLACE, Access, Call, Copy, Reshape, Work
+from caffeviz.trace.events import COPYING_CALLS, PLACE, Access, Call, Copy, Reshape, Site, Work
 from caffeviz.util.text import format_bytes
 
 if TYPE_CHECKING:
@@ -33,6 +34,9 @@ def wasted_copy_hits(trace: Trace, syncs: list[Sync]) -> Iterator[Hit]:
     events = trace.events
     reshapes = [(at, event) for at, event in enumerate(events) if type(event) is Reshape]
     last_reshape = {key: at for at, event in reshapes for key in (event.memory, event.diff_memory)}
+    wasted: list[tuple[Sync, Copy, Access, list[Access]]] = []
+    # By the first mutable access: those that came with it in any round. All must change for the copies to go.
+    together: dict[tuple[Site, str], dict[tuple[Site, str], Access]] = defaultdict(dict)
     for sync in syncs:
         if not (sync.unchanged or sync.overwritten) or sync.access is None:
             continue
@@ -44,10 +48,20 @@ def wasted_copy_hits(trace: Trace, syncs: list[Sync]) -> Iterator[Hit]:
         causes = (
             [] if sync.by_library else [each for at in sync.by_user if type(each := events[at]) is Access]
         )
+        if causes and not sync.written:
+            together[_place(causes[0])] |= {_place(each): each for each in causes}
+        wasted.append((sync, copy, access, causes))
+    for sync, copy, access, causes in wasted:
+        if causes and not sync.written:
+            causes = [causes[0], *together[_place(causes[0])].values()]
         if sync.unchanged and causes and not sync.written:
             yield _unneeded_mutable(sync, copy, causes)
         if sync.overwritten and access.label.nbytes and (access.is_direct or causes):
             yield _overwritten_copy(sync, copy, access, causes)
+
+
+def _place(access: Access) -> tuple[Site, str]:
+    return access.site, _as_typed(access)
 
 
 def _what(copy: Copy) -> str:

@@ -23,9 +23,7 @@ T = TypeVar("T")
 
 class _Step(NamedTuple):
     operation: str
-    operands: tuple[
-        int, ...
-    ]  # Places in the list of the inputs, followed by the results of the steps so far.
+    operands: tuple[int, ...]  # Places in a list of the inputs and the earlier steps' results.
     dtype: str
 
 
@@ -42,9 +40,8 @@ def fuse(function: Callable[P, T]) -> Callable[P, T]:
     def fused(*args: P.args, **kwargs: P.kwargs) -> T:
         arrays = arrays_in((args, kwargs))
         device = next(filter(None, map(device_of, arrays)), None)
-        if device is None or Placeholder in map(
-            type, arrays
-        ):  # In the second case it joins its caller's kernel.
+        joins_its_callers_kernel = Placeholder in map(type, arrays)
+        if device is None or joins_its_callers_kernel:
             return function(*args, **kwargs)
         return _call(device, name, function, args, kwargs)
 

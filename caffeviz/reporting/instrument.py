@@ -110,6 +110,7 @@ class _Accessor:
             stretch.asked[key, action != "read"] = identity
         if not (direct and recorders) or action == "adopt":
             return result
+        fetched.pop(key, None)  # A second array of it may be read untold.
         if identity.copied and action == "write":
             fetched[key] = id(frame), id(frame.f_code), frame.f_lasti
         if site[2].startswith("Blob."):  # It is watched once the blob has given it its shape.

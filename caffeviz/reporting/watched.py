@@ -20,19 +20,8 @@ from caffeviz.util.arrays import basic_view
 
 _METHODS = (
     *("argmax", "argmin", "argsort", "astype", "copy", "dot", "flatten", "item", "nonzero", "round", "take"),
-    *(
-        "compress",
-        "cumprod",
-        "cumsum",
-        "mean",
-        "ravel",
-        "repeat",
-        "std",
-        "tobytes",
-        "tofile",
-        "tolist",
-        "var",
-    ),
+    *("compress", "cumprod", "cumsum", "mean", "ravel", "repeat", "std", "var"),
+    *("tobytes", "tofile", "tolist"),
     *("__bool__", "__contains__", "__copy__", "__deepcopy__", "__float__", "__format__", "__int__"),
     *("__reduce_ex__", "__repr__", "__str__", "byteswap", "fill", "partition", "put", "sort"),
 )
@@ -81,6 +70,8 @@ def _observe(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
 
 
 class WatchedArray(np.ndarray):
+    _baseclass = np.ndarray  # What a masked array of it prints and pickles as.
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return _observe(f"{ufunc.__name__}.{method}", getattr(ufunc, method), args, kwargs)
 

@@ -74,15 +74,19 @@ def _remarks(document: dict[str, Any]) -> list[Row]:
 def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     notes = fill_gaps(document)
     buffers, remarks = _Buffers(document), _remarks(document)
+    # Memory that a recording only saw go, as when a cell ran again, does not count as held.
+    in_use = {row[4] for row in document["events"] if row[0] != "free"}
+    in_use |= {operand[9] for operand in document["operands"]}
+    in_use |= {key for blob in document["blobs"].values() for key in blob[3:]}
     for key, (_, _, cpu, gpu, _, _, pinned) in document["memories"].items():
         for side in [side for side, how in (("cpu", cpu), ("gpu", gpu)) if how == "owned"]:
-            buffers.own(int(key), side, "older", pinned)
+            buffers.own(int(key), side, "older" if int(key) in in_use else "outside", pinned)
     for row in document["events"]:
         if row[0] == "alloc":
             row.append(buffers.own(row[4], row[5], "new", row[7]))
         elif row[0] == "free":
             row.append(buffers.owned.get((row[4], row[5])) or buffers.own(row[4], row[5], "older", False))
-    if any(row[3] == "gpu" and row[9] == "outside" for row in buffers.rows.values()):
+    if any(row[3] == "gpu" and not row[8] for row in buffers.rows.values()):  # A device array of no memory.
         notes.append(_ONLY_BLOBS)
     rows = {str(key): row for key, row in buffers.rows.items()}
     return document | {"buffers": rows, "remarks": remarks, "words": {"caffeviz": _WORDS}, "notes": notes}

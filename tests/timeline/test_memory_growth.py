@@ -31,13 +31,23 @@ def lets_go_after_each_epoch(x):
         keeps_every_result(x)
 
 
+def keeps_a_view_of_one_value(x):
+    firsts = [(x + step)[0] for step in range(6)]
+    return list(map(float, firsts))
+
+
 def makes_a_blob_each_round(x):
     return [(blob := Blob(x.size), blob.gpu_data()) for _ in range(6)]
 
 
 @pytest.mark.parametrize(
     ("program", "buffers"),
-    [(keeps_every_result, 6), (lets_go_after_each_epoch, 12), (makes_a_blob_each_round, 6)],
+    [
+        (keeps_every_result, 6),
+        (lets_go_after_each_epoch, 12),
+        (keeps_a_view_of_one_value, 6),
+        (makes_a_blob_each_round, 6),
+    ],
 )
 def test_a_loop_that_leaves_more_each_round_is_found(program, buffers):
     (finding,), _ = growth(program)

@@ -1,6 +1,7 @@
 """Programs as students and engineers write them: each gets its finding, on the line where the fix is typed."""
 
 import operator
+import pickle
 
 import numpy as np
 import pytest
@@ -68,6 +69,36 @@ def test_numpy_reads_a_kept_array_after_the_device_has_written(read, light):
     assert found(body.replace("\n" + read, f"\nkept = w.cpu_data()\n{read}"), light=light) == []
 
 
+def test_one_kept_array_is_one_finding_however_many_lines_use_it():
+    kept = "kept = w.mutable_cpu_data()\nkept += 1\nw.gpu_data()\n"
+    assert found(kept + "w.scale_data(2)\nkept.sum()\nkept.max()") == [("stale_read", 5)]
+    assert found(kept + "kept[0] = 5\nw.asum_data()\nkept[1] = 5\nw.asum_data()") == [("stale_write", 4)]
+
+
+def test_advice_names_a_line_that_joins_in_only_in_later_rounds():
+    body = (
+        "for i in range(4):\n    w.mutable_gpu_data()[0] += 1\n    w.data.min()\n    if i % 2: w.data.max()"
+    )
+    (finding,) = run(HEAD, body).findings()
+    assert finding.line == 3 and "on line 4 too" in finding.fix
+
+
+def test_a_ping_pong_is_at_the_hosts_step_unless_a_mutable_read_causes_it():
+    loop = "for _ in range(5):\n    caffe_gpu_{}w.mutable_gpu_data())\n    w.data[...] += 1"
+    assert found(loop.format("scal(64, 2, ")) == [("ping_pong", 3)]
+    (finding,) = run(HEAD, loop.format("asum(64, ")).findings()
+    assert [each.kind for each in (finding, *finding.related)] == ["unneeded_mutable", "ping_pong"]
+
+
+def test_a_download_that_a_second_access_may_read_is_not_overwritten_unread():
+    assert found("w.mutable_gpu_data()[0] += 1\nnp.copyto(w.data, np.array(w.data) * 2)") == []
+
+
+def test_a_masked_array_of_a_watched_one_prints_and_pickles_as_any_other():
+    watched, bare = (np.ma.masked_equal(each, 1) for each in (caffeviz.pinned([1, 2]), np.array([1, 2])))
+    assert repr(watched) == repr(bare) and b"caffeviz" not in pickle.dumps(watched)
+
+
 def test_an_installed_librarys_read_is_blamed_on_the_line_that_called_it():
     head = HEAD + 'exec(compile("def total(a): return a.sum()", "lib/site-packages/sums.py", "exec"))'
     assert found("kept = w.cpu_data()\nw.gpu_data(), w.scale_data(2)\ntotal(kept)", head) == [
@@ -114,11 +145,14 @@ for _ in range(4):
         ("total = sum(float(d[i]) for i in range(200))", [1]),
         ("for _ in range(200):\n    d *= 0.5\n    progress = float(d[0])", []),
         ("for _ in range(5):\n    progress = float(d[0])", []),
+        ("count = sum(1 for i in range(200) if d[i] > 0.5)", [1]),
+        ("for i in range(200):\n    low = float(d[i:].min())\n    high = float(d[i:].max())", [2, 3]),
+        ("for _ in range(200):\n    progress = float(to_device(t).sum())", []),
         (STALL.format(work="big @ big", more="[d.__imul__(1) for _ in range(20)]"), [4]),
         (STALL.format(work="big @ big", more="caffe_axpy(big.size, 1, host, host)"), [4]),
         (STALL.format(work="big @ big", more="host_work(0.001); float(big[1, 1])"), [4, 5]),
     ],
-    ids=["values", "progress", "few", "launches", "host math", "two"],
+    ids=["values", "progress", "few", "tests", "reductions", "batches", "launches", "host math", "two"],
 )
 def test_reads_in_a_loop_are_a_finding_when_their_waits_matter(body, lines, simulated):
     findings = run(HEAD + "host = np.ones(1 << 20, 'f')", body).findings()
