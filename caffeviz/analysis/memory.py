@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,8 +30,8 @@ class Held(NamedTuple):
     name: str
     nbytes: int
     role: Role
-    origin: Origin  # Where it was allocated.
-    first: int  # The index of that event, or -1 if it is older than the recording.
+    origin: Origin  # Where it was allocated; empty if the recording did not see that.
+    first: int  # The index of the event from which it counts, or -1 if it is older than the recording.
     last: int  # The index of its release, or the number of events if it outlives them.
 
     @property
@@ -40,7 +41,7 @@ class Held(NamedTuple):
     @property
     def made(self) -> str:
         """Where it was allocated, in words."""
-        return OLDER if self.first < 0 else str(self.origin)
+        return OLDER if self.first < 0 else str(self.origin) or "outside the recording"
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +70,10 @@ class Peak:
     def __repr__(self) -> str:
         if not self.held:
             return f"Peak: nothing is held on the {PLACE[self.side]}"
-        reached = "held from the start" if self.event is None else f"reached at {self.origin}"
+        reached = f"reached at {self.origin}"
+        if self.event is None:
+            is_older = all(each.first < 0 for each in self.held)
+            reached = "held from the start" if is_older else "reached outside the recording"
         alike = Counter((each.name, each.role, each.made, each.nbytes) for each in self.held)
         rows = [
             (clip(name, 40), f"{count:,}", format_bytes(nbytes), role, clip(made, 60))
@@ -96,6 +100,21 @@ def _last_uses(trace: Trace) -> dict[int, int]:
     return uses
 
 
+def _unseen_starts(trace: Trace) -> dict[int, int]:
+    """By buffer, the last point before its first use at which it may have been made untold.
+
+    Or the batches of a loader thread would all count from the start.
+    """
+    points = [remark.at for remark in trace.remarks if remark.kind == "unseen_buffers"]
+    starts: dict[int, int] = {}
+    for index, event in enumerate(trace.events) if points else ():
+        for operand in event.operands if isinstance(event, Work) else ():
+            if operand.buffer not in starts:
+                passed = bisect.bisect(points, index)
+                starts[operand.buffer] = points[passed - 1] if passed else -1
+    return starts
+
+
 @no_collection()
 def held_in(trace: Trace, side: Side) -> dict[int, Held]:
     """A side's buffers by id. One that is used after its release, through a kept array, stays until then."""
@@ -112,11 +131,12 @@ def held_in(trace: Trace, side: Side) -> dict[int, Held]:
             allocated[event.buffer] = index
         elif type(event) is Free:
             released[event.buffer] = index
-    uses, origin_of, held = _last_uses(trace), Log(trace).origin, {}
+    uses, starts, origin_of, held = _last_uses(trace), _unseen_starts(trace), Log(trace).origin, {}
     for key, buffer in buffers.items():
-        first, last = allocated.get(key, -1), max(released.get(key, len(trace.events)), uses.get(key, 0))
+        first = allocated[key] if key in allocated else starts.get(key, -1)
+        last = max(released.get(key, len(trace.events)), uses.get(key, 0))
         name = buffer.name or f"{shape_text(buffer.shape)} {buffer.dtype}"
-        origin = Origin() if first < 0 else origin_of(first)
+        origin = origin_of(first) if key in allocated else Origin()
         held[key] = Held(name, buffer.nbytes, buffer.role, origin, first, last)
     return held
 
@@ -136,7 +156,7 @@ def peak_among(buffers: Sequence[Held], side: Side, cut: bool = False) -> Peak:
     newest = buffers[changed[gains.cumsum().argmax()]]
     held = [each for each in buffers if each.first <= newest.first <= each.last]
     held.sort(key=lambda each: -each.nbytes)
-    event = None if newest.first < 0 else newest.first
+    event = newest.first if newest.line else None
     return Peak(side, sum(each.nbytes for each in held), event, newest.origin, held, cut)
 
 

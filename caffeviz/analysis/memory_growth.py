@@ -99,7 +99,7 @@ def _by_place(trace: Trace, held: dict[int, Held]) -> Iterable[list[int]]:
     """The buffers of each expression on each line, in order. Arrays, unlike blobs, are named after those."""
     places: dict[tuple[Site, str], list[int]] = defaultdict(list)
     for key, each in held.items():
-        if each.first >= 0 and each.role not in _MODEL_STATE:
+        if each.line and each.role not in _MODEL_STATE:
             buffer = trace.buffers[key]
             places[trace.events[each.first].site, "" if buffer.memory else buffer.name].append(key)
     return places.values()

@@ -54,6 +54,7 @@ def tell_others(raws: Iterable[Array], waits: bool) -> None:
         if waits:
             recorder.remark("unheard", side="gpu")
         if recorder.thread != threading.get_ident():  # Views pause it to look, which must change no finding.
+            recorder.remark("unseen_buffers")
             for memory in memories:
                 recorder.remark("unheard", memory)
 

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from caffeviz.trace import hooks, releases
 from caffeviz.trace.buffers import living
 from caffeviz.trace.events import Alloc, Event, Free, Operand, Side, Site, Work
+from caffeviz.trace.sites import locate
 from caffeviz.trace.sources import Place, source_lines
 from caffeviz.trace.states import Remark, RemarkKind
 from caffeviz.trace.trace import Trace
@@ -64,6 +65,7 @@ class Recorder:
         self.extra_lines: set[Place] = set()  # Source to keep besides that of the events.
         self._events, self._max_events = self.trace.events, max_events
         self._entered_at: set[Place] = set()  # The lines that were running, in all frames, when it began.
+        self._held: set[int] = set()  # The buffers that it has met and not seen go.
         self._remarked: set[object] = set()  # Since the last event.
 
     def __enter__(self) -> Trace:
@@ -74,7 +76,7 @@ class Recorder:
             (frame.f_code.co_filename, line) for frame, line in walk_stack(sys._getframe(1))
         )
         if self._events:
-            self.remark("unheard")
+            self._catch_up()
         self.trace.start = self.trace.start or perf_counter()
         self._audience, self.thread = hooks.this_thread.recorders, threading.get_ident()
         hooks.listeners.append(self)
@@ -100,6 +102,16 @@ class Recorder:
         places = {site[:2] for site in sites}
         self.trace.sources.update(source_lines(self._entered_at, places, self.extra_lines | releases_at))
 
+    def _catch_up(self) -> None:
+        """Note what happened between two blocks, as far as that can be told."""
+        trace, site = self.trace, locate(sys._getframe(), "", ("", ""))[1]
+        for key in sorted(self._held - living.keys()) if not trace.cut else ():
+            buffer, memory = trace.buffers[key], trace.memories.get(trace.buffers[key].memory)
+            label = memory.label if memory else buffer.label
+            self.add(Free(perf_counter(), site, label, buffer.memory, buffer.side, buffer.nbytes, key))
+        self.remark("unheard")
+        self.remark("unseen_buffers")
+
     def _audiences(self) -> list[hooks.Audience]:
         return [self._audience, *(hooks.Audience.open.values() if self.hears_everything else ())]
 
@@ -119,6 +131,8 @@ class Recorder:
                     self.meet(operand.buffer)
         elif type(event) is Alloc:
             self.meet(event.buffer, is_new=True)
+        elif type(event) is Free:
+            self._held.discard(event.buffer)
         self._events.append(event)
         for watcher in self.watchers:
             watcher.heard(event)
@@ -129,12 +143,14 @@ class Recorder:
         if buffer is None or trace.cut or (key in trace.buffers and not is_new):
             return
         trace.buffers[key] = buffer._replace(origin="new") if is_new else buffer
+        if buffer.origin != "outside":
+            self._held.add(key)
         if buffer.client not in trace.words:
             client = hooks.clients[buffer.client]
             trace.words[client.name], trace.card = client.words, trace.card or client.card
             for other, older in list(living.items()) if client.counts_all else ():
                 if older.client == client.name:
-                    trace.buffers.setdefault(other, older)
+                    self.meet(other)
 
     def remark(
         self,

@@ -18,6 +18,7 @@ RemarkKind = Literal[
     "same_statement",  # The next write is made by the statement that called the memory's accessor.
     "handed_out",  # A library gave the user the array of the memory's last access.
     "unheard",  # Another thread used the memory. Without a memory, see Remark.is_gap.
+    "unseen_buffers",  # Buffers may have been made untold: by another thread, or between two blocks.
     "returned",  # The next upload or overwrite brings back what was computed from the last download.
     "unchanged",  # The copy before this moved the values that were there already.
     "stale_write",  # A checksum shows a write to a side that does not have the head.

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -18,6 +19,27 @@ MB = 1_000_000
 
 def megabytes(count):
     return to_device(np.ones(count * MB // 4, np.float32))
+
+
+@pytest.mark.parametrize("as_blob", [False, True])
+def test_what_comes_and_goes_between_two_blocks_of_a_recording_does_not_pile_up(as_blob, tmp_path):
+    recording = record()
+    for _ in range(6):
+        batch = Blob(MB // 4) if as_blob else megabytes(1)
+        values = batch.gpu_data() if as_blob else batch
+        with recording as trace:
+            doubled = values * 2
+        del batch, values, doubled
+    assert trace.peak().nbytes == 2 * MB and not trace.findings()
+    trace.save(tmp_path / "trace.json")
+    assert type(trace).load(tmp_path / "trace.json").peak() == trace.peak()
+
+
+def test_the_batches_of_a_loader_thread_do_not_all_count_from_the_start():
+    with record() as trace, ThreadPoolExecutor(1) as loader:
+        for _ in range(6):
+            loader.submit(megabytes, 1).result().sum()
+    assert trace.peak().nbytes < 3 * MB and "outside the recording" in repr(trace.peak())
 
 
 def test_temporaries_count_and_the_peak_names_its_line():

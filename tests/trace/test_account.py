@@ -30,11 +30,13 @@ class Account:
     def __init__(self):
         self.values, self.current = {"cpu": 2, "gpu": 2}, {"cpu", "gpu"}
         self.mutable, self.written, self.unread = [], False, None
+        self.blamed = set()  # The sides that were read stale since their last access, which is one cause.
         self.true = {
             kind: set() for kind in ("unneeded_mutable", "overwritten_copy", "stale_read", "stale_write")
         }
 
     def access(self, side, line, is_mutable):
+        self.blamed.discard(side)
         if side not in self.current:
             if self.values[side] == self.values[OTHER[side]] and not self.written:
                 self.true["unneeded_mutable"].add(self.mutable[0])
@@ -46,8 +48,9 @@ class Account:
     def do(self, action, side, line):
         if not action.endswith("kept"):
             self.access(side, line, action != "read")
-        if action == "read_kept" and side not in self.current and self.written:
+        if action == "read_kept" and side not in self.current and self.written and side not in self.blamed:
             self.true["stale_read"].add(line)
+            self.blamed.add(side)
         if action == "add_to_kept" and self.current != {side}:
             self.true["stale_write"].add(line)
         elif not action.startswith("read"):

@@ -66,8 +66,8 @@ def _bands(usages: list[Usage]) -> tuple[dict[str, str], Callable[[Held], str]]:
 
 def _place(buffer: Held) -> str:
     """Its line in a word, and its layer unless its name gives that away."""
-    if buffer.first < 0:
-        return "older"
+    if not buffer.line:
+        return "older" if buffer.first < 0 else "outside"
     layer = buffer.origin.layer
     return f"line {buffer.line}" if buffer.name.startswith(layer) else f"{layer}, line {buffer.line}"
 
