@@ -40,7 +40,7 @@ test-cuda: setup
 
 test-torch: setup
 	$(BIN)/python -c 'import torch' 2>/dev/null || $(BIN)/python -m pip install --prefer-binary torch==2.13.0
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(PYTEST) tests/torch $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(PYTEST) tests/torch notebooks/1[56]*.ipynb $(ARGS)
 
 test-firefox: setup
 	CAFFEVIZ_BROWSER=firefox $(BIN)/python -m pytest tests/browser $(ARGS)
@@ -50,6 +50,7 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIOME) ci --colors=off --error-on-warnings
+	$(TSC) --pretty false
 
 notebooks: setup
 	$(BIN)/python -m caffeviz.course.refresh notebooks $(ARGS)

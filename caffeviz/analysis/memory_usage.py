@@ -58,7 +58,8 @@ def _clock(count: int, spans: list[Span], waits: list[HostWait], side: Side) -> 
     """When a side gets to each event, and to two more that stand for the end. The times never go back.
 
     The host may be far ahead of the device. The device gets to an event when all earlier work is done, or when
-    some later work starts on another stream. So a buffer lies under the kernels that use it.
+    a later kernel starts on another stream. So a buffer lies under the kernels that use it. Copies are left out
+    of that, since an upload may run many rounds ahead of the kernels.
     """
     on_host: list[Span | HostWait] = [*(span for span in spans if span.lane == "host"), *waits]
     on_device = [span for span in spans if span.lane != "host"]
@@ -66,7 +67,8 @@ def _clock(count: int, spans: list[Span], waits: list[HostWait], side: Side) -> 
     for ends, items in ((returned, on_host), (done, on_device)):
         items = [item for item in items if item.event is not None]
         np.maximum.at(ends, np.array([item.event for item in items], int) + 1, [item.end for item in items])
-    begins[np.array([span.event for span in on_device], int)] = [span.start for span in on_device]
+    kernels = [span for span in on_device if span.lane == "compute"]
+    begins[np.array([span.event for span in kernels], int)] = [span.start for span in kernels]
     host, finished = np.maximum.accumulate(returned), np.maximum.accumulate(done)
     host[-1] = max(host[-1], finished[-1])
     if side == "cpu":

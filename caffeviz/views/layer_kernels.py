@@ -23,7 +23,7 @@ LAYER_KERNELS = {
         "Each window's gradient goes to the value that pooling chose.", "MaxPoolBackward or StoPoolBackward"
     ),
     "share_out": About("Each window's gradient is shared among its values.", "AvePoolBackward"),
-    "relu": About("Negative values become zero, or shrink by negative_slope.", "ReLUForward"),
+    "relu": About("Negative values become zero, or smaller in a leaky ReLU.", "ReLUForward"),
     "relu_gradient": About("The gradient passes unchanged only where the value is positive.", "ReLUBackward"),
     "softmax": About("Scores become probabilities.", "five kernels: max, subtract, exp, sum, divide"),
     "normalize": About(

@@ -141,6 +141,21 @@ def test_a_buffer_lies_under_its_kernels_however_far_ahead_the_host_is():
     assert line.memory.ends == [span.end for span in kernels]
 
 
+def test_an_upload_that_runs_ahead_leaves_earlier_rounds_their_memory():
+    x, batch, copying = megabytes(64), pinned(np.ones(4)), caffeviz.Stream()
+    with record() as trace:
+        for _ in range(3):
+            (x * 2).sum()
+            to_device(batch, stream=copying)
+    usage = trace.timeline("T4").memory
+    stays = [
+        end - start
+        for each, start, end in zip(usage.buffers, usage.starts, usage.ends, strict=True)
+        if each.name == "x * 2"
+    ]
+    assert stays == pytest.approx([stays[-1]] * 3, rel=0.2)
+
+
 _STEPS = st.tuples(
     st.sampled_from(["new", "double", "view", "add", "sum", "drop", "drop"]), st.integers(0, 9)
 )

@@ -48,7 +48,8 @@ function summary(route, { start, end }) {
       ({ way, copies, bytes }) =>
         `${plural(copies, "copy", "copies")} ${wayText(way)} (${formatBytes(bytes)})`,
     );
-  const work = `${plural(end - start + 1, "step")} taken as one, with ${plural(route.callsIn(start, end), "math call")}`;
+  const calls = route.callsIn(start, end);
+  const work = `${plural(end - start + 1, "step")} taken as one${calls ? `, with ${plural(calls, "math call")}` : ""}`;
   return `${work}: ${crossings.join(" and ") || "nothing crosses between host and device"}.`;
 }
 

@@ -58,7 +58,8 @@ def _layer(drawing: Drawing, steps: Steps, line: list[int], y: int, predict: boo
     calls = sum(operation.kind == "call" for operation in operations)
     name = _scope(steps, line[0]) or operations[0].title
     drawing.add(Lettering(78, y, fitted(name, 170, 12, "bold"), 12, "text", "bold"))
-    drawing.add(Lettering(256, y, f"{counted(len(line), 'step')}, {counted(calls, 'math call')}", 11))
+    math_calls = f", {counted(calls, 'math call')}" if steps.has_blobs else ""
+    drawing.add(Lettering(256, y, counted(len(line), "step") + math_calls, 11))
     for way, x in zip(CROSSING, _WAYS, strict=True):
         if not predict and (nbytes := sum(each.nbytes for each in operations if each.way == way)):
             _copy(drawing, way, nbytes, x, y)

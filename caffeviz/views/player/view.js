@@ -56,12 +56,14 @@ export function render(context) {
     fill(switches.findings, "Findings", found > 0 && ` (${found})`);
     switches.findings.hidden = predicting || !(found || traces.some(({ data }) => data.notes.length));
     switches.fold.hidden = !panes.some((each) => each.hasFolds);
-    const things = traces.some(({ data }) => data.hasBlobs) ? "Blobs" : "Arrays";
+    const hasBlobs = traces.some(({ data }) => data.hasBlobs);
+    for (const name of ["diagram", "branch"]) switches[name].hidden = !hasBlobs; // These are about heads.
+    const things = hasBlobs ? "Blobs" : "Arrays";
     blobs.textContent = chosen.length ? `${things} (${chosen.length})` : things;
     blobs.hidden = traces.every(({ data }) => !data.names.length) && !chosen.length;
     chooser.draw();
     tabs.hidden = predicting || options.hidden; // The timeline would give the copies away.
-    const timing = !tabs.hidden && (state.get("timeline") ?? traces.every(({ data }) => !data.hasBlobs));
+    const timing = !tabs.hidden && (state.get("timeline") ?? !hasBlobs);
     tabs.set(TABS[Number(timing)]);
     below.hidden = !timing;
     if (timing) tab.open();
