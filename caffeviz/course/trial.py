@@ -9,7 +9,7 @@ from caffeviz.analysis.findings import WRONG_RESULTS, Finding
 from caffeviz.analysis.timeline import Timeline
 from caffeviz.blob import Blob
 from caffeviz.course.wording import describe, difference, explained, raised, stopped
-from caffeviz.device import peek, to_device
+from caffeviz.device import host_values, to_device
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, SyncedHead
 from caffeviz.trace import Trace
 from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event, Work
@@ -166,7 +166,7 @@ class Trial:
         if memory.head is UNINITIALIZED:
             self.fail(f"{name} is UNINITIALIZED: nothing has written it.", self._last(lambda event: True))
         for side in filter(memory.head.is_current, SIDES):
-            found = peek(blob.peek(side, diff))
+            found = host_values(blob.peek(side, diff))
             if problem := difference(found, wanted):
                 message = explained(f"On the {PLACE[side]}, {name} {problem}.", found, mistakes)
                 self.fail(message, self._last(lambda event: True) if writer is None else writer)

@@ -183,7 +183,7 @@ def array_module(array: Array) -> Any:
     return device.xp if type(array) is device.array_type else device.kernels
 
 
-def peek(array: Array) -> np.ndarray:
+def host_values(array: Array) -> np.ndarray:
     """A device array's values on the host, with no event. A host array passes through.
 
     Like ``checksum``, it sees what the kernels queued on any stream will have written.

@@ -8,7 +8,7 @@ from itertools import chain
 
 from onnx import checker
 
-from caffeviz.device import get_mode, peek, set_mode_cpu, set_mode_gpu
+from caffeviz.device import get_mode, host_values, set_mode_cpu, set_mode_gpu
 from caffeviz.io.protos import StrPath
 from caffeviz.net.build import connect
 from caffeviz.net.context import Context
@@ -79,7 +79,7 @@ def _checked_model(net: Net, shapes: Shapes, results: list[str]) -> tuple[bytes,
             node.layer.rounding_doubt = layer.rounding_doubt
         for blob, source in zip(node.layer.blobs, layer.blobs, strict=True):
             if (values := source.peek()) is not None:
-                blob.data = peek(values)
+                blob.data = host_values(values)
     translation = Translation(nodes, sizes.inputs, results)
     difference = check(translation, sizes)
     outputs: dict[str, Dims] = {translation.latest[name].name: sizes.dims[name] for name in results}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from caffeviz.device import Array, peek
+from caffeviz.device import Array, host_values
 from caffeviz.trace import paused
 from caffeviz.util.stats import stats_of
 from caffeviz.util.text import format_bytes
@@ -19,7 +19,9 @@ def _describe_values(array: Array) -> str:
     flat = array.reshape(-1)
     if flat.size <= _LISTED:
         return (
-            "[" + " ".join(f"{v:.4g}" if isinstance(v, float) else str(v) for v in peek(flat).tolist()) + "]"
+            "["
+            + " ".join(f"{v:.4g}" if isinstance(v, float) else str(v) for v in host_values(flat).tolist())
+            + "]"
         )
     stats = stats_of(flat, histogram=False)
     parts = [f"min {stats.min:.4g}, mean {stats.mean:.4g}, max {stats.max:.4g}"] if stats.finite else []

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.device import array_module, device_of, peek
+from caffeviz.device import array_module, device_of, host_values
 from caffeviz.trace import paused
 
 _BINS = 48
@@ -91,7 +91,7 @@ def _add_piece(stats: Stats, piece: Any, offset: int) -> None:
                 stats.odd[kind] = stats.odd.get(kind, 0) + count
                 marks = stats.marks.setdefault(kind, [])
                 if room := _MOST_MARKS - len(marks):
-                    marks += (peek(xp.flatnonzero(mask)[:room]) + offset).tolist()
+                    marks += (host_values(xp.flatnonzero(mask)[:room]) + offset).tolist()
         values = piece[xp.isfinite(piece)]
         if not values.size:
             return
@@ -126,7 +126,7 @@ def stats_of(array: Any, *, histogram: bool = True) -> Stats:
         for piece in pieces(array):
             _add_piece(stats, piece, offset)
             if histogram:
-                samples.append(np.array(peek(piece[-offset % step :: step])))
+                samples.append(np.array(host_values(piece[-offset % step :: step])))
             offset += piece.size
         if histogram and stats.finite:
             stats.histogram = _histogram(stats, np.concatenate(samples))

@@ -7,7 +7,7 @@ import pytest
 
 import caffeviz
 from caffeviz import Blob, Stream, Trace, math, record, to_device, to_host
-from caffeviz.device import peek
+from caffeviz.device import host_values
 from caffeviz.proto import BlobProto
 from caffeviz.trace.storage import fill, to_document
 from tests.core.helpers import recorded
@@ -28,7 +28,7 @@ def perform(step, blobs, dtype):
         getattr(blob, op)(outside)
     elif op.endswith(("pu_data", "pu_diff")):
         array = getattr(blob, op)()
-        seen = peek(array).ravel().tolist()
+        seen = host_values(array).ravel().tolist()
         if "write" in step:
             with caffeviz.trace.paused():  # The recorded program wrote with a kernel.
                 values = caffeviz.array_module(array).asarray(step["write"], dtype)
@@ -105,7 +105,9 @@ def test_math_cases(side):
         tolerance = 0 if stem in ("nextafter", "hamming_distance") else 1e-5 if dtype == "float32" else 1e-12
         close = {"rtol": tolerance, "atol": tolerance, "err_msg": f"case {number}: {case['fn']}"}
         for index, after in expected.items():
-            np.testing.assert_allclose(peek(args[index]), np.array([float(v) for v in after], dtype), **close)
+            np.testing.assert_allclose(
+                host_values(args[index]), np.array([float(v) for v in after], dtype), **close
+            )
         if case["returns"] is None:
             assert result is None
         else:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import caffeviz
 from caffeviz import Blob, Stream, current_stream, host_work, pinned, record, synchronize, to_device, to_host
 from caffeviz.analysis import races
-from caffeviz.device import checksum, peek
+from caffeviz.device import checksum, host_values
 from caffeviz.math import caffe_gpu_scal
 from caffeviz.util.stats import stats_of
 
@@ -73,13 +73,13 @@ def test_only_pinned_memory_is_read_and_written_late(simulated):
     first, second = to_device(pageable, stream=stream), to_device(locked, stream=stream)
     pageable[...] = locked[...] = 7
     stream.synchronize()
-    assert (peek(first).tolist(), peek(second).tolist()) == ([1, 1], [7, 7])
+    assert (host_values(first).tolist(), host_values(second).tolist()) == ([1, 1], [7, 7])
     to_host(first, stream=stream, out=locked)
     assert locked.tolist() == [7, 7]
     assert to_host(first, stream=stream, out=pageable).tolist() == locked.tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("look", [lambda x: peek(x).tolist(), checksum, lambda x: stats_of(x.T).max])
+@pytest.mark.parametrize("look", [lambda x: host_values(x).tolist(), checksum, lambda x: stats_of(x.T).max])
 def test_looking_sees_the_kernels_of_every_stream(look):
     x = to_device(np.ones((2, 2)))
     with Stream():
@@ -90,7 +90,7 @@ def test_looking_sees_the_kernels_of_every_stream(look):
 def test_copies_that_nobody_waits_for_land_in_the_end(simulated):
     source = pinned(np.ones(1))
     first, *_ = [to_device(source, stream=Stream()) for _ in range(300)]
-    assert peek(first).tolist() == [1]
+    assert host_values(first).tolist() == [1]
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from(["up", "down", "add"])), max_size=12))
@@ -113,7 +113,7 @@ def test_streams_that_wait_for_each_other_compute_as_one_does(steps):
                     on_device += 1
                 done = stream.record()
         done.synchronize()
-    assert (host[0], peek(device)[0]) == (on_host, on_device) and not trace.findings()
+    assert (host[0], host_values(device)[0]) == (on_host, on_device) and not trace.findings()
 
 
 @pytest.mark.parametrize(

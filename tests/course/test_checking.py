@@ -13,7 +13,7 @@ from caffeviz import SyncedHead
 from caffeviz.course import Trial, check, exercise, judge
 from caffeviz.course.checking import EXERCISES
 from caffeviz.course.outputs import close_text
-from caffeviz.device import peek
+from caffeviz.device import host_values
 
 FILLED = list(SyncedHead)[1:]
 
@@ -133,7 +133,7 @@ def test_a_trials_blob_is_wrong_everywhere_on_its_stale_side(head, shape, seed):
     blob = trial.blob("x", values, head)
     assert blob.data_memory.head is head
     for side in ("cpu", "gpu"):
-        assert ((peek(blob.peek(side)) == values) == head.is_current(side)).all()
+        assert ((host_values(blob.peek(side)) == values) == head.is_current(side)).all()
 
 
 @pytest.mark.parametrize(
@@ -278,7 +278,7 @@ def test_memory_is_part_of_the_cost_and_its_failure_leads_to_the_peak():
     @exercise(trials=1)
     def double(trial):
         values = trial.array(1000)
-        trial.expect(peek(trial.run(caffeviz.to_device(values))), 4 * values)
+        trial.expect(host_values(trial.run(caffeviz.to_device(values))), 4 * values)
         trial.expect_memory(at_most=8000)
 
     def greedy(x):

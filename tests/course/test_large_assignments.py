@@ -134,15 +134,15 @@ def test_it_does_not_matter_how_the_two_slots_are_made(slots):
 ON_THE_HOST = """
 import numpy as np
 from caffeviz import to_device
-from caffeviz.device import peek
+from caffeviz.device import host_values
 from caffeviz.course.standins import backbone
 
 def mine(loader, weights):
     pictures, targets = np.empty((64, 112, 112), np.float32), np.empty((64, 10), np.float32)
-    values, losses = np.array(peek(weights.gpu_data())), []
+    values, losses = np.array(host_values(weights.gpu_data())), []
     for step in range(loader.steps):
         loader.read(step, pictures, targets)
-        features = peek(backbone(to_device(pictures)))
+        features = host_values(backbone(to_device(pictures)))
         errors = features @ values.T - targets
         losses.append(float((errors**2).sum()) / 64)
         values -= 0.01 / 64 * errors.T @ features

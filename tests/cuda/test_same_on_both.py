@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import caffeviz
 from caffeviz.course.standins import sample_lenet
-from caffeviz.device import peek
+from caffeviz.device import host_values
 from caffeviz.device.choice import using_device
 
 START = """
@@ -106,7 +106,7 @@ def run(device, source):
         with caffeviz.record() as trace:
             exec(compile(source, "<program>", "exec"), names)
     arrays = [names["a"], names["b"], names["c"], names["blob"].peek(), *names["seen"]]
-    values = [peek(array).tolist() for array in arrays]
+    values = [host_values(array).tolist() for array in arrays]
     names.clear()
     assert trace.device in (device, "")
     return values, facts_of(trace), [(each.kind, each.line, each.events) for each in trace.findings()]

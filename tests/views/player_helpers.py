@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import caffeviz
 from caffeviz import Blob, Stream, record
-from caffeviz.device import peek
+from caffeviz.device import host_values
 from caffeviz.math import caffe_axpy, caffe_gpu_axpy, caffe_gpu_memcpy
 
 NAMES = "abc"
@@ -51,7 +51,7 @@ def truth(blobs):
             for side in ("cpu", "gpu"):
                 values = blob.peek(side, part == "diff")
                 state = "absent" if values is None else "current" if memory.head.is_current(side) else "stale"
-                cells.append((state, None if values is None else peek(values).ravel().tolist()))
+                cells.append((state, None if values is None else host_values(values).ravel().tolist()))
                 owned[side, id(memory)] = memory.size * memory.owns(side)
             rows[f"{name}.{part}"] = (memory.head, blob.shape, cells)
     return rows, [sum(size for (side, _), size in owned.items() if side == each) for each in ("cpu", "gpu")]

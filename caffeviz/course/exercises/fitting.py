@@ -9,7 +9,7 @@ from caffeviz.course.checking import exercise
 from caffeviz.course.deep import LAYER_SECONDS, STEP, forward
 from caffeviz.course.exercises.timing import require_launches
 from caffeviz.course.trial import Trial
-from caffeviz.device import array_module, device_of, peek, to_device
+from caffeviz.device import array_module, device_of, host_values, to_device
 from caffeviz.util.arrays import Array
 
 
@@ -17,7 +17,7 @@ def fetch_result(trial: Trial, result: Any) -> np.ndarray:
     """The values of a result, which must be a device array."""
     found = "None. Is a return missing? It" if result is None else f"a host {type(result).__name__}, and"
     trial.require(device_of(result), f"The result is {found} should be a device array.")
-    return peek(result)
+    return host_values(result)
 
 
 @exercise(trials=6)
@@ -54,7 +54,7 @@ def scale_shift_relu(trial: Trial) -> None:
         "The negative values are still there.": values * scale + shift,
         "That shifts first, and then scales.": np.maximum((values + shift) * scale, 0),
     }
-    trial.expect(peek(x), np.maximum(values * scale + shift, 0), "x", mistakes)
+    trial.expect(host_values(x), np.maximum(values * scale + shift, 0), "x", mistakes)
     trial.expect_transfers(at_most=0)
     trial.expect_memory(at_most=values.nbytes + 50_000)
 

@@ -6,7 +6,7 @@ from caffeviz.analysis.cards import CALL_SECONDS
 from caffeviz.course.checking import exercise
 from caffeviz.course.exercises.fitting import fetch_result
 from caffeviz.course.trial import Trial
-from caffeviz.device import peek, to_device
+from caffeviz.device import host_values, to_device
 
 
 @exercise(trials=4)
@@ -19,9 +19,9 @@ def momentum_step(trial: Trial) -> None:
     trial.run(weights, velocities, gradients, rate)
     for at, (weight, velocity, gradient) in enumerate(zip(*before, strict=True)):
         new, unchanged = 0.9 * velocity + gradient, "These are the old values: change the array in place."
-        trial.expect(peek(velocities[at]), new, f"velocities[{at}]", {unchanged: velocity})
+        trial.expect(host_values(velocities[at]), new, f"velocities[{at}]", {unchanged: velocity})
         mistakes = {unchanged: weight, "That uses the old velocity.": weight - rate * velocity}
-        trial.expect(peek(weights[at]), weight - rate * new, f"weights[{at}]", mistakes)
+        trial.expect(host_values(weights[at]), weight - rate * new, f"weights[{at}]", mistakes)
     trial.expect_transfers(at_most=0)
     trial.expect_time(at_most=(len(shapes) + 0.5) * CALL_SECONDS)
     trial.expect_memory(at_most=3 * sum(each.nbytes for each in weights) + 50_000)
@@ -38,7 +38,7 @@ def layer_norm(trial: Trial) -> None:
     centred, variance = values - values.mean(axis=1, keepdims=True), values.var(axis=1, keepdims=True)
     mistakes = {"That divides by the variance, not by its root.": centred / (variance + 1e-5) * gain + bias}
     trial.expect(found, centred / np.sqrt(variance + 1e-5) * gain + bias, mistakes=mistakes)
-    trial.require(np.array_equal(peek(x), values), "It changed x, which should keep its values.")
+    trial.require(np.array_equal(host_values(x), values), "It changed x, which should keep its values.")
     trial.expect_transfers(at_most=0)
     trial.expect_time(at_most=0.00025)
     trial.expect_memory(at_most=2 * values.nbytes + 100_000)

@@ -4,7 +4,7 @@ import numpy as np
 
 from caffeviz.course.checking import exercise
 from caffeviz.course.trial import Trial
-from caffeviz.device import Stream, device_of, peek
+from caffeviz.device import Stream, device_of, host_values
 from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, SyncedHead
 from caffeviz.trace import record
 from caffeviz.trace.events import Synchronize
@@ -65,7 +65,7 @@ def train_and_log(trial: Trial) -> None:
     weights = trial.blob("weights", values, HEAD_AT_GPU, diff)
     log = trial.run(weights, steps)
     if isinstance(log, list):  # Numbers that were left on the device are as good.
-        log = [peek(entry) if device_of(entry) else entry for entry in log]
+        log = [host_values(entry) if device_of(entry) else entry for entry in log]
     trial.expect_blob(weights, values - steps * diff)
     trial.expect(log, [float(np.abs(values - step * diff).sum()) for step in range(1, steps + 1)], "The log")
     trial.expect_transfers(at_most=0, scalars=steps)
@@ -150,5 +150,5 @@ def prefetch(trial: Trial) -> None:
     trial.expect_blob(blob, batch)
     is_blobs = device_of(result) and np.shares_memory(raw_of(result), raw_of(blob.peek("gpu")))
     trial.require(is_blobs, "The result should be the blob's device array.")
-    trial.expect(peek(result), batch, "The device array")
+    trial.expect(host_values(result), batch, "The device array")
     trial.expect_transfers(at_most=1)

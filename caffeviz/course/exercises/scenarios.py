@@ -13,7 +13,7 @@ from caffeviz.blob import Blob
 from caffeviz.course.checking import exercise
 from caffeviz.course.scaffold import BareMemory, blobs_using
 from caffeviz.course.trial import Failure, Trial, Unanswered
-from caffeviz.device import Stream, array_module, peek, set_mode_cpu, set_mode_gpu, to_device
+from caffeviz.device import Stream, array_module, host_values, set_mode_cpu, set_mode_gpu, to_device
 from caffeviz.trace import paused
 from caffeviz.trace.events import PLACE, Access, Alloc, Copy, Event, Synchronize
 from caffeviz.util.arrays import Array
@@ -50,7 +50,7 @@ def _line(step: Step, dtype: str) -> str:
 def _write(array: Array, values: list[float]) -> np.ndarray:
     """Give the old values. The recorded program wrote with a kernel, so the player sees a write, but no transfer."""
     with paused():
-        old = np.array(peek(array))
+        old = np.array(host_values(array))
         new = array_module(array).asarray(values, array.dtype).reshape(array.shape)
     array[...] = new
     return old
@@ -74,7 +74,7 @@ def _difference(step: Step, events: list[Event], result: Any, names: dict[str, A
             if (yours := getattr(names[name], f"{part}_memory").head.name) != head:
                 return f"Caffe leaves {name}.{part} as {head}, but yours leaves it as {yours}."
     for key in caffe.keys() & {"values", "result"}:
-        if (found := (peek(result).ravel().tolist() if key == "values" else result)) != caffe[key]:
+        if (found := (host_values(result).ravel().tolist() if key == "values" else result)) != caffe[key]:
             return f"Caffe gives {caffe[key]}, but yours gives {found}."
     asked = {event.side for event in events if isinstance(event, Access)}
     for event in events:

@@ -11,7 +11,7 @@ from caffeviz.analysis.cards import CALL_SECONDS, CARDS
 from caffeviz.course.checking import exercise
 from caffeviz.course.standins import NETWORK_SECONDS, host_clock, network
 from caffeviz.course.trial import Trial
-from caffeviz.device import device_of, host_work, peek, pinned, to_device
+from caffeviz.device import device_of, host_values, host_work, pinned, to_device
 from caffeviz.math import caffe_set
 from caffeviz.trace import Trace
 from caffeviz.trace.buffers import Buffer
@@ -139,7 +139,7 @@ def centre_rows(trial: Trial) -> None:
         "That subtracts each column's mean.": values - values.mean(axis=0),
         "That subtracts the mean of the whole array.": values - values.mean(),
     }
-    trial.expect(peek(x), values - values.mean(axis=1, keepdims=True), "x", mistakes)
+    trial.expect(host_values(x), values - values.mean(axis=1, keepdims=True), "x", mistakes)
     trial.expect_transfers(at_most=0)
     trial.expect_time(at_most=0.0002)
 
@@ -159,7 +159,7 @@ def send_ahead(trial: Trial) -> None:
     )
     trial.require(device_of(result), "The result should be a device array.")
     late = {"The copy has not arrived: nothing waited for it.": np.zeros_like(batch)}
-    trial.expect(peek(result), batch, "The device array", late)
+    trial.expect(host_values(result), batch, "The device array", late)
     pinning = sum(span.seconds for span in trial.trace.timeline("T4").spans if span.name == "pinning")
     trial.expect_time(at_most=pinning + 0.001 + 4 * CALL_SECONDS)
 

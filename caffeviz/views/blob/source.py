@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from caffeviz.device import checksum, peek
+from caffeviz.device import checksum, host_values
 from caffeviz.util.stats import Stats, fits_bytes, pieces, stats_of
 from caffeviz.views.blob.colours import FOR_BROWSER, shared_ends
 from caffeviz.views.blob.drawing import page_drawing
@@ -38,7 +38,7 @@ def _checksums(reading: Reading) -> tuple[dict[tuple[str, str], int], set[tuple[
 def _difference(host: Any, device: Any) -> dict[str, int] | None:
     """How many elements of the two sides differ, and the first one's offset. NaN counts as equal to NaN."""
     offset, count, first, flat = 0, 0, 0, host.reshape(-1)
-    for piece in map(peek, pieces(device)):
+    for piece in map(host_values, pieces(device)):
         own = flat[offset : offset + piece.size]
         differs = (own != piece) & ((own == own) | (piece == piece))
         if not count:
@@ -92,7 +92,7 @@ class BlobSource:
         for slot in reading.arrays:
             buffer = None
             if slot in present:
-                array = peek(present[slot]) if is_small else present[slot]
+                array = host_values(present[slot]) if is_small else present[slot]
                 is_twin = is_small and self._slots[-1:] == [(slot[0], "host")]
                 if not (is_twin and arrays[-1].tobytes() == array.tobytes()):
                     self._slots.append(slot)
@@ -139,7 +139,7 @@ class BlobSource:
         block = grown(window, self.shape, self._cells(budget))
         if arrays is self._kept and math.prod(map(len, block)) == self.count:
             return block, arrays
-        parts = (peek(array[_slices(block)]) for array in arrays)
+        parts = (host_values(array[_slices(block)]) for array in arrays)
         return block, list(map(_compact, parts, self.stats))
 
     def _now(self) -> tuple[list[Any] | None, str]:
@@ -226,7 +226,7 @@ class BlobSource:
                 raise LookupError(
                     f"{self.name} has changed or gone since it was shown; only its first page is left"
                 )
-            return [peek(a[_slices(window)]) for a in now]
+            return [host_values(a[_slices(window)]) for a in now]
         return [np.asarray(array[slices]) for array in arrays]
 
     def refresh(self) -> None:
