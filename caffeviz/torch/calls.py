@@ -14,15 +14,18 @@ from caffeviz.torch.autocast import cast_arguments
 from caffeviz.torch.context import NO_CALL, Call, run_as
 from caffeviz.torch.device import Device
 from caffeviz.torch.fused import FUSED
+from caffeviz.torch.gradients import with_gradients_returning
 from caffeviz.torch.memory import CPU, PLAIN_CLASSES, is_on_device, tensors_in
 from caffeviz.torch.moves import HANDLERS
 
 # These only look at a tensor's outline, or take a device without using it.
 _PASSED_ON = frozenset(
-    """__get__ __len__ _parse_to _set_grad_enabled device dim element_size is_complex is_contiguous
+    """__get__ __len__ _parse_to _set_grad_enabled dim element_size is_complex is_contiguous
     is_floating_point numel size stride _has_compatible_shallow_copy_type""".split()  # noqa: SIM905
 )
 _TAKE_HOST_TENSORS = ("ctc_loss", "tensor_split", "lstm", "gru", "rnn_tanh", "rnn_relu")
+_ADDITIONS = ("add", "add_", "__add__", "__iadd__", "__radd__")
+_BEGAN = "caffeviz_began"
 
 
 class Calls(TorchFunctionMode):
@@ -36,8 +39,9 @@ class Calls(TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
         if not self.device.installed:
             return function(*args, **kwargs)
-        if handler := HANDLERS.get(function):
-            return handler(self.device, function, *args, **kwargs)
+        handler = HANDLERS.get(function)
+        if handler and (result := handler(self.device, function, *args, **kwargs)) is not NotImplemented:
+            return result
         if name in _PASSED_ON:
             return function(*args, **kwargs)
         # Python code, such as backward() or F.multi_head_attention_forward, is followed call by call.
@@ -54,9 +58,7 @@ class Calls(TorchFunctionMode):
         if where is not None or (where := private.default_device(function)) is not None:
             on_device = to_device = refusals.is_cuda(where)
             kwargs = kwargs | {"device": CPU if on_device else where}
-        elif on_device and private.is_constructor(
-            function
-        ):  # As in torch.arange(count), with a device number.
+        elif on_device and private.is_constructor(function):  # As in torch.arange(count_on_device).
             on_device = to_device = False
         if pinned := kwargs.get("pin_memory"):
             if on_device:
@@ -73,11 +75,26 @@ class Calls(TorchFunctionMode):
                 args, kwargs = cast_arguments(name, args, kwargs)
             if function in FUSED and self._can_fuse(name, tensors, sides):
                 return run_as(call, FUSED[function], self.device, function, *args, **kwargs)
+            if call.mixed and torch.is_grad_enabled():
+                args = with_gradients_returning(name, args)
+            if name in _ADDITIONS and not tensors[0].dim() and torch.is_grad_enabled():
+                return self._add_numbers(call, function, args, kwargs)
         result = run_as(call, function, *args, **kwargs)
         if pinned:
             self.device.pin(result)
         if to_device and isinstance(result, torch.Tensor) and not is_on_device(result):
             self.device.place(result, name)  # Made from Python's data, as by sparse_coo_tensor.
+        return result
+
+    def _add_numbers(self, call: Call, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A sum's node remembers in which optimiser step the sum began, which shows up ``total += loss``."""
+        now = self.device.steps
+        nodes = [each.grad_fn for each in tensors_in(args) if each.grad_fn]
+        began = min((node.metadata.get(_BEGAN, now) for node in nodes), default=now)
+        # One step may lie between the making of a loss and an innocent use of it.
+        result = run_as(call._replace(keeps_graph=now - began > 1), function, *args, **kwargs)
+        if isinstance(result, torch.Tensor) and result.grad_fn:
+            result.grad_fn.metadata[_BEGAN] = began
         return result
 
     def _can_fuse(self, name: str, tensors: list[torch.Tensor], sides: list[bool]) -> bool:

@@ -13,7 +13,7 @@ import torch
 from torch.autograd.graph import saved_tensors_hooks
 
 from caffeviz.analysis.cards import DEFAULT_CARD, Card, find_card, short_name
-from caffeviz.torch import autocast, cuda_api, private, saving
+from caffeviz.torch import autocast, cuda_api, gradients, private, saving
 from caffeviz.torch.calls import Calls, seeing_the_card
 from caffeviz.torch.cuda_api import Patch, refused
 from caffeviz.torch.device import Device
@@ -29,9 +29,8 @@ if TYPE_CHECKING:
     from caffeviz.trace import Trace
 
 _ABSENT = object()
-_HUB_KERNELS = (
-    "USE_HUB_KERNELS"  # Otherwise transformers downloads custom kernels for "cuda", which cannot run here.
-)
+# Otherwise transformers downloads custom kernels for "cuda", which cannot run here.
+_HUB_KERNELS = "USE_HUB_KERNELS"
 _installed: list[SimulatedCard] = []  # At most one,
 _commands: list[Command] = []  # and at most one of these.
 
@@ -121,6 +120,7 @@ class SimulatedCard:
             undo.callback(autocast.clear_cache)
             groups = (
                 cuda_api.patches(device),
+                gradients.patches(),
                 saving.patches(device),
                 self._names.patches(),
                 _other_patches(device),
@@ -191,6 +191,8 @@ def _other_patches(device: Device) -> Iterator[Patch]:
 
     def compile_nothing(model: Any = None, **options: Any) -> Any:
         device.note("torch.compile ran eagerly. Compiled, there would be fewer kernels and temporaries.")
+        if isinstance(model, torch.nn.Module):
+            return torch.compiler.disable(model)  # Torch's own wrapper, which shows in a checkpoint's keys.
         return compile_nothing if model is None else model
 
     def forward_on_one_card(parallel: torch.nn.DataParallel[Any], *args: Any, **kwargs: Any) -> Any:
@@ -230,7 +232,7 @@ def _other_patches(device: Device) -> Iterator[Patch]:
 def _leave_to_parent() -> None:
     """A forked process, such as a DataLoader's worker, has no card."""
     for card in _installed:
-        card._device.installed = False
+        card._device.installed, card._device.is_forked = False, True
 
 
 if hasattr(os, "register_at_fork"):

@@ -21,8 +21,8 @@ TORCH = os.path.dirname(torch.__file__) + os.sep
 THIN_FILES = tuple(
     os.path.join(TORCH, *f"{name}.py".split("/"))
     for name in """_tensor _ops _jit_internal _weights_only_unpickler overrides functional serialization
-    autograd/function nn/functional nn/modules/module nn/modules/rnn optim/optimizer optim/lr_scheduler
-    utils/_contextlib utils/_device""".split()  # noqa: SIM905
+    autograd/__init__ autograd/function autograd/graph nn/functional nn/modules/module nn/modules/rnn
+    optim/optimizer optim/lr_scheduler utils/_contextlib utils/_device""".split()  # noqa: SIM905
 )
 _MOST_CHANGES = 200_000
 
@@ -35,6 +35,7 @@ class Call(NamedTuple):
     mixed: bool = False  # It has host tensors too.
     to_device: bool | None = None  # Where it was told to put its result, if it was.
     non_blocking: bool = False
+    keeps_graph: bool = False  # It adds to a sum that holds the graphs of earlier steps.
 
 
 NO_CALL = Call()

@@ -88,7 +88,8 @@ class _TensorType(type):
     dtype: torch.dtype
     is_cuda = True
 
-    def __call__(cls, *args: Any) -> torch.Tensor:
+    def __call__(cls, *args: Any, device: Any = None) -> torch.Tensor:
+        _set_device(device)
         if all(isinstance(each, int | torch.Size) for each in args):
             return torch.empty(*args or (0,), dtype=cls.dtype, device=CUDA)
         return torch.as_tensor(args[0], dtype=cls.dtype, device=CUDA)

@@ -46,13 +46,12 @@ def _shape(tensor: torch.Tensor, nbytes: int) -> tuple[int, ...]:
 
 class Device:
     def __init__(self, card: Card, values: bool, client: str) -> None:
-        self.installed = True
+        self.installed, self.is_forked = True, False
         self.values = values
-        self.feed, self.clock, self.allocator = (
-            Feed(client, WORDS, counts_all=True),
-            Clock(),
-            Allocator(math.inf),
-        )
+        self.steps = 0  # Of optimisers.
+        self.has_downloaded = False
+        self.feed = Feed(client, WORDS, counts_all=True)
+        self.clock, self.allocator = Clock(), Allocator(math.inf)
         self.become(card)
         self.notes: dict[str, None] = {}  # What was not modelled, in sentences.
         if not values:
@@ -258,6 +257,7 @@ class Device:
         nbytes, stream = target[3], stream_number()
         if not nbytes:
             return
+        self.has_downloaded |= not is_upload
         self.clock.launch("h2d" if is_upload else "d2h", self.card.copy_seconds(nbytes, pinned), stream)
         if self._is_heard():
             with _scope():

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from caffeviz.analysis.kept_graphs import KEEPS_GRAPH
 from caffeviz.torch import context, private, refusals, shapes
 from caffeviz.torch.context import NO_CALL, this_thread
 from caffeviz.torch.device import Device
@@ -39,6 +40,8 @@ class Kernels(private.DispatchMode):
     def __torch_dispatch__(self, function: Any, classes: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if not self.device.installed:
+            if self.device.is_forked:
+                refusals.check_none_inherited(tensors_in(args))
             return function(*args, **kwargs)
         if any(each.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for each in classes):
             return NotImplemented  # A tensor subclass goes first, and its operations on plain ones come here.
@@ -229,13 +232,14 @@ class _Launch:
 
     def _launch(self, reads: list[Region], writes: list[Region], result: Any) -> None:
         operation, args = self.operation, self.args
-        blocking = self._prepare_indices() if operation.indexes else operation.needs_values(args, self.kwargs)
+        blocking = self._prepare_indices() if operation.indexes else operation.waits(args, self.kwargs)
         if not (blocking or any(each[3] for each in writes)):
             return
         flops, dtype = operation.flops(args, self.kwargs, result), "float32"
         if flops:
             dtype = product_dtype(self.inputs[0].dtype, "conv" if "conv" in operation.name else "")
-        self.device.kernel(operation.name, reads, writes, flops, dtype, blocking)
+        name = KEEPS_GRAPH if self.call.keeps_graph else operation.name
+        self.device.kernel(name, reads, writes, flops, dtype, blocking)
 
     def _prepare_indices(self) -> bool:
         """Upload the indices that are on the host, and say whether a mask makes the host wait for its count."""

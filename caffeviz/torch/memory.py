@@ -18,9 +18,8 @@ if TYPE_CHECKING:
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 PLAIN_CLASSES = {torch.Tensor, torch.nn.Parameter}
-Region = tuple[
-    int, int, int, int
-]  # A buffer's id, the bytes that a tensor spans in it, and how many it uses.
+# A buffer's id, the bytes that a tensor spans in it, and how many it uses.
+Region = tuple[int, int, int, int]
 
 _untyped_storage = private.TensorBase.untyped_storage
 
@@ -62,8 +61,13 @@ def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
         return None if tensor.is_mkldnn else storage_of(tensor.detach().values())
 
 
+def tag_of(storage: torch.UntypedStorage | None) -> Memory | None:
+    """Even if its card is no longer installed."""
+    return getattr(storage, "caffeviz_memory", None)
+
+
 def memory_in(storage: torch.UntypedStorage | None) -> Memory | None:
-    memory = getattr(storage, "caffeviz_memory", None)
+    memory = tag_of(storage)
     return memory if memory and memory.device.installed else None
 
 

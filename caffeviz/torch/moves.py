@@ -1,10 +1,14 @@
-"""The Python calls that move a tensor, or ask where it is. Each takes the card, torch's function and its arguments."""
+"""The Python calls that move a tensor, or ask where it is. Each takes the card, torch's function and its arguments.
+
+One that gives NotImplemented leaves the call to the usual way.
+"""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
+import numpy as np
 import torch
 
 from caffeviz.torch import private, refusals
@@ -14,6 +18,12 @@ from caffeviz.torch.memory import CPU, CUDA, is_on_device, is_real, memory_of, s
 from caffeviz.torch.refusals import is_cuda
 
 Tensor = torch.Tensor
+_NUMBERS: dict[Any, str] = {
+    Tensor.__float__: "float",
+    Tensor.__int__: "int",
+    Tensor.__index__: "int",
+    Tensor.__format__: "format",
+}
 
 
 def move(
@@ -34,14 +44,24 @@ def move(
     if to_device:
         how["device"] = CPU  # So that a "meta" tensor is refused, as it has nothing to upload.
     result = run_as(Call(cause, to_device, False, to_device, bool(non_blocking)), Tensor.to, tensor, **how)
-    if crosses and result.grad_fn:  # Autograd takes both for CPU tensors, and would leave the gradient here.
+    return return_gradient(result, was_on_device) if crosses else result
 
-        def move_back(gradients: Any, _: Any) -> Any:
-            with private.no_function_modes():
-                return tuple(each if each is None else move(each, was_on_device, "to") for each in gradients)
 
+def return_gradient(result: Tensor, to_device: bool) -> Tensor:
+    """Have the step that made this tensor hand its gradient on to that side."""
+
+    def move_back(gradients: Any, _: Any) -> Any:
+        with private.no_function_modes():
+            return tuple(each if each is None else move(each, to_device, "to") for each in gradients)
+
+    if result.grad_fn:
         result.grad_fn.register_hook(move_back)
     return result
+
+
+def numbered_device(card: Device, function: Any, *args: Any, **kwargs: Any) -> torch.device:
+    """``torch.device(0)``."""
+    return function("cuda", *args) if args and type(args[0]) is int else function(*args, **kwargs)
 
 
 def to(device: Device, function: Any, tensor: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
@@ -117,6 +137,13 @@ def from_data(device: Device, function: Any, /, *args: Any, **kwargs: Any) -> Te
     return pin_memory(device, None, result) if pinned else result
 
 
+def new(device: Device, function: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """``x.new([1, 2])`` takes data, where ``x.new(1, 2)`` takes a size."""
+    if len(args) == 1 and type(args[0]) in (list, tuple, np.ndarray):
+        return from_data(device, Tensor.new_tensor, tensor, *args, **kwargs)
+    return NotImplemented
+
+
 def pin_memory(card: Device, function: Any, tensor: Tensor, device: Any = None) -> Tensor:
     if is_on_device(tensor):
         raise RuntimeError(f"cannot pin '{refusals.type_name(tensor)}' only dense CPU tensors can be pinned")
@@ -155,6 +182,16 @@ def tolist(device: Device, function: Any, tensor: Tensor) -> Any:
     _read(device, tensor, "tolist")
     with private.no_dispatch_modes():
         return function(tensor)
+
+
+def number(device: Device, function: Any, tensor: Tensor, *args: Any) -> Any:
+    """Torch asks for these with its dispatch modes off, as in ``torch.Tensor(losses)``."""
+    if type(tensor) is not Tensor or (tensor.dim() and function is Tensor.__format__):
+        return NotImplemented
+    with private.no_dispatch_modes():
+        result = function(tensor, *args)
+    _read(device, tensor, _NUMBERS[function])
+    return result
 
 
 def text(device: Device, function: Any, tensor: Tensor, **kwargs: Any) -> str:
@@ -209,12 +246,15 @@ def _share_pointer(device: Device, function: Any, tensor: Tensor, *args: Any, **
 
 
 HANDLERS: dict[Any, Any] = {
+    torch.device: numbered_device,
     Tensor.to: to,
     Tensor.cuda: cuda,
     Tensor.cpu: cpu,
     Tensor.type: type_,
     Tensor.type_as: type_as,
     **dict.fromkeys((torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor), from_data),
+    Tensor.new: new,
+    **dict.fromkeys(_NUMBERS, number),
     Tensor.pin_memory: pin_memory,
     Tensor.is_pinned: is_pinned,
     Tensor.numpy: numpy,

@@ -17,7 +17,7 @@ from caffeviz.torch import context, private
 from caffeviz.torch.context import this_thread
 from caffeviz.torch.cuda_api import Patch
 from caffeviz.torch.device import Device
-from caffeviz.torch.memory import memory_of
+from caffeviz.torch.memory import memory_of, tensors_in
 
 
 class Names:
@@ -32,6 +32,8 @@ class Names:
 
         @functools.wraps(call)
         def call_as_layer(module: Module, *args: Any, **kwargs: Any) -> Any:
+            if private.uncompiled(module) is not module:
+                return call(module, *args, **kwargs)
             outer = this_thread.layer
             context.enter_layer(self._layer_of(module, outer))
             try:
@@ -69,6 +71,7 @@ class Names:
 
     def _name_model(self, model: Module) -> None:
         """Name its parts as ``named_modules`` does. A part of a model that is known keeps its place in that."""
+        model = private.uncompiled(model)
         _, own = self._layers.get(id(model), (None, type(model).__name__))
         prefix = "" if own == type(model).__name__ else own
         with private.no_function_modes():
@@ -89,6 +92,7 @@ class Names:
         if this_thread.step and this_thread.step[1] is sys._getframe(1):
             this_thread.step = None
             self._name_state(optimizer)
+            self._device.steps += 1
             self.after_step()
 
     def _name_state(self, optimizer: torch.optim.Optimizer) -> None:
@@ -100,5 +104,5 @@ class Names:
                 if memory.role != "parameter":
                     self._device.describe(parameter, f"params[{number}]", "parameter")
                 for key, value in optimizer.state.get(parameter, {}).items():
-                    if isinstance(value, torch.Tensor):
-                        self._device.describe(value, f"{memory.name}.{key}", "optimizer")
+                    for tensor in tensors_in((value,)):
+                        self._device.describe(tensor, f"{memory.name}.{key}", "optimizer")

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from caffeviz.torch import private
-from caffeviz.torch.memory import dtype_name, tensors_in
+from caffeviz.torch.memory import dtype_name, is_on_device, tensors_in
 
 # These launch nothing, although their schemas do not call them views.
 _RENAMING = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "set_", "is_same_size", "is_set_to")
@@ -20,6 +20,10 @@ _INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
 _GATHERING = ("index", "embedding", "index_select", "gather", "take", "nll_loss_forward")
 # These fetch a solver's status. Torch's tags name the other operations that wait.
 _CHECKING = ("_linalg_check_errors", "_linalg_svd", "_linalg_eigh", "linalg_eig")
+# These fetch one of their arguments if it is on the device, to check it or to pass it on as a number.
+_FETCHED = {"normal": "std"} | dict.fromkeys(
+    ("masked_fill", "masked_fill_", "index_fill", "index_fill_"), "value"
+)
 _VALUE_TAGS = (torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output)
 _PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward")
 
@@ -66,6 +70,13 @@ class Operation:
         if self.indexes:
             return self.name == "index" and any(map(is_mask, tensors_in(args[1])))
         return self._needs_values and kwargs.get("output_size") is None
+
+    def waits(self, args: Any, kwargs: dict[str, Any]) -> bool:
+        if fetched := _FETCHED.get(self.name):
+            return any(
+                name == fetched and is_on_device(each) for name, each, _ in self.named_tensors(args, kwargs)
+            )
+        return self.needs_values(args, kwargs)
 
     def flops(self, args: Any, kwargs: dict[str, Any], result: Any) -> int:
         """Of matrix products and convolutions. The time of all else is that of its memory traffic."""

@@ -82,6 +82,16 @@ def load_compiler() -> None:
     _find("torch._dynamo:reset")
 
 
+def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
+    """The one inside what ``torch.compile`` returns, or else the module itself."""
+    return module._modules.get("_orig_mod", module)  # type: ignore[return-value]
+
+
+def untyped(storage: Any) -> torch.UntypedStorage:
+    """Without the warning that a TypedStorage's own method gives."""
+    return getattr(storage, "_untyped_storage", storage)
+
+
 def schema(operation: Any) -> Any:
     return operation._schema
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from caffeviz.torch.allocator import MIB, segment_size
-from caffeviz.torch.memory import is_on_device
+from caffeviz.torch.memory import is_on_device, storage_of, tag_of, unseen
 
 if TYPE_CHECKING:
     from caffeviz.torch.allocator import Allocator
@@ -91,6 +91,17 @@ def check_types(operation: Operation, args: Any) -> None:
     if operation.name == "_pack_padded_sequence" and is_on_device(args[1]):
         raise RuntimeError(
             "'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor"
+        )
+
+
+def check_none_inherited(tensors: list[torch.Tensor]) -> None:
+    """In a forked process, which cannot use its parent's device memory."""
+    with unseen():
+        tags = [tag_of(storage_of(each)) for each in tensors]
+    if any(tag and tag.on_device and tag.device.is_forked for tag in tags):
+        raise RuntimeError(
+            "CUDA error: initialization error\nA forked process, such as a DataLoader's worker, cannot use "
+            "a tensor that is on the device. Keep the data set on the host, or pass num_workers=0."
         )
 
 

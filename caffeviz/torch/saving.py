@@ -9,25 +9,29 @@ import io
 import os
 import pickle
 import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from caffeviz.torch import private
 from caffeviz.torch.cuda_api import Patch
 from caffeviz.torch.device import Device
 from caffeviz.torch.memory import is_real, memory_in
 from caffeviz.torch.refusals import is_cuda
+from caffeviz.util import atomic
 
 _CHECKPOINT_STARTS = (b"PK\x03\x04", b"\x80", b"\x93NUMPY", b"\x89HDF")  # Zip, pickle, numpy and HDF5.
-_CHECKPOINT_ENDS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".onnx")
+_CHECKPOINT_ENDS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".onnx", ".npy", ".npz", ".pkl")
 _DESTROYING = {
     "open": "overwrite",
     "os.rename": "overwrite",
     "os.remove": "remove",
     "shutil.rmtree": "remove",
 }
-_guarded: list[Device] = []  # The last card that had values=False.
+_guarded: list[Device] = []  # The last card that had values=False,
+_written: set[str] = set()  # and the files that were begun since it was installed.
 
 
 class SaveRefused(RuntimeError):
@@ -53,17 +57,30 @@ def _is_checkpoint(path: Any) -> bool:
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
     """``open(path, "wb")`` empties a checkpoint before ``torch.save`` is called, so Python's own calls are watched."""
-    if (
-        event not in _DESTROYING
-        or not _guarded[0].installed
-        or (event == "open" and not args[2] & os.O_TRUNC)
-    ):
+    if event not in _DESTROYING or not _guarded[0].installed:
         return
     paths = [args[event == "os.rename"]]
+    if isinstance(paths[0], int) or (event == "open" and not args[2] & os.O_TRUNC):
+        return
     if event == "shutil.rmtree":
         paths = [os.path.join(folder, name) for folder, _, names in os.walk(args[0]) for name in names]
     for path in filter(_is_checkpoint, paths):
         raise _refusal(f"{_DESTROYING[event]} {os.fsdecode(path)}")
+    if _DESTROYING[event] == "overwrite":
+        _begin_file(os.fsdecode(paths[0]))
+
+
+def _begin_file(path: str) -> None:
+    """Once values have come back from the card, any file may be meant for them, as one of predictions is."""
+    is_ours = any(
+        frame.f_code.co_filename == atomic.__file__ for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    if _guarded[0].has_downloaded and not (is_ours or path.endswith(".pyc")):
+        if path.endswith(_CHECKPOINT_ENDS):
+            raise _refusal(f"save {path}")
+        if os.path.isfile(path) and os.path.getsize(path) and os.path.abspath(path) not in _written:
+            raise _refusal(f"overwrite {path}")
+    _written.add(os.path.abspath(path))
 
 
 class _Search(pickle.Pickler):
@@ -72,9 +89,13 @@ class _Search(pickle.Pickler):
     found_unreal = False
 
     def persistent_id(self, value: Any) -> int | None:
-        if not isinstance(value, torch.Tensor):
+        if isinstance(value, torch.Tensor):
+            self.found_unreal |= not is_real(value)
+        elif torch.is_storage(value):  # Pickling a tensor comes down to torch.save of this.
+            memory = memory_in(private.untyped(value))
+            self.found_unreal |= bool(memory and not memory.real)
+        else:
             return None
-        self.found_unreal |= not is_real(value)
         return 0
 
 
@@ -82,6 +103,7 @@ def _guards(device: Device) -> Iterator[Patch]:
     if not _guarded:
         sys.addaudithook(_audit)  # Python cannot remove one.
     _guarded[:] = [device]
+    _written.clear()
     save = torch.save
 
     @functools.wraps(save)
@@ -90,14 +112,19 @@ def _guards(device: Device) -> Iterator[Patch]:
         search.dump(obj)
         if search.found_unreal or _is_checkpoint(f):
             raise _refusal(f"save {f if isinstance(f, str | os.PathLike) else getattr(f, 'name', 'tensors')}")
+        if isinstance(f, str | os.PathLike):
+            _begin_file(os.fsdecode(f))
         save(obj, f, *args, **kwargs)
 
-    def save_no_file(tensors: Any, filename: Any, *args: Any, **kwargs: Any) -> None:
-        raise _refusal(f"save {filename}")
+    def save_no_file(saved: Any, f: Any = "a model", *args: Any, **kwargs: Any) -> None:
+        raise _refusal(f"save {f}")
 
     yield torch, "save", save_if_real
     yield torch.serialization, "save", save_if_real
-    if importlib.util.find_spec("safetensors"):  # It writes from Rust, which the audit does not see.
+    # These write from C++ and Rust, which the audit does not see.
+    yield torch.jit.RecursiveScriptModule, "save", save_no_file
+    yield torch.jit.RecursiveScriptModule, "save_to_buffer", save_no_file
+    if importlib.util.find_spec("safetensors"):
         yield importlib.import_module("safetensors.torch"), "serialize_file", save_no_file
 
 

@@ -133,6 +133,8 @@ def run(
         return operation.function(*args, **kwargs), True
     real = not operation.reads_inputs or all(map(is_real, inputs))
     prediction = NotImplemented
+    if operation.name == "_is_all_true" and not real:  # Torch checks arguments with it, as a distribution's.
+        return torch.ones((), dtype=torch.bool, device=CPU), False
     if operation.name == "empty" and not on_device and math.prod(args[0]) > _MOST_HOST_VALUES:
         return blanks(predict_operation(operation, args, kwargs, inputs), inputs), True
     if not operation.resizes and (on_device or not real or operation.is_random):

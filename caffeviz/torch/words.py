@@ -38,6 +38,10 @@ _SUBJECTS = {
     ),
     "host_indices": "Indexing with a list or a host tensor",
     "setitem": "Assigning a host value",
+    "getitem": "Indexing with a single number that is on the device",
+    "int": "Using a tensor as an integer",
+    **dict.fromkeys(("_unique2", "unique_dim"), "unique()"),
+    "_linalg_check_errors": "Checking a solver's result",
     "upload": "This upload",
     "pinned_upload": "This upload of a pinned tensor",
     "download": "This download",
@@ -64,6 +68,14 @@ WORDS = {
         "If the value is a Python number, x[i].fill_(value) or x.index_fill_(0, indices, value) writes it "
         "without a copy"
     ),
+    "advice.hidden_wait.getitem": (
+        "If you know the number on the host, use that. To pick one row, x.index_select(0, i.view(1))[0] does not wait"
+    ),
+    "advice.hidden_wait.normal": "It checks std. Write mean + std * torch.randn_like(std)",
+    **{
+        f"advice.hidden_wait.{cause}": "It fetches the value to fill with. Use torch.where(mask, value, x)"
+        for cause in ("masked_fill", "masked_fill_")
+    },
     "advice.hidden_wait.one_hot": "Give one_hot its num_classes",
     "advice.hidden_wait.repeat_interleave": "If you know the size of the result, give it as output_size",
     "advice.hidden_wait.pinned_upload": "The tensor is pinned already, so add non_blocking=True to this call",
@@ -84,6 +96,13 @@ WORDS = {
     "advice.hidden_wait.library._detect_is_causal_mask": (
         "It compares your mask with a causal one. If yours is causal, pass is_causal=True (tgt_is_causal for a decoder)"
     ),
+    **{
+        f"advice.hidden_wait.library._{form}_tensor_adam": (
+            'If you loaded the optimiser\'s state with map_location="cuda", its step counts are on the device. '
+            'Load it with map_location="cpu"'
+        )
+        for form in ("single", "multi")
+    },
     "advice.hidden_wait.library.Distribution": "It checks its arguments. Make it with validate_args=False",
     "advice.pageable_copy": (
         "non_blocking=True needs pinned memory. If this is a batch, give its DataLoader pin_memory=True; "
@@ -98,6 +117,12 @@ WORDS = {
         "A kept tensor keeps the graph behind it. If you keep a loss or an output, as in total += loss, "
         "write total += loss.detach(); if no backward pass follows, run the loop under torch.no_grad()"
     ),
+    "subject.kept_graph": (
+        "This sum keeps the autograd graph of every step, so the host's memory grows, "
+        "even where backward() has freed the graph's tensors on the device"
+    ),
+    "advice.kept_graph": "Add the value alone, as in total += loss.detach()",
+    "caption.kernel.add_with_graph": "Adds to a sum that holds the autograd graphs of earlier steps.",
     "caption.copy.host_indices": "The indices are on the host, so $size of them go to the device first.",
     **{
         f"caption.copy.{cause}": "Python needs the value, so the host waits until the device has computed it."

@@ -107,6 +107,34 @@ MISTAKES = {
         "other = torch.cuda.Stream()\nwith torch.cuda.stream(other): y = x * 2\n"
         "torch.cuda.current_stream().wait_stream(other)\ny.sum()",
     ),
+    "row": (
+        "STEP\ni = x[:, 0].argmax()\ny = x[i]",
+        4,
+        "sync_in_loop",
+        "x.index_select(0, i.view(1))[0]",
+        "STEP\ni = x[:, 0].argmax()\ny = x.index_select(0, i.view(1))[0]",
+    ),
+    "noise": (
+        "torch.normal(x, x.exp())",
+        2,
+        "sync_in_loop",
+        "randn_like",
+        "x + x.exp() * torch.randn_like(x)",
+    ),
+    "sum": (
+        "STEP\ntotal += loss",
+        3,
+        "growing_memory",
+        "total += loss.detach()",
+        "STEP\ntotal += loss.detach()",
+    ),
+    "mean": (
+        "STEP\ntotal = 0.9 * loss + total",
+        3,
+        "growing_memory",
+        "total += loss.detach()",
+        "STEP\ntotal = 0.9 * loss.detach() + total",
+    ),
     "graph": (
         "loss = model(x).mean()\ntotal += loss",
         2,
@@ -124,6 +152,29 @@ def test_each_mistake_is_found_at_its_line_and_its_fix_works(card, name):
     (finding,) = run(wrong).findings()
     assert (finding.kind, finding.line) == (kind, line) and advice in finding.fix
     assert run(right).findings() == []
+
+
+def test_sums_that_end_with_their_step_and_an_optimisers_history_are_no_findings(card):
+    summed = "loss = sum(model(x[i]).sum() for i in range(4))\nloss.backward()\noptimizer.step()\nshown = loss + loss"
+    assert run(summed).findings() == []
+    closure = "lambda: ((loss := model(x).sub(x[:, :1]).square().mean()).backward(), loss.detach())[1]"
+    trace = run(
+        f"results = results or torch.optim.LBFGS(model.parameters(), max_iter=3)\nresults.step({closure})"
+    )
+    assert {finding.kind for finding in trace.findings()} == {"sync_in_loop"}
+
+
+def test_a_wait_is_called_by_what_the_line_does(card):
+    trace = run("STEP\nrange(loss.long())\nf'{loss:.2f}'")
+    problems = sorted(finding.problem.partition(" makes")[0] for finding in trace.findings())
+    assert problems == ["Formatting a tensor", "Using a tensor as an integer"]
+
+
+def test_a_compiled_model_has_torchs_wrapper_and_its_own_layers(card):
+    model = torch.compile(nn.Sequential(nn.Linear(2, 2, bias=False))).cuda()
+    with caffeviz.record() as trace:
+        model(torch.ones(1, 2, device="cuda"))
+    assert list(model.state_dict()) == ["_orig_mod.0.weight"] and trace.kernels[-1].layer == "0"
 
 
 def test_logging_now_and_then_and_moving_a_model_are_no_findings(card):

@@ -1,6 +1,8 @@
 """``values=False``: the same events and memory with no arithmetic, and no harm to a checkpoint."""
 
 import os
+import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,6 +73,9 @@ def test_a_size_that_depends_on_values_is_owned_up_to(shapes_only):
         "np.savez(path, model.weight.detach().cpu().numpy())",
         "path.with_suffix('.new').touch(); os.replace(path.with_suffix('.new'), path)",
         "path.unlink()",
+        "torch.jit.script(model).save(str(path))",
+        "torch.jit.save(torch.jit.trace(model, model.bias + 1, check_trace=False), path)",
+        "__import__('pickle').dumps(model)",
         "__import__('shutil').rmtree(path.parent)",
     ],
 )
@@ -86,3 +91,35 @@ def test_a_checkpoint_is_never_lost(tmp_path, code):
             (tmp_path / "log.txt").write_text("other files are written as usual", encoding="utf-8")
     assert path.read_bytes() == before
     path.unlink()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "np.savetxt('predictions.csv', values)",
+        "np.save('weights', values)",
+        "torch.save({'weights': values}, 'weights.pt')",
+    ],
+)
+def test_values_that_came_back_replace_no_file_and_begin_no_checkpoint(tmp_path, monkeypatch, code):
+    monkeypatch.chdir(tmp_path)
+    for name in ("predictions.csv", "log.txt", "trace.json"):
+        Path(name).write_text("an earlier run's", encoding="utf-8")
+    with caffeviz.torch.install(values=False):
+        Path("log.txt").write_text("begun", encoding="utf-8")
+        np.save("data", np.ones(2))
+        assert pickle.loads(pickle.dumps(torch.ones(2))).tolist() == [1, 1]
+        with caffeviz.record() as trace:
+            values = torch.randn(3, device="cuda").cpu().numpy()
+        with pytest.raises(RuntimeError, match="the values are not real"):
+            exec(code, {"torch": torch, "np": np, "values": values})
+        Path("log.txt").write_text("ended", encoding="utf-8")
+        trace.save("trace.json")
+    assert Path("predictions.csv").read_text(encoding="utf-8") == "an earlier run's"
+    assert sorted(os.listdir()) == ["data.npy", "log.txt", "predictions.csv", "trace.json"]
+
+
+def test_a_distribution_takes_values_that_are_not_real(shapes_only):
+    x = torch.randn(4, 3, device="cuda")
+    assert torch.distributions.Categorical(x.softmax(1)).sample().shape == (4,)
+    assert torch.distributions.Normal(x, x.exp()).log_prob(x).shape == (4, 3)

@@ -27,6 +27,8 @@ WAITING = [
     "torch.repeat_interleave(x, twice)",
     *("number.item()", "x.tolist()", "x.cpu()", "repr(x)", "x.unique()", "x[0] = 1", "x[[0, 1]]"),
     *("torch.tensor([1.0], device='cuda')", "torch.ones(2).pin_memory().cuda()"),
+    *("torch.Tensor([number])", "torch.LongTensor([twice])", "f'{number:.2f}'", "x.new([1.0])"),
+    *("x.masked_fill(mask, number)", "torch.normal(x, x)"),
 ]
 NOT_WAITING = [
     "x[mask] = 1.0",
@@ -39,6 +41,7 @@ NOT_WAITING = [
     "torch.repeat_interleave(x, 2, output_size=8)",
     "torch.repeat_interleave(x, twice, output_size=8)",
     "torch.any(number)",
+    *("x.masked_fill(mask, 1)", "torch.normal(x, 1.0)", "x.new(3)"),
     *("x[:2] = 1", "x[0].fill_(1)", "torch.where(mask, x, 0)", "x.to('cpu', non_blocking=True)"),
     "torch.tensor([1.0], pin_memory=True).to('cuda', non_blocking=True)",
 ]
