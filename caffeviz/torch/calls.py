@@ -89,12 +89,12 @@ class Calls(TorchFunctionMode):
     def _add_numbers(self, call: Call, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """A sum's node remembers in which optimiser step the sum began, which shows up ``total += loss``."""
         now = self.device.steps
-        nodes = [each.grad_fn for each in tensors_in(args) if each.grad_fn]
+        nodes: list[Any] = [each.grad_fn for each in tensors_in(args) if each.grad_fn]
         began = min((node.metadata.get(_BEGAN, now) for node in nodes), default=now)
         # One step may lie between the making of a loss and an innocent use of it.
         result = run_as(call._replace(keeps_graph=now - began > 1), function, *args, **kwargs)
-        if isinstance(result, torch.Tensor) and result.grad_fn:
-            result.grad_fn.metadata[_BEGAN] = began
+        if node := getattr(result, "grad_fn", None):
+            node.metadata[_BEGAN] = began
         return result
 
     def _can_fuse(self, name: str, tensors: list[torch.Tensor], sides: list[bool]) -> bool:

@@ -132,6 +132,7 @@ def _random_functions() -> dict[str, Any]:
     return {
         "get_rng_state": _on_card(generator.get_state),
         "set_rng_state": set_state,
+        "default_generators": (generator,),
         "initial_seed": generator.initial_seed,
         **dict.fromkeys(("manual_seed", "manual_seed_all"), manual_seed),
         **dict.fromkeys(("seed", "seed_all"), lambda: manual_seed(generator.seed())),
@@ -258,6 +259,8 @@ def patches(device: Device) -> Iterator[Patch]:
             refused("memory snapshots. Use trace.peak(), or the memory row of show(trace.timeline())"),
         )
     yield torch.Tensor, "record_stream", streams.record_stream
+    module_of = torch.get_device_module
+    yield torch, "get_device_module", lambda device=None: module_of(CUDA if device is None else device)
     yield torch, "Generator", Generator
     yield torch, "Stream", streams.Stream
     yield torch, "Event", streams.AcceleratorEvent

@@ -122,8 +122,9 @@ def _guards(device: Device) -> Iterator[Patch]:
     yield torch, "save", save_if_real
     yield torch.serialization, "save", save_if_real
     # These write from C++ and Rust, which the audit does not see.
-    yield torch.jit.RecursiveScriptModule, "save", save_no_file
-    yield torch.jit.RecursiveScriptModule, "save_to_buffer", save_no_file
+    for scripted in (torch.jit.ScriptModule, torch.jit.RecursiveScriptModule, torch.jit.ScriptFunction):
+        yield scripted, "save", save_no_file
+        yield scripted, "save_to_buffer", save_no_file
     if importlib.util.find_spec("safetensors"):
         yield importlib.import_module("safetensors.torch"), "serialize_file", save_no_file
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from caffeviz.torch import private
+from caffeviz.torch import context, private
 from caffeviz.torch.memory import CPU, is_real, map_tensors, tensors_in
 from caffeviz.torch.operations import Operation
 
@@ -125,6 +125,11 @@ def blanks(prediction: Any, inputs: list[torch.Tensor]) -> Any:
     return map_tensors(blank, prediction, Outline)
 
 
+def _is_checking_arguments() -> bool:
+    """Whether a distribution asks. It would refuse zeros, as probabilities or as a scale."""
+    return context.own_frame()[0].f_globals.get("__name__") == torch.distributions.Distribution.__module__
+
+
 def run(
     operation: Operation, args: Any, kwargs: dict[str, Any], inputs: list[torch.Tensor], on_device: bool
 ) -> tuple[Any, bool]:
@@ -133,7 +138,7 @@ def run(
         return operation.function(*args, **kwargs), True
     real = not operation.reads_inputs or all(map(is_real, inputs))
     prediction = NotImplemented
-    if operation.name == "_is_all_true" and not real:  # Torch checks arguments with it, as a distribution's.
+    if not real and operation.name in ("all", "_is_all_true") and _is_checking_arguments():
         return torch.ones((), dtype=torch.bool, device=CPU), False
     if operation.name == "empty" and not on_device and math.prod(args[0]) > _MOST_HOST_VALUES:
         return blanks(predict_operation(operation, args, kwargs, inputs), inputs), True

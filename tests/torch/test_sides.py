@@ -45,6 +45,7 @@ def test_old_ways_to_make_a_tensor(card):
     x = torch.ones(2, device=torch.device(0))
     assert x.is_cuda and x.new([3, 4]).is_cuda and x.new([3, 4]).tolist() == [3.0, 4.0]
     assert torch.cuda.FloatTensor(2, 3, device=x.device).is_cuda
+    assert torch.get_device_module() is torch.cuda
 
 
 def test_a_forked_worker_cannot_use_the_device(card):
