@@ -45,10 +45,10 @@ def _checked(name: str, sides: list[bool], gradients: Any, _: Any) -> Any:
 
 
 def patches() -> Iterator[Patch]:
-    apply = vars(torch.autograd.Function)["apply"].__func__
+    apply = vars(torch.autograd.Function)["apply"]
 
     def apply_checked(cls: type, *args: Any, **kwargs: Any) -> Any:
-        result = apply(cls, *args, **kwargs)
+        result = apply.__get__(None, cls)(*args, **kwargs)
         with private.no_function_modes():
             nodes = [each.grad_fn for each in tensors_in((result,)) if each.grad_fn]
             if nodes and nodes[0].name() == f"{cls.__name__}Backward":
