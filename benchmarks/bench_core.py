@@ -107,5 +107,5 @@ def rows() -> Iterator[Row]:
         yield from fresh(_traces, rounds)
     profiler = fresh(_torch_profiler) if importlib.util.find_spec("torch") else []
     work = f"recording of {CALLS:,} calls, with summary()"
-    yield Row(f"light {work}", fresh(_recording, True), "torch.profiler", profiler, 10)
+    yield Row(f"light {work}", fresh(_recording, True), "torch.profiler", profiler)
     yield Row(f"default {work}", fresh(_recording, False), "torch.profiler", profiler)

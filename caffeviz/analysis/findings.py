@@ -12,6 +12,7 @@ from caffeviz.analysis.accessors import accessor_hits
 from caffeviz.analysis.cards import DEFAULT_CARD
 from caffeviz.analysis.hidden_waits import hidden_wait_hits
 from caffeviz.analysis.hits import Hit
+from caffeviz.analysis.kept_graphs import kept_graph_hits
 from caffeviz.analysis.memory_growth import growing_hits
 from caffeviz.analysis.pricing import Prices
 from caffeviz.analysis.races import race_hits
@@ -31,6 +32,11 @@ _MOST_PRICED = 20  # Each price takes a run or two of the model.
 # When repeated reads are a finding: a read that holds up other work adds more than so many seconds,
 _STALL_SECONDS = 30e-6
 _STALL_SHARE = 0.1  # and together they must take this share of the run.
+
+_SEARCHES = (
+    *(accessor_hits, ping_pong_hits, stalling_hits, hidden_wait_hits, pageable_hits, race_hits),
+    *(growing_hits, kept_graph_hits),
+)
 
 
 @dataclass(frozen=True)
@@ -128,8 +134,7 @@ def _dear_reads(causes: list[_Cause], prices: Prices) -> list[_Cause]:
 
 def _causes(trace: Trace) -> list[_Cause]:
     groups: dict[object, list[Hit]] = defaultdict(list)
-    waits = stalling_hits, hidden_wait_hits
-    for search in (accessor_hits, ping_pong_hits, *waits, pageable_hits, race_hits, growing_hits):
+    for search in _SEARCHES:
         for hit in search(trace):
             if hit.nbytes:  # An empty blob has nothing to waste or lose.
                 groups[hit.kind, hit.cause or (_place(trace, hit), hit.fix)].append(hit)

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from caffeviz.analysis.hits import LOOP_ROUNDS, Hit, label_of
-from caffeviz.analysis.kept_graphs import kept_graph_hits
 from caffeviz.trace.events import Copy, Event, Kernel, Work
 from caffeviz.trace.words import word
 
@@ -48,7 +47,6 @@ def _is_one_step(events: list[Event], line: tuple[str, int]) -> bool:
 
 
 def hidden_wait_hits(trace: Trace) -> Iterator[Hit]:
-    yield from kept_graph_hits(trace)
     waits: dict[tuple[tuple[str, int], str], list[tuple[int, Work]]] = defaultdict(list)
     for index, event in enumerate(trace.events):
         if isinstance(event, Work) and event.blocking and has_hidden_waits(trace, event):

@@ -2,7 +2,6 @@
 
 import io
 import operator
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -21,6 +20,7 @@ from caffeviz.db.pending import Pending
 from caffeviz.io.batch import Record
 from caffeviz.io.protos import StrPath, naming
 from caffeviz.proto import DataParameter
+from caffeviz.util.paths import expanded
 
 
 class Mode(StrEnum):
@@ -88,7 +88,7 @@ class DB:
     def _open(self, source: StrPath, mode: str, overwrite: bool, hidden: bool) -> None:
         if str(mode).lower() not in list(Mode):
             raise ValueError(f"mode is 'read', 'write' or 'new', got {mode!r}")
-        mode, path = Mode(mode.lower()), Path(os.path.expanduser(source))
+        mode, path = Mode(mode.lower()), Path(expanded(source))
         if overwrite and mode != Mode.NEW:
             raise ValueError(f"overwrite goes with mode 'new', not '{mode}'")
         if path.name == folder.DATA and path.is_file():

@@ -70,7 +70,9 @@ class Function:
         device = None
         used: list[Used] = []
         for at, shape, use in plan.buffers:  # Inputs first.
-            raw, use, device = self._placed(args[at], use, device)
+            raw = args[at]
+            if type(raw) is not ndarray or use.side == "gpu":  # Anything but a plain array on the host.
+                raw, use, device = self._placed(raw, use, device)
             raw = self._checked(raw, shape, use, used)
             used.append((use, raw))
             args[at] = device.wrap(raw) if device and not self.side and use.side == "gpu" else raw
@@ -127,8 +129,6 @@ class Function:
         self, array: Any, use: Argument, others: Device | None
     ) -> tuple[Array, Argument, Device | None]:
         """The raw array, its use where it lies, and the call's device so far, if it can be used there."""
-        if type(array) is ndarray and self.side != "gpu":
-            return array, use, others
         device = device_of(array)
         if device and self.side != "cpu":
             if others and others is not device:

@@ -18,11 +18,8 @@ _LISTED = 12  # Up to this many values are printed in full.
 def _describe_values(array: Array) -> str:
     flat = array.reshape(-1)
     if flat.size <= _LISTED:
-        return (
-            "["
-            + " ".join(f"{v:.4g}" if isinstance(v, float) else str(v) for v in host_values(flat).tolist())
-            + "]"
-        )
+        texts = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in host_values(flat).tolist()]
+        return f"[{' '.join(texts)}]"
     stats = stats_of(flat, histogram=False)
     parts = [f"min {stats.min:.4g}, mean {stats.mean:.4g}, max {stats.max:.4g}"] if stats.finite else []
     if stats.odd:

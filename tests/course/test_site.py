@@ -174,7 +174,7 @@ def test_a_lessons_needs_come_from_how_it_fails_in_the_browser(find_need):
     for failure in (None, ran(("", "RuntimeError: can't start new thread"))):
         assert find_need(ran("x"), failure, here=ran("x")) == ("an installed Python", [])
 
-    without_torch = ran(("import caffeviz.torch", 'ModuleNotFoundError: pip install "caffeviz[torch]"'))
+    without_torch = ran(("import caffeviz.torch", "ModuleNotFoundError: pip install torch"))
     assert find_need(without_torch, without_torch, here=without_torch) == ("PyTorch", ["torch"])
     declared = ran("x")
     declared.metadata["caffeviz"] = {"needs": "a fast BLAS"}
