@@ -5,9 +5,10 @@ Kernels are done by the time their call returns. Only asynchronous copies wait; 
 
 from __future__ import annotations
 
-import functools
+import weakref
 import zlib
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from caffeviz.device.array import ArrayModule
 from caffeviz.device.base import Device, HostStopwatch
 from caffeviz.device.host_blas import HOST_BLAS
 from caffeviz.device.simulated_array import SimulatedArray
+from caffeviz.util.arrays import root_of
 
 
 class PageLocked(bytearray):
@@ -37,6 +39,17 @@ class IdleStream:
     def wait_event(self, event: IdleStream) -> None: ...
 
     def synchronize(self) -> None: ...
+
+
+def _weakly(raw: np.ndarray) -> Callable[[], np.ndarray | None]:
+    """A function that gives the same view for as long as something else keeps its bytes alive."""
+    root, layout = weakref.ref(root_of(raw)), raw.__array_interface__
+
+    def view() -> np.ndarray | None:
+        owner = root()
+        return None if owner is None else np.asarray(SimpleNamespace(__array_interface__=layout, base=owner))
+
+    return view
 
 
 class SimulatedDevice(Device):
@@ -75,9 +88,14 @@ class SimulatedDevice(Device):
     download = upload
 
     def start_copy(self, target: np.ndarray, source: np.ndarray) -> Callable[[], None]:
-        if not (self.is_pinned(source) or self.is_pinned(target)):
+        """The device's array may be dropped meanwhile, and is then released at once, as it is on CUDA."""
+        if self.is_pinned(target):
+            read, as_it_was = _weakly(source), source.copy()
+            return lambda: self.download(target, as_it_was if (now := read()) is None else now)
+        if not self.is_pinned(source):
             source = source.copy()  # CUDA first moves pageable bytes to a buffer of its own.
-        return functools.partial(self.upload, target, source)
+        written = _weakly(target)
+        return lambda: None if (now := written()) is None else self.upload(now, source)
 
     def new_stream(self) -> IdleStream:
         return IdleStream()

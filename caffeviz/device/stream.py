@@ -26,12 +26,12 @@ _MOST_PENDING_BYTES = 256 << 20
 
 
 class PendingCopy:
-    """It keeps its two arrays until it lands, so that they end at the same point on both devices."""
+    """It keeps the host's array until it lands, so that it ends at the same point on both devices."""
 
-    def __init__(self, finish: Callable[[], None], target: Any, source: Any) -> None:
+    def __init__(self, finish: Callable[[], None], host: Any, is_upload: bool) -> None:
         self._finish: Callable[[], None] | None = finish
-        self.number, self.nbytes = new_id(), target.nbytes
-        self._arrays: tuple[Any, ...] = target, source
+        self.number, self.nbytes = new_id(), host.nbytes
+        self._host, self.is_upload = host, is_upload
 
     @property
     def landed(self) -> bool:
@@ -40,7 +40,7 @@ class PendingCopy:
     def land(self) -> None:
         if self._finish:
             self._finish()
-        self._finish, self._arrays = None, ()
+        self._finish = self._host = None
         _pending.pop(self.number, None)
 
 
@@ -105,8 +105,10 @@ class Stream:
         self.device.hold(args)
         return result
 
-    def start_copy(self, target: Any, source: Any) -> PendingCopy:
-        copy = PendingCopy(self.device.start_copy(target, source), target, source)
+    def start_copy(self, target: Any, source: Any, is_upload: bool) -> PendingCopy:
+        if not is_upload and any(each.is_upload for each in self._unlanded()):
+            _land(self._behind)  # They may fill its source, which can be dropped before this one lands.
+        copy = PendingCopy(self.device.start_copy(target, source), source if is_upload else target, is_upload)
         _pending[copy.number] = copy
         self._behind = {copy, *self._unlanded()}
         *older, _ = _pending.values()

@@ -67,7 +67,7 @@ def _move(
     elif blocking:
         stream.launch(device.upload, target, source)
     else:
-        return stream.start_copy(target, source)
+        return stream.start_copy(target, source, is_upload=direction == "h2d")
     return None
 
 

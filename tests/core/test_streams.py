@@ -149,3 +149,14 @@ def test_looking_for_races_among_many_streams_takes_linear_work(monkeypatch):
         return len(compared)
 
     assert 0 < comparisons(400) < 6 * comparisons(100)
+
+
+def test_an_array_that_is_dropped_between_two_asynchronous_copies_still_carries_its_values():
+    first, second, batch = Stream(), Stream(), pinned(np.arange(4.0))
+    there = to_device(batch, stream=first)
+    second.wait_event(first.record())
+    back = to_host(there, stream=second)
+    again = to_host(to_device(back, stream=second), stream=second)
+    del there
+    second.synchronize()
+    assert back.tolist() == again.tolist() == [0, 1, 2, 3]

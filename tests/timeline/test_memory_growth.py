@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 import pytest
 
-from caffeviz import TEST, Blob, Net, Stream, pinned, record, set_mode_gpu, to_device
+from caffeviz import TEST, Blob, Net, Stream, pinned, record, set_mode_gpu, to_device, to_host
 from caffeviz.trace import scope
 from caffeviz.trace.feed import Feed
 
@@ -68,15 +68,18 @@ def test_the_lines_of_one_loop_are_one_finding_at_the_line_that_leaves_most():
     assert finding.problem.startswith("This line, with 1 other line, leaves")
 
 
-def test_copies_that_nobody_waits_for_hold_their_arrays():
+def test_a_copy_that_nobody_waits_for_holds_no_dropped_array():
     def program(x):
-        batch, stream = pinned(np.ones(x.size, np.float32)), Stream()
-        for _ in range(6):
+        batch, stream, results = pinned(np.ones(x.size, np.float32)), Stream(), []
+        for step in range(6):
+            with stream:
+                results.append(to_host(to_device(batch, stream=stream) * step, stream=stream))
             to_device(batch, stream=stream)
-        return stream
+        stream.synchronize()
+        assert [float(result[-1]) for result in results] == list(range(6))
 
-    (finding,), _ = growth(program)
-    assert "until its asynchronous copy has been waited for" in finding.fix
+    findings, trace = growth(program)
+    assert not findings and trace.peak().nbytes == 2 * trace.copies[0].nbytes
 
 
 def test_a_framework_gives_its_own_advice():
