@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch import Generator as _RealGenerator
 
 from caffeviz.analysis.cards import short_name
 from caffeviz.torch import private, streams
@@ -36,7 +37,6 @@ _KEPT = frozenset(
     reset_max_memory_cached set_rng_state_all""".split()  # noqa: SIM905
 )
 _GRAPHS = ("CUDAGraph", "graph", "graph_pool_handle", "make_graphed_callables")
-_RealGenerator = torch.Generator
 
 
 def refused(what: str) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from caffeviz.torch import private, shapes
@@ -20,7 +21,6 @@ from caffeviz.torch.memory import CPU, Region, is_on_device, region, tensors_in,
 from caffeviz.torch.operations import product_dtype
 from caffeviz.trace.buffers import Role
 
-Tensor = torch.Tensor
 # In force while a backward pass computes its forward one again, of which a checkpoint's hooks must not hear.
 _AS_THEY_ARE = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor)
 _GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}

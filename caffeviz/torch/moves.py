@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from caffeviz.torch import private, refusals
 from caffeviz.torch.context import Call, run_as
@@ -17,7 +18,6 @@ from caffeviz.torch.device import Device
 from caffeviz.torch.memory import CPU, CUDA, is_on_device, is_real, memory_of, storage_of, tensors_in, unseen
 from caffeviz.torch.refusals import is_cuda
 
-Tensor = torch.Tensor
 _NUMBERS: dict[Any, str] = {
     Tensor.__float__: "float",
     Tensor.__int__: "int",

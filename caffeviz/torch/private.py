@@ -84,7 +84,8 @@ def load_compiler() -> None:
 
 def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
     """The one inside what ``torch.compile`` returns, or else the module itself."""
-    return module._modules.get("_orig_mod", module)  # type: ignore[return-value]
+    inner = module._modules.get("_orig_mod")
+    return module if inner is None else inner
 
 
 def untyped(storage: Any) -> torch.UntypedStorage:
