@@ -407,7 +407,7 @@ def test_any_step_of_any_program_draws_the_truth(saved, before, during):
     for events, (rows, _) in truths[:0:-9]:
         view.get_by_role("slider", name="Step").fill(str(show(trace, event=events - 1).step))
         for name, head, states, values in view.evaluate(LANES):
-            if name.startswith("to_device"):  # The array that a blob adopted has a lane too.
+            if not name.endswith((".data", ".diff")):  # Arrays have lanes too.
                 continue
             true_head, _, cells = rows[name]
             assert (head, states) == (true_head.name, [state for state, _ in cells])

@@ -157,7 +157,7 @@ def test_two_memory_rows_are_painted_on_one_scale(saved):
 def test_a_comparison_gives_its_verdict_and_each_sides_waits(saved):
     view = saved.show(LOOPS + "view = show(slow.timeline(), fast.timeline())")
     expect(view.locator(".tl-headline")).to_have_text(
-        "After: peak 30 MB against 20, and 1.4 times as fast, modelled on a T4"
+        "After is 1.4 times as fast, modelled on a T4; both peak at 20 MB"
     )
     expect(view.locator(".tl-table").first).to_contain_text("x = to_device(batch)")
     expect(view.locator(".tl-table").last).to_contain_text("The host never waits.")

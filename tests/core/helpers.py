@@ -34,7 +34,7 @@ class Side:
 
 
 def values(array):
-    return caffeviz.device.peek(array).tolist()
+    return caffeviz.device.host_values(array).tolist()
 
 
 def directions(trace):
