@@ -32,11 +32,12 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadscope --no-loadsco
 test: setup
 	OPENBLAS_NUM_THREADS=1 $(PYTEST) $(ARGS)
 
-# On the card if there is one. If not, on a stand-in for CUDA's runtime, for which the lessons that train are too slow.
+# On the card if there is one. If not, on a stand-in for CUDA's runtime, which is too slow for the lessons that
+# train, and lacks lesson 14's float16 gemm.
 ON_CUDA = $(if $(CUPY),CAFFEVIZ_DEVICE=cuda,../shared/hostcuda/run)
 test-cuda: setup
 	OPENBLAS_NUM_THREADS=1 $(ON_CUDA) $(PYTEST) \
-		tests/cuda tests/core tests/trace tests/timeline tests/net notebooks/0*.ipynb notebooks/1[1-4]*.ipynb $(ARGS)
+		tests/cuda tests/core tests/trace tests/timeline tests/net notebooks/0*.ipynb notebooks/1[1-3]*.ipynb $(if $(CUPY),notebooks/14*.ipynb) $(ARGS)
 
 test-torch: setup
 	$(BIN)/python -c 'import torch' 2>/dev/null || $(BIN)/python -m pip install --prefer-binary torch==2.13.0
