@@ -14,16 +14,9 @@ from caffeviz.device.stream import PendingCopy, Stream, current_stream, require_
 from caffeviz.reporting import copies
 from caffeviz.reporting.watched import watched
 from caffeviz.reporting.work import report_allocation
-from caffeviz.trace.events import Direction
+from caffeviz.trace.events import DIRECTIONS, Direction
 from caffeviz.trace.hooks import listeners
 from caffeviz.util.arrays import Array, raw_of, unmasked
-
-_DIRECTIONS: dict[tuple[bool, bool], Direction] = {
-    (False, False): "h2h",
-    (False, True): "h2d",
-    (True, False): "d2h",
-    (True, True): "d2d",
-}
 
 
 def copy(source: Array, target: Array, stream: Stream | None = None, cause: str = "") -> None:
@@ -39,7 +32,7 @@ def copy(source: Array, target: Array, stream: Stream | None = None, cause: str 
 
 
 def _copy(source: Array, target: Array, cause: str, blocking: bool) -> None:
-    direction = _DIRECTIONS[bool(device_of(source)), bool(device_of(target))]
+    direction = DIRECTIONS["gpu" if device_of(source) else "cpu", "gpu" if device_of(target) else "cpu"]
     device = device_of(source) or device_of(target)
     source, target = raw_of(source), raw_of(target)
     pinned = False
