@@ -9,7 +9,7 @@ from caffeviz.trace.states import HOST_WRITES, SMALL_BYTES, Remark
 from caffeviz.trace.trace import Trace
 from caffeviz.trace.words import word
 from caffeviz.util.text import format_bytes
-from caffeviz.views.player import caffe_calls, wording
+from caffeviz.views.player import caffe_calls, text, wording
 from caffeviz.views.player.branch import branch_key
 from caffeviz.views.player.contents import held_bytes, place_pushed_values, place_values
 from caffeviz.views.player.rows import Rows, owner_of
@@ -164,6 +164,9 @@ class _Builder:
             if situation not in self.known:
                 self.known[situation] = _accessed(access, state, size)
             operation, after, may_change = self.known[situation]
+            copies = text.verdict(operation) if access.copied else "copies nothing"
+            if own := word(self.trace, (), "caption.access", copies=copies, head=access.new):
+                operation = operation._replace(sentence=own, branch="")  # syncedmem.py did not run.
             row, side, reads = self.row(access), access.side == "gpu", access.action == "read"
             title = wording.access_title(access, self.steps.names[row // 2])
             operation = operation._replace(title=title, touches=(Touch(row, side, reads, not reads),))

@@ -57,7 +57,10 @@ export function render(context) {
     switches.findings.hidden = predicting || !(found || traces.some(({ data }) => data.notes.length));
     switches.fold.hidden = !panes.some((each) => each.hasFolds);
     const hasBlobs = traces.some(({ data }) => data.hasBlobs);
-    for (const name of ["diagram", "branch"]) switches[name].hidden = !hasBlobs; // These are about heads.
+    switches.diagram.hidden = !hasBlobs; // These three are about heads.
+    switches.branch.hidden =
+      !hasBlobs || traces.every(({ last, data }) => last && !Object.keys(data.branches).length);
+    predict.hidden = !hasBlobs && !predicting;
     const things = hasBlobs ? "Blobs" : "Arrays";
     blobs.textContent = chosen.length ? `${things} (${chosen.length})` : things;
     blobs.hidden = traces.every(({ data }) => !data.names.length) && !chosen.length;
@@ -105,7 +108,6 @@ export function render(context) {
     traces = data.traces.map((/** @type {any} */ each) => new Steps(each));
     chooser = filter([...new Set(traces.flatMap((steps) => steps.data.names))], state);
     options.hidden = traces.every((steps) => !steps.last && !steps.data.names.length);
-    predict.hidden = options.hidden;
     fill(choices, chooser.element);
     drawPanes();
   }
