@@ -3,6 +3,7 @@
 Most operations count one FLOP for each value. The others are listed here with their textbook counts.
 """
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -188,18 +189,17 @@ _RULES: dict[str, Callable[[_Operation], int]] = {
 
 def cost_of(name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Cost:
     """What a finished call with raw arrays cost. It looks at shapes and types, never at values."""
-    inputs = arrays_in((args, {key: value for key, value in kwargs.items() if key != "out"}))
-    results = arrays_in(result)
-    arrays = [*inputs, *results]
-    call = _Operation(args, kwargs, inputs, sum(array.size for array in results))
-    picked = _picked(name, call) if inputs else None
+    inputs = arrays_in([*args, *[kwargs[key] for key in kwargs if key != "out"]] if kwargs else args)
+    arrays = inputs + arrays_in(result)
     sizes = [array.size for array in arrays]
+    call = _Operation(args, kwargs, inputs, sum(sizes[len(inputs) :]))
+    picked = _picked(name, call) if inputs else None
     flops = one_each = max(sizes if picked is None else [picked, *sizes[1:]], default=0)
     if name.startswith(FUSED):
         flops *= args[0]
     elif inputs and name in _RULES:
         flops = max(one_each, _RULES[name](call))
-    dtype = max([array.dtype for array in arrays], key=_precision, default=np.dtype(np.float32)).type.__name__
+    dtype = _widest(*[array.dtype for array in arrays])
     on_tensor_cores = name in PRODUCTS and flops > one_each
     return Cost(flops, "float32" if dtype == "float16" and not on_tensor_cores else dtype, picked)
 
@@ -215,6 +215,8 @@ def _picked(name: str, call: _Operation) -> int | None:
     return None
 
 
-def _precision(dtype: np.dtype[Any]) -> int:
+@functools.lru_cache(256)
+def _widest(*dtypes: np.dtype[Any]) -> str:
     """Floats decide a kernel's speed, and integers beside them are only indices."""
-    return dtype.itemsize if dtype.kind in "fc" else 0
+    widest = max(dtypes, key=lambda each: each.itemsize * (each.kind in "fc"), default=np.dtype(np.float32))
+    return widest.type.__name__

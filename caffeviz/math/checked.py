@@ -17,6 +17,7 @@ from caffeviz.device.choice import require_same
 from caffeviz.device.stream import current_stream
 from caffeviz.math.declarations import BYTES, Use, declarations, declared_arguments
 from caffeviz.reporting.operands import Argument, Used, argument
+from caffeviz.reporting.watched import plain
 from caffeviz.reporting.work import report_call
 from caffeviz.trace.events import Side
 from caffeviz.trace.hooks import listeners
@@ -70,7 +71,7 @@ class Function:
         device = None
         used: list[Used] = []
         for at, shape, use in plan.buffers:  # Inputs first.
-            raw = args[at]
+            raw = plain(args[at])
             if type(raw) is not ndarray or use.side == "gpu":  # Anything but a plain array on the host.
                 raw, use, device = self._placed(raw, use, device)
             raw = self._checked(raw, shape, use, used)

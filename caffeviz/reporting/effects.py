@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from numpy import ndarray
+
 from caffeviz.util.arrays import Array, allocation_key, root_of
 
 # These change their first argument. The first kind also needs its old values.
@@ -31,7 +33,13 @@ def map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
     """The value with the function applied to each array in it, through tuples, lists and dicts."""
     kind = type(value)
     if kind is tuple or kind is list:
-        return kind([item if type(item) in _PLAIN else map_arrays(function, item) for item in value])
+        items = []
+        for item in value:
+            if type(item) in _PLAIN:
+                items.append(item)
+            else:
+                items.append(function(item) if type(item) is ndarray else map_arrays(function, item))
+        return kind(items)
     if kind is dict:
         return {key: map_arrays(function, item) for key, item in value.items()} if value else value
     if hasattr(kind, "__array_function__"):
@@ -42,6 +50,9 @@ def map_arrays(function: Callable[[Array], Any], value: Any) -> Any:
 
 
 def arrays_in(value: Any) -> list[Array]:
+    """Those that ``map_arrays`` would meet, in its order."""
+    if type(value) is ndarray:
+        return [value]
     found: list[Array] = []
     map_arrays(found.append, value)
     return found

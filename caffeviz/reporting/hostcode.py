@@ -42,40 +42,51 @@ def _users_line() -> tuple[FrameType, Site]:
 
 
 def note_array_code(name: str, effects: Effects) -> list[np.ndarray]:
-    """Note what one operation of numpy did to plain host arrays. Gives those that now stem from a download."""
+    """Note what one operation of numpy did to host arrays. Gives those that now stem from a download."""
     frame, site = _users_line()
-    sources = {
-        array.size: downloads[allocation.id]
-        for array in effects.read
-        if (allocation := known(array)) and allocation.id in downloads
-    }
-    derived = [array for array in effects.written + effects.changed if array.size in sources and array.ndim]
-    for array in derived:
-        find(array, "cpu")
+    read: list[Operand] = []
+    sources: dict[
+        int, int
+    ] = {}  # By the size of each array read that stems from a download: that one's bytes.
+    for array in effects.read:
+        if operand := _operand(name, array, False):
+            read.append(operand)
+            if operand.buffer in downloads:
+                sources[array.size] = downloads[operand.buffer]
+    derived, written = [], []
+    for array in effects.written + effects.changed:
+        if isinstance(array, np.ndarray) and array.size in sources and array.ndim:
+            find(array, "cpu")
+            derived.append(array)
+        if operand := _operand(name, array, True):
+            written.append((operand, array))
 
-    def operands(arrays: list[np.ndarray], writes: bool) -> list[tuple[Operand, np.ndarray]]:
-        use = argument(name, "cpu", not writes, writes)
-        return [(identify([(use, array)], ())[0][0], array) for array in arrays if known(array)]
-
-    read = [operand for operand, _ in operands(effects.read, False)]
     before, _last_item[:] = _last_item[:], read if name == "item" else ()
-    written = operands(effects.written + effects.changed, True)
+    updated = {(each.buffer, each.memory) for each, _ in written}
     for operand in read:
-        if not any(_is_same(operand, other) for other, _ in written):
+        if (operand.buffer, operand.memory) not in updated:
             _note("read", site, operand)
     for operand, array in written:
-        kind: RemarkKind = "update"
-        is_stored_back = any(
-            (each.buffer, each.start, each.end) == (operand.buffer, operand.start, operand.end)
-            for each in before
-        )
-        if not (is_stored_back or any(_is_same(operand, other) for other in read)):
-            kind = (
-                "overwrite" if operand.whole and any(array is each for each in effects.written) else "write"
-            )
+        kind: RemarkKind = "write"
+        is_stored_back = before and _bytes_of(before[0]) == _bytes_of(operand)
+        if is_stored_back or any(_is_same(operand, other) for other in read):
+            kind = "update"
+        elif operand.whole and any(array is each for each in effects.written):
+            kind = "overwrite"
         _note_write(frame, operand, kind, sources.get(array.size))
         _note(kind, site, operand)
     return derived
+
+
+def _operand(name: str, array: object, writes: bool) -> Operand | None:
+    """None for a number, and for an array that no event or download concerns."""
+    if not (isinstance(array, np.ndarray) and known(array)):
+        return None
+    return identify([(argument(name, "cpu", not writes, writes), array)], ())[0][0]
+
+
+def _bytes_of(operand: Operand) -> tuple[int, int, int]:
+    return operand.buffer, operand.start, operand.end
 
 
 def note_math_call(frame: FrameType, operands: Sequence[Operand]) -> None:

@@ -232,7 +232,8 @@ _allocations: dict[int, Allocation] = {}
 
 def known(raw: Array) -> Allocation | None:
     """The allocation that an array lies in, if that has been met. A dead one's key may be in use again."""
-    allocation = _allocations.get(id(raw.base))  # A view's base is usually its root.
+    base = raw.base
+    allocation = _allocations.get(id(raw if base is None else base))  # One of those is usually the root.
     if allocation and allocation.root() is not None:
         return allocation
     allocation = _allocations.get(allocation_key(root_of(raw)))

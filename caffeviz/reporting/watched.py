@@ -27,6 +27,7 @@ _METHODS = (
 )
 # Through Python's own operators, since another subclass such as np.matrix may give them another meaning.
 _OPERATORS = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+_ON_HOST = (np.ndarray, np.generic)
 _COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")
 
 
@@ -38,17 +39,12 @@ def plain(array: Any) -> Any:
     return np.ndarray.view(array, np.ndarray) if type(array) is WatchedArray else array
 
 
-def _note(name: str, effects: Effects) -> list[np.ndarray]:
-    on_host = ([np.asarray(each) for each in arrays if isinstance(each, np.ndarray)] for arrays in effects)
-    return note_array_code(name, Effects(*on_host))
-
-
 def _observe(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function on plain arrays, and note what it did. Views, and what stems from a download, stay watched."""
-    originals = {}
+    originals, given = {}, []
 
     def unwatch(array: Any) -> Any:
-        bare = plain(array)
+        given.append(bare := plain(array))
         originals[id(bare)] = array
         return bare
 
@@ -62,10 +58,10 @@ def _observe(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
 
     args, kwargs = map_arrays(unwatch, args), map_arrays(unwatch, kwargs)
     result, derived = function(*args, **kwargs), []
-    given = arrays_in([args, kwargs]) if this_thread.recorders else []
-    is_noted = any(map(matters, given)) and all(isinstance(each, np.ndarray | np.generic) for each in given)
-    if is_noted and (effects := effects_of(name, given, kwargs, None if name == "tolist" else result)):
-        derived = _note(name, effects)
+    is_noted = this_thread.recorders and any(map(matters, given))
+    if is_noted and all(isinstance(each, _ON_HOST) for each in given):
+        effects = effects_of(name, given, kwargs, None if name == "tolist" else result)
+        derived = note_array_code(name, effects) if effects else []
     return result if name == "tolist" else map_arrays(rewatch, result)
 
 
@@ -85,7 +81,7 @@ class WatchedArray(np.ndarray):
     def __array_finalize__(self, source: Any) -> None:
         """``np.array(a, subok=True)``, which is how matplotlib takes an image, shows only here."""
         if type(source) is WatchedArray and self.flags.owndata and this_thread.recorders and matters(source):
-            _note("copy", Effects([source], [], []))
+            note_array_code("copy", Effects([source], [], []))
 
     def __getitem__(self, index: Any) -> Any:
         bare = plain(self)
@@ -94,10 +90,8 @@ class WatchedArray(np.ndarray):
             return watched(found)
         if this_thread.recorders and matters(bare):
             element = basic_view(bare, index)
-            _note(
-                "index" if element is None else "item",
-                Effects([bare if element is None else element], [], []),
-            )
+            name, read = ("index", bare) if element is None else ("item", element)
+            note_array_code(name, Effects([read], [], []))
         return found
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -105,7 +99,8 @@ class WatchedArray(np.ndarray):
         bare[index] = value
         if this_thread.recorders and (matters(bare) or matters(value)):
             view, read = basic_view(bare, index), arrays_in((index, value))
-            _note("assign", Effects(read, [], [bare]) if view is None else Effects(read, [view], []))
+            effects = Effects(read, [], [bare]) if view is None else Effects(read, [view], [])
+            note_array_code("assign", effects)
 
     def __iter__(self) -> Any:
         return map(self.__getitem__, range(len(self))) if self.ndim else iter(plain(self))

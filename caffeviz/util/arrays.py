@@ -14,7 +14,7 @@ _BASIC_INDEX = (int, slice, EllipsisType, NoneType, np.integer)
 
 def unmasked(values: Any, what: str) -> ndarray:
     """``np.asarray(values)``, but masked values are refused: numpy would pass on what lies under the mask."""
-    if "numpy.ma" in sys.modules and _hides_values(values):
+    if type(values) is not ndarray and "numpy.ma" in sys.modules and _hides_values(values):
         raise ValueError(
             f"{what} has no place for masked values; say what stands in for them, as in array.filled(np.nan)"
         )
