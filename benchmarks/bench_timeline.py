@@ -27,6 +27,9 @@ _PANS = """async () => {
   }
   return times.map((milliseconds) => milliseconds / 1000);
 }"""
+_ZOOM = """(clicks) => {
+  for (let i = 0; i < clicks; i++) document.querySelector('.cv-root [aria-label="Zoom in"]').click();
+}"""
 
 
 def loop() -> Trace:
@@ -69,7 +72,7 @@ def _in_lab(lab: Any) -> Iterator[Row]:
     cell, setup = "view = caffeviz.show(line)", "line = trace.timeline('T4')"
     yield opening(lab, f"{SPANS:,} spans", cell, ".tl-chart canvas[width]", setup)
     for part, clicks in (("a half", 1), ("1/128", 6), ("1/4,096", 5)):
-        lab.views.last.get_by_role("button", name="Zoom in").click(click_count=clicks)
+        lab.page.evaluate(_ZOOM, clicks)
         times = lab.page.evaluate(_PANS)
         note = f"script; 99th percentile {sorted(times)[-2] * 1e3:.1f} ms"
         yield Row(f"pan, with {part} of them in sight", times, extra=0.016, note=note)

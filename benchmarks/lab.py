@@ -16,13 +16,14 @@ _PAINTED = """async (selector) => {
 def in_jupyterlab(rows: Callable[[Any], Iterator[Row]], what: str) -> Iterator[Row]:
     """The rows timed in a JupyterLab whose kernel has the names of their module, or one that says why not."""
     try:
+        from benchmarks.bare_browser import bare_browser
         from tests.browser import harness
     except ImportError:
         harness = None  # type: ignore[assignment]
     if not harness or not harness.find_chromium():
         yield Row(f"{what} in JupyterLab", note="needs Playwright and Chromium")
         return
-    with harness.chromium() as browser, harness.jupyterlab(browser) as lab:
+    with bare_browser(harness.find_chromium()) as browser, harness.jupyterlab(browser) as lab:
         root = str(Path(__file__).parents[1])
         lab.execute(f"import sys; sys.path.insert(0, {root!r})\nfrom {rows.__module__} import *")
         yield from rows(lab)
