@@ -25,6 +25,9 @@ OUTSIDE_THEIR_CELL = """root => [...root.querySelectorAll('.pl-cell .pl-content 
   return inner.left < outer.left || inner.right > outer.right;
 }).length"""
 
+IN_LINES = """code => [code.clientHeight, code.scrollTop].map(
+  (length) => length / parseFloat(getComputedStyle(code).lineHeight))"""
+
 LINES_AS_DRAWN = """code => {
   const [lines, range, walker] = [{}, new Range(), document.createTreeWalker(code, NodeFilter.SHOW_TEXT)];
   for (let node; (node = walker.nextNode()); )
@@ -62,6 +65,8 @@ def test_the_lit_step_and_line_stay_in_sight_as_their_room_changes(saved):
         lit = view.locator(".pl-item[aria-current], .pl-line[aria-current]").all()
         assert len(lit) == 2
         assert not [each for each in saved.misfits(view, *lit) if "cut off" in each]
+        for lines in view.locator(".pl-code").first.evaluate(IN_LINES):
+            assert lines == pytest.approx(round(lines), abs=0.1)
 
 
 def test_a_quiz_fits_a_projector_with_its_answer_too(saved):

@@ -360,3 +360,19 @@ def test_the_host_s_side_is_pinned_if_first_used_in_gpu_mode():
     steps = build_steps(trace)
     assert [steps.lane(row, 2).cells[0].note for row in (0, 2)] == ["pageable", "pinned"]
     assert steps.operation(2).calls == "cudaMallocHost, memset"
+
+
+BATCH = np.ones(3, np.float32)  # Only a global variable gives its name to an older array.
+
+
+def test_a_plain_host_array_has_a_lane_at_the_steps_that_copy_it():
+    with record() as trace:
+        for _ in range(2):
+            there = caffeviz.to_device(BATCH)
+            there.sum()
+    steps = build_steps(trace)
+    row = 2 * steps.names.index("BATCH")
+    states = [steps.lane(row, step).cells[0].state for step in range(5)]
+    assert states == ["not tracked", "current", "not tracked", "current", "not tracked"]
+    assert "from BATCH on the host to there on the device" in steps.operation(3).sentence
+    assert steps.is_counted == (False, True)

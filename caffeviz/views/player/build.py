@@ -12,7 +12,7 @@ from caffeviz.util.text import format_bytes
 from caffeviz.views.player import caffe_calls, text, wording
 from caffeviz.views.player.branch import branch_key
 from caffeviz.views.player.contents import held_bytes, place_pushed_values, place_values
-from caffeviz.views.player.rows import Rows, owner_of
+from caffeviz.views.player.rows import Rows, buffer_state, owner_of
 from caffeviz.views.player.steps import RELEASED, Effect, Numbered, Operation, Operations, State, Steps, Touch
 from caffeviz.views.player.work import WorkReader
 
@@ -147,7 +147,7 @@ class _Builder:
     def allocate(self, alloc: ev.Alloc) -> None:
         self.held += (alloc.side == "gpu", self.rows.step, alloc.nbytes)
         if not alloc.memory:
-            self.rows.set_state(self.rows.memory(alloc.buffer), self.rows.buffer_state(alloc.buffer))
+            self.rows.set_state(self.rows.memory(alloc.buffer), buffer_state(alloc.side, alloc.pinned))
         elif alloc.side == "cpu":
             memory = self.rows.memory(alloc.memory)
             self.rows.set_state(memory, self.rows.states[memory]._replace(pinned=alloc.pinned))
@@ -203,7 +203,7 @@ class _Builder:
         """An array's release is no step: it shows at the next. A memory that no step uses is left out."""
         if not free.memory:
             self.held += (free.side == "gpu", self.rows.step, -free.nbytes)
-            state = self.rows.buffer_state(free.buffer)._replace(released=True)
+            state = buffer_state(free.side, False, released=True)
             self.rows.set_state(self.rows.memory(free.buffer), state)
             return
         owner = owner_of(free.label, free.memory)

@@ -15,7 +15,7 @@ export function linesOf(shape, most) {
 
 /** @param {import("./steps.js").Cell} cell */
 export const cellClass = ({ state }) =>
-  state === "current" ? "cv-current" : state === "absent" || state === "released" ? "cv-absent" : "cv-stale";
+  state === "current" ? "cv-current" : state === "stale" || state === "in flight" ? "cv-stale" : "cv-absent";
 
 /** Which values differ between the sides of a SYNCED memory: it was written behind its back. @param {import("./steps.js").Lane} lane */
 function differences({ head, cells: [host, device] }) {

@@ -54,8 +54,9 @@ class Frames:
         y = self._caption(drawing, step, self._source(drawing, step, 42), asking)
         for side, x in enumerate(_SIDES if self.rows else ()):
             drawing.add(Lettering(x + 2, y, TONES[side].title(), 14, TONES[side], "bold"))
-            held = format_bytes(steps.held[side, known])
-            drawing.add(Lettering(x + _CELL, y, f"holds {held}", 12, align="right"))
+            if steps.is_counted[side]:
+                held = format_bytes(steps.held[side, known])
+                drawing.add(Lettering(x + _CELL, y, f"holds {held}", 12, align="right"))
         rows = self._rows(step)
         if len(rows) < len(self.rows):
             drawing.add(Lettering(_MIDDLE, y, f"{len(rows)} of {len(self.rows):,} lanes", 12, align="center"))

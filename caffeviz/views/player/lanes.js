@@ -145,7 +145,8 @@ export function lanes(cursor) {
     }
     drawLinks(step);
     for (const [side, way] of ["h2d", "d2h"].entries()) {
-      if (slots.length) write(held[side], `holds ${formatBytes(steps.data.held[side][step])}`);
+      if (slots.length && steps.data.isCounted[side])
+        write(held[side], `holds ${formatBytes(steps.data.held[side][step])}`);
       const text = trafficText(route.traffic(0, position, way));
       write(sent[side], side ? `← ${text}` : `${text} →`);
     }

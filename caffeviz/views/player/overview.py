@@ -20,7 +20,7 @@ def cell_box(cell: Cell, side: int, x: float, y: float, width: float, height: fl
     """Solid, hatched or dashed, and the colour of the words in it."""
     if cell.state == "current":
         return Box(x, y, width, height, f"{TONES[side]}-soft", TONES[side], radius=5), TONES[side]
-    style = "dashed" if cell.state in ("absent", "released") else "hatched"
+    style = "hatched" if cell.state in ("stale", "in flight") else "dashed"
     return Box(x, y, width, height, "", "line-strong", style, 5), "muted"
 
 
@@ -31,9 +31,10 @@ def _step(drawing: Drawing, steps: Steps, step: int, y: int, predict: bool) -> N
     title = f"{layer}: {operation.title}" if layer else operation.title
     drawing.add(Lettering(78, y, fitted(title, room, 12, "mono"), 12, "text", "mono"))
     if has_lane:
-        lane = steps.lane(operation.touches[0].row, step)
+        row = min((touch.row for touch in operation.touches), key=lambda row: row // 2 in steps.plain)
+        lane = steps.lane(row, step)
         cells = dict(enumerate(lane.cells))
-        if operation.touches[0].row // 2 in steps.headless:  # An array has one side, so a copy takes two.
+        if row // 2 in steps.headless:  # An array has one side, so a copy takes two.
             cells = {t.side: steps.lane(t.row, step).cells[t.side] for t in reversed(operation.touches)}
         for side, cell in cells.items():
             box, ink = cell_box(cell, side, _SIDES[side], y - 9, _CELL, 18)

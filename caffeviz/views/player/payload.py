@@ -43,6 +43,7 @@ def payload(steps: Steps) -> dict[str, Any]:
         "names": steps.names,
         "bare": sorted(steps.bare),
         "framework": steps.framework,
+        "isCounted": steps.is_counted,
         "hasBlobs": steps.has_blobs,
         "usedRows": column(steps.used_rows),
         "scratchRows": steps.scratch_rows,

@@ -3,9 +3,21 @@
 A buffer that belongs to no SyncedMemory counts here as a memory with one side and no head.
 """
 
-from caffeviz.trace.events import Free, Label, Operand, Share, Work, item_size
+from functools import cache
+
+from caffeviz.trace.events import Free, Label, Operand, Share, Side, Work, item_size
 from caffeviz.trace.trace import Trace
-from caffeviz.views.player.steps import Numbered, State, Steps
+from caffeviz.views.player.steps import UNTRACKED, Numbered, State, Steps
+
+_AT_FIRST = {"new": State(None), "outside": UNTRACKED}  # By a buffer's origin.
+
+
+@cache
+def buffer_state(side: Side, pinned: bool, released: bool = False) -> State:
+    """That of a buffer from its allocation on."""
+    if side == "gpu":
+        return State(None, gpu="owned", released=released)
+    return State(None, cpu="owned", pinned=pinned, released=released)
 
 
 def owner_of(label: Label, memory: int) -> int:
@@ -24,7 +36,7 @@ class Rows:
         self._tested: set[int] = set()  # A test net's blobs, which have the names of the training net's.
         self._blobs: dict[int, int] = {}  # Owner -> its blob's number in the steps.
         self._holders: list[int] = []  # The reverse, for now.
-        self._namesakes: dict[str, list[int]] = {}
+        self._namesakes: dict[tuple[str, bool], list[int]] = {}
         self._forms: Numbered[tuple[tuple[int, ...], str]] = Numbered()
         self._states: Numbered[State] = Numbered()
         self.numbers: dict[int, int] = {}  # Memory id -> its number in the steps.
@@ -51,35 +63,41 @@ class Rows:
         if number is None:
             number = self.numbers[key] = len(self.numbers)
             if first := self._trace.memories.get(key):
-                self.states.append(State(first.head, first.cpu, first.gpu, first.in_flight, first.pinned))
-                self._steps.sizes.append(first.size)
-            else:
-                self.states.append(
-                    self.buffer_state(key) if self._trace.buffers[key].origin == "older" else State(None)
+                state, size = (
+                    State(first.head, first.cpu, first.gpu, first.in_flight, first.pinned),
+                    first.size,
                 )
-                self._steps.sizes.append(self._trace.buffers[key].nbytes)
-            self._steps.state_of.changes += (number, 0, self._states[self.states[number]])
+            else:
+                buffer = self._trace.buffers[key]
+                state, size = (
+                    _AT_FIRST.get(buffer.origin) or buffer_state(buffer.side, buffer.pinned),
+                    buffer.nbytes,
+                )
+            self.states.append(state)
+            self._steps.sizes.append(size)
+            self._steps.state_of.changes += (number, 0, self._states[state])
         return number
 
-    def buffer_state(self, key: int) -> State:
-        """That of a buffer while it lives."""
-        buffer = self._trace.buffers[key]
-        return (
-            State(None, "owned", pinned=buffer.pinned) if buffer.side == "cpu" else State(None, gpu="owned")
-        )
-
-    def has_lane(self, key: int) -> bool:
-        """Whether a buffer gets a row of its own. Nothing is known of a plain host array but its size."""
-        buffer = self._trace.buffers.get(key)
-        return bool(buffer and buffer.origin != "outside" and not buffer.memory)
-
-    def row_of_operand(self, operand: Operand) -> int | None:
+    def row_of_operand(self, operand: Operand, is_copied: bool = False) -> int | None:
+        """A plain host array has a row only for its copies, and only if it has a name: no more is known of it."""
         if operand.memory:
             return self.row(operand.label, operand.memory)
-        if not self.has_lane(operand.buffer):
+        key = operand.buffer
+        if -key in self._blobs:
+            row = 2 * self._blobs[-key]
+        elif (buffer := self._trace.buffers.get(key)) is None or buffer.memory:
             return None
-        label = self._trace.buffers[operand.buffer].label
-        return self.row(label._replace(name=label.name or "array"), operand.buffer)
+        elif buffer.origin == "outside" and not (is_copied and buffer.name):
+            return None
+        else:
+            row = self.row(Label(buffer.name or "array", "", buffer.shape, buffer.dtype, 0), key)
+        if row // 2 in self._steps.plain:
+            if not is_copied:
+                return None
+            seen = buffer_state("cpu", self._trace.buffers[key].pinned)
+            for step, state in enumerate((seen, UNTRACKED), self.step):
+                self._steps.state_of.changes += (self.memory(key), step, self._states[state])
+        return row
 
     def set_state(self, memory: int, state: State) -> None:
         if state != self.states[memory]:
@@ -126,7 +144,8 @@ class Rows:
         if owner in self._tested:
             name = f"test:{name}"
         is_buffer = memory not in self._trace.memories
-        namesakes = self._namesakes.setdefault(name, [])
+        is_plain = is_buffer and self._trace.buffers[memory].origin == "outside"
+        namesakes = self._namesakes.setdefault((name, is_plain), [])  # An upload may keep its source's name.
         for blob in namesakes[-8:]:
             holder = self._holders[blob]
             # An array whose variable has been given a new one may be released only after the new one's first use.
@@ -144,6 +163,8 @@ class Rows:
             steps.bare.add(blob)
         if is_buffer:
             steps.headless.add(blob)
+        if is_plain:
+            steps.plain.add(blob)
         if first := self._trace.blobs.get(owner):
             shape = first.shape if first.shape or self._trace.memories[first.data].size else (0,)
             for part, key in enumerate((first.data, first.diff)):

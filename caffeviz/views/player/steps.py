@@ -72,7 +72,7 @@ class Operations(Numbered[Operation]):
 class Cell(NamedTuple):
     """One side of a row."""
 
-    state: str  # "absent", "current", "stale", "in flight" or "released"
+    state: str  # "absent", "current", "stale", "in flight", "released" or "not tracked"
     note: str = ""  # "adopted", "pinned" or "pageable"
     values: np.ndarray | None = None  # The first few.
 
@@ -81,7 +81,7 @@ class State(NamedTuple):
     """A memory, but for its values."""
 
     head: SyncedHead | None  # None once released, and for a buffer that is no SyncedMemory.
-    cpu: str = "absent"  # Or "owned", or "adopted".
+    cpu: str = "absent"  # Or "owned", "adopted" or "not tracked".
     gpu: str = "absent"
     in_flight: bool = False
     pinned: bool | None = None  # Of the host's side, if it is known.
@@ -91,8 +91,8 @@ class State(NamedTuple):
         presence = getattr(self, side)
         if self.released and (presence != "absent" or self == RELEASED):
             return Cell("released")
-        if presence == "absent":
-            return Cell("absent")
+        if presence in ("absent", "not tracked"):
+            return Cell(presence)
         note = "adopted" if presence == "adopted" else ""
         if side == "cpu" and not note and self.pinned is not None:
             note = "pinned" if self.pinned else "pageable"
@@ -102,6 +102,7 @@ class State(NamedTuple):
 
 
 RELEASED = State(None, released=True)  # A SyncedMemory, on both sides.
+UNTRACKED = State(None, "not tracked")  # A plain host array, between the steps that copy it.
 
 
 class Lane(NamedTuple):
@@ -153,6 +154,7 @@ class Steps:
     names: list[str] = field(default_factory=list)  # Of the blobs.
     bare: set[int] = field(default_factory=set)  # Those that are one SyncedMemory or buffer, with no diff.
     headless: set[int] = field(default_factory=set)  # Those that are one buffer.
+    plain: set[int] = field(default_factory=set)  # Those that are a plain host array.
     forms: list[tuple[tuple[int, ...], str]] = field(default_factory=list)  # Shape and dtype.
     states: list[State] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)  # Of the memories.
@@ -173,6 +175,11 @@ class Steps:
         """Whether any lane has a head."""
         return len(self.headless) < len(self.names)
 
+    @property
+    def is_counted(self) -> tuple[bool, bool]:
+        """For each side, whether ``held`` covers its lanes. Nobody reports the life of a plain host array."""
+        return not self.plain, True
+
     @cached_property
     def used_rows(self) -> list[int]:
         """The rows that get a lane unasked: those that some step uses, or all if there are no steps."""
@@ -182,12 +189,15 @@ class Steps:
 
     @cached_property
     def scratch_rows(self) -> list[int]:
-        """A net's scratch blobs, and arrays beside blobs. Where lanes are short, they get one only while in use."""
+        """Where lanes are short, these get one only while in use.
+
+        They are a net's scratch blobs, plain host arrays, and any array beside blobs.
+        """
+        arrays = self.headless if self.has_blobs else self.plain
         return [
             row
             for row in self.used_rows
-            if (self.has_blobs and row // 2 in self.headless)
-            or re.search(r"_(buffer|multiplier)\b", self.names[row // 2])
+            if row // 2 in arrays or re.search(r"_(buffer|multiplier)\b", self.names[row // 2])
         ]
 
     def operation(self, step: int) -> Operation:

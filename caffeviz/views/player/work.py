@@ -89,11 +89,12 @@ class WorkReader:
         if copy.cause.startswith("caffe_"):
             self._copy = copy
             return None
-        names, touches = self._touch(copy.operands)
+        names, touches = self._touch(copy.operands, is_copied=True)
         manner = (copy.cause, copy.direction, copy.stream, copy.blocking, copy.pinned)
         key = (manner, copy.nbytes, copy.memory, touches)
         if key not in self._known:
-            is_async, title = copy.crosses and not copy.blocking, wording.copy_title(copy, names)
+            tracked = [self._steps.row_name(t.row) for t in touches if t.row // 2 not in self._steps.plain]
+            is_async, title = copy.crosses and not copy.blocking, wording.copy_title(copy, tracked)
             native = f"native.copy.{copy.direction}.{'async' if is_async else 'blocking'}"
             calls = word(self._trace, copy.operands, native, "cudaMemcpyAsync" if is_async else "cudaMemcpy")
             caption = word(self._trace, copy.operands, f"caption.copy.{copy.cause}")
@@ -159,11 +160,13 @@ class WorkReader:
             if not self._behind[stream]:
                 del self._behind[stream]
 
-    def _touch(self, operands: Sequence[Operand]) -> tuple[list[str], tuple[Touch, ...]]:
+    def _touch(
+        self, operands: Sequence[Operand], is_copied: bool = False
+    ) -> tuple[list[str], tuple[Touch, ...]]:
         """Each operand's name, which is empty if it has no lane, and the touches."""
         names, touches = [], []
         for operand in operands:
-            if (row := self._rows.row_of_operand(operand)) is not None:
+            if (row := self._rows.row_of_operand(operand, is_copied)) is not None:
                 touches.append(Touch(row, operand.side == "gpu", operand.reads, operand.writes))
             names.append("" if row is None else self._steps.row_name(row))
         return names, tuple(dict.fromkeys(touches))
