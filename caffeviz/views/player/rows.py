@@ -82,22 +82,17 @@ class Rows:
         """A plain host array has a row only for its copies, and only if it has a name: no more is known of it."""
         if operand.memory:
             return self.row(operand.label, operand.memory)
-        key = operand.buffer
-        if -key in self._blobs:
-            row = 2 * self._blobs[-key]
-        elif (buffer := self._trace.buffers.get(key)) is None or buffer.memory:
+        key, buffer = operand.buffer, self._trace.buffers.get(operand.buffer)
+        if buffer is None or buffer.memory:
             return None
-        elif buffer.origin == "outside" and not (is_copied and buffer.name):
-            return None
-        else:
-            row = self.row(Label(buffer.name or "array", "", buffer.shape, buffer.dtype, 0), key)
-        if row // 2 in self._steps.plain:
-            if not is_copied:
+        if buffer.origin == "outside":
+            if not (is_copied and buffer.name):
                 return None
-            seen = buffer_state("cpu", self._trace.buffers[key].pinned)
-            for step, state in enumerate((seen, UNTRACKED), self.step):
+            for step, state in enumerate((buffer_state(buffer.side, buffer.pinned), UNTRACKED), self.step):
                 self._steps.state_of.changes += (self.memory(key), step, self._states[state])
-        return row
+        if -key in self._blobs:
+            return 2 * self._blobs[-key]
+        return self.row(Label(buffer.name or "array", "", buffer.shape, buffer.dtype, 0), key)
 
     def set_state(self, memory: int, state: State) -> None:
         if state != self.states[memory]:
