@@ -12,7 +12,7 @@ from caffeviz.device.base import Device, device_of
 from caffeviz.device.choice import current_device
 from caffeviz.device.stream import PendingCopy, Stream, current_stream, require_stream
 from caffeviz.reporting import copies
-from caffeviz.reporting.watched import watched
+from caffeviz.reporting.watched import WatchedArray, watched
 from caffeviz.reporting.work import report_allocation
 from caffeviz.trace.events import DIRECTIONS, Direction
 from caffeviz.trace.hooks import listeners
@@ -87,7 +87,7 @@ def pinned(array: Any) -> np.ndarray:
     """A copy of a host array in page-locked memory, which the device can read and write by itself."""
     values = _numbers(array, "pinned")
     locked = _pinned_zeros(current_device(), values, "pinned")
-    locked[...] = values
+    np.copyto(locked, array if type(array) is WatchedArray else values)  # Which tells of being read.
     return watched(locked)
 
 
