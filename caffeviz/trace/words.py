@@ -5,7 +5,7 @@
 | ``advice.KIND.CAUSE``            | a finding's fix                        | ``$name``, ``$line``     |
 | ``advice.hidden_wait.CAUSE``     | the same, in ``analysis/hidden_waits.py``, which this key turns on | |
 | ``subject.hidden_wait.CAUSE``    | what that finding says makes the host wait |                      |
-| ``caption.access``               | the player's sentence on an accessor, and its lines of syncedmem.py | ``$copies``, ``$head`` |
+| ``caption.access``               | the player's caption of an accessor    | ``$copies``, ``$head`` |
 | ``caption.copy.CAUSE``           | the player's sentence on a copy        | ``$size``, ``$source``, ``$target`` |
 | ``caption.kernel.NAME``          | nothing: it says what a kernel is for  |                          |
 | ``native.copy.DIRECTION.HOW``    | the native call; HOW is ``blocking`` or ``async`` |               |
