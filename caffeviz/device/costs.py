@@ -170,7 +170,12 @@ _RULES: dict[str, Callable[[_Operation], int]] = {
     **PRODUCTS,
     **dict.fromkeys(("corrcoef", "cov"), _covariance),
     **dict.fromkeys(("convolve", "correlate", "polymul"), _convolution),
-    **{"polyval": _every_pair, "norm": _norm, "cholesky": _factorisation(1 / 3)},
+    **dict.fromkeys(("polydiv", "polyval"), _every_pair),
+    **dict.fromkeys(("matrix_norm", "norm"), _norm),
+    "diff": lambda call: int(call.argument(1, "n", 1)) * call.size,
+    "polyfit": lambda call: 20 * call.inputs[0].size * (int(call.argument(2, "deg")) + 1) ** 2,  # By lstsq.
+    "roots": lambda call: 10 * call.size**3,  # The eigenvalues of a matrix.
+    "cholesky": _factorisation(1 / 3),
     **dict.fromkeys(("det", "slogdet", "solve"), _factorisation(2 / 3)),
     **dict.fromkeys(("eigvalsh", "inv", "qr"), _factorisation(2)),
     **dict.fromkeys(("cond", "matrix_rank", "svdvals"), _factorisation(4)),
@@ -181,7 +186,8 @@ _RULES: dict[str, Callable[[_Operation], int]] = {
     **dict.fromkeys(("fft2", "ifft2", "irfft2", "rfft2"), _fft(2)),
     **dict.fromkeys(("fftn", "ifftn", "irfftn", "rfftn"), _fft(None)),
     **dict.fromkeys(("argsort", "lexsort", "sort", "sort_complex", "argpartition", "partition"), _sort),
-    **dict.fromkeys(("median", "nanmedian", "percentile", "quantile", "unique"), _sort),
+    **dict.fromkeys(("median", "nanmedian", "percentile", "nanpercentile", "quantile", "nanquantile"), _sort),
+    **dict.fromkeys(("unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"), _sort),
     **dict.fromkeys(("intersect1d", "isin", "setdiff1d", "setxor1d", "union1d"), _sort),
     **dict.fromkeys(("digitize", "interp", "searchsorted"), _sort),
 }

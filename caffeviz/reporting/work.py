@@ -25,7 +25,11 @@ if TYPE_CHECKING:
     from caffeviz.device.stream import Stream
 
 # The size of their result depends on the values, so the host waits for it.
-_BLOCKING_KERNELS = {"argwhere", "compress", "extract", "flatnonzero", "nonzero", "unique"}
+_BLOCKING_KERNELS = {
+    *("argwhere", "bincount", "compress", "extract", "flatnonzero", "nonzero"),
+    *("unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"),
+    *("intersect1d", "setdiff1d", "setxor1d", "union1d"),
+}
 _EFFECT_ARGUMENTS = (
     argument("in", "gpu", True, False),
     argument("out", "gpu", False, True),

@@ -68,6 +68,11 @@ PRODUCT = 2 * 30**3
         (PRODUCT // 3 + 2 * 1800, np.linalg.solve, (A, TALL), {}),
         (2 * PRODUCT, np.linalg.norm, (A, 2), {}),
         (900, np.linalg.norm, (A, 2), {"axis": 1}),
+        (2 * PRODUCT, np.linalg.matrix_norm, (A,), {"ord": 2}),
+        (10 * 29**3, np.roots, (WIDE[0],), {}),
+        (20 * 30 * 9, np.polyfit, (np.arange(30), WIDE[0], 2), {}),
+        (5 * 30 * 25, np.diff, (A, 5), {}),
+        (900 * 10, np.unique_values, (A,), {}),
         (PRODUCT, np.cov, (A,), {}),
         (2 * 30 * 929, np.convolve, (A.ravel(), A[0]), {}),
         (5 * 3 * 64 * 6, np.fft.fft, (ones(3, 64),), {}),
@@ -133,3 +138,11 @@ def test_a_recorded_kernel_has_its_arithmetic_and_its_traffic(work, flops, value
         work(x, rows)
     (kernel,) = [span for span in trace.timeline("T4").spans if span.lane == "compute"]
     assert (kernel.flops, kernel.nbytes) == (flops, 4 * values_moved)
+
+
+@pytest.mark.parametrize("function", [np.flatnonzero, np.bincount, np.unique_values, np.sort])
+def test_the_host_waits_for_a_result_whose_size_hangs_on_values(function, simulated):
+    zeros, others = to_device(np.zeros(4, int)), to_device(np.arange(4))
+    with record() as trace:
+        sizes = {function(zeros).size, function(others).size}
+    assert trace.kernels[-1].blocking == (len(sizes) == 2)
