@@ -60,6 +60,7 @@ def _assignment(args: argparse.Namespace) -> int:
     if notebooks[0].parent == lessons_folder():
         say("The lessons' solutions ship with caffeviz. For marks that count, use exercises of your own.")
     else:
+        say(f"Notebooks: {', '.join(path.name for path in notebooks)}")
         for line in files.report():
             say(line)
     return 0

@@ -117,9 +117,9 @@ def _copy(folder: Path, solutions: bool, source: str | None) -> Path:
 
     lessons, kept, others, outdated = hand_out(folder, solutions=solutions, source=source)
     if len(kept) < len(lessons):
-        say(
-            f"Copied {counted(len(lessons) - len(kept), 'notebook')}{' with solutions' * solutions} to {folder}"
-        )
+        new = [path.name for path in lessons if path not in kept]
+        names = f": {', '.join(new)}" if source else ""
+        say(f"Copied {counted(len(new), 'notebook')}{' with solutions' * solutions} to {folder}{names}")
     if kept:
         again = "To start one afresh, rename it."
         say(f"Kept {counted(len(kept), 'notebook')} already in {folder}, unchanged. {again}")

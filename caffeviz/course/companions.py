@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +13,13 @@ from caffeviz.util.text import counted, printable
 
 _PICTURES = {".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"}
 _LISTED = 20  # Names in a line of the report.
+Sieve = Callable[[set[Path]], set[Path]]  # Which of the files of a folder or a pattern may go.
 
 
 class Companions(NamedTuple):
     given: dict[Path, bytes]  # By their paths from the lessons' folder.
     withheld: list[str]  # The other files there. A folder from which nothing goes is named once.
+    outside: list[str]  # The paths that the lessons use, and that lead out of their folder.
 
     def report(self) -> list[str]:
         lines = []
@@ -28,6 +30,8 @@ class Companions(NamedTuple):
             lines.append(
                 "To give one of those, link to it in a lesson's text, or use it outside the solutions."
             )
+        if self.outside:
+            lines.append(f"Used but not given, since outside the lessons' folder: {_listed(self.outside)}")
         return lines
 
 
@@ -44,45 +48,58 @@ def _listed(names: list[str]) -> str:
     return printable(", ".join(shown))
 
 
+class _Gathered(NamedTuple):
+    files: dict[Path, bytes]
+    written: set[Path]  # The lessons make these anew, and the instructor's hold the solved results.
+    uses: list[tuple[Path, Use]]  # Each with the folder of the file that has it.
+
+
 def companions(
     folder: Path, originals: list[Notebook], copies: list[Notebook], read: Callable[[Path], bytes]
 ) -> Companions:
-    """The files that the copies use, directly or through one another, each as ``read`` gives it.
-
-    A folder or a pattern gives the files in it, but for Python files and those that only the originals name.
-    """
-    for use in uses_in_prose(_prose_of(copies)):
-        if (
-            use.name.startswith("..")
-            and Path(use.name).suffix.lower() in _PICTURES
-            and (folder / use.name).is_file()
-        ):
-            raise ValueError(
-                f"a lesson shows {use.name}, which lies outside {folder}; move the picture into it"
-            )
-    secret = set() if copies is originals else _secret_names(folder, originals, copies, read)
-
-    def matches(path: Path) -> bool:
-        return path.suffix != ".py" and not {path.stem, *path.parts[1:], path.name} & secret
-
-    given = _gather(folder, copies, read, matches)
-    return Companions(given, list(_left_in(folder, Path(), given)))
+    """The files that the copies use, directly or through one another, each as ``read`` gives it."""
+    solved = _gather(folder, originals, Path.read_bytes, lambda paths: paths)
+    shared = solved
+    if copies is not originals:
+        shared = _gather(
+            folder, copies, read, _sieve(folder, solved, originals, copies, read), solved.written
+        )
+    outside = sorted({use.name for place, use in shared.uses if _lies_outside(folder, place, use)})
+    for name in {use.name for use in uses_in_prose(_prose_of(copies))}.intersection(outside):
+        if Path(name).suffix.lower() in _PICTURES:
+            raise ValueError(f"a lesson shows {name}, which lies outside {folder}; move the picture into it")
+    return Companions(shared.files, list(_left_in(folder, Path(), shared.files)), outside)
 
 
-def _secret_names(
-    folder: Path, originals: list[Notebook], copies: list[Notebook], read: Callable[[Path], bytes]
-) -> set[str]:
-    """The names that stand in solutions, hidden tests, comments or withheld modules, and in no use by the copies."""
-    whole = _gather(folder, originals, Path.read_bytes, lambda path: False)
-    texts = [content.decode(errors="replace") for path, content in whole.items() if path.suffix == ".py"]
+def _lies_outside(folder: Path, place: Path, use: Use) -> bool:
+    path = os.path.normpath(place / use.name)
+    is_needed = use.kind == "search" or (use.kind == "read" and bool(use.name.strip("./")))
+    return is_needed and path.startswith("..") and bool(glob.glob(path, root_dir=folder))
+
+
+def _sieve(
+    folder: Path,
+    solved: _Gathered,
+    originals: list[Notebook],
+    copies: list[Notebook],
+    read: Callable[[Path], bytes],
+) -> Sieve:
+    """Keeps back what only solutions, hidden tests, comments or withheld modules pick out, by name or by pattern."""
+    texts = [text.decode(errors="replace") for path, text in solved.files.items() if path.suffix == ".py"]
     texts += [cell["source"] for notebook in originals for cell in notebook["cells"]]
     in_sight = set(without_comments(_prose_of(copies)).splitlines())
     lines = {line for text in texts for line in text.splitlines()} - in_sight
+    open_uses = _gather(folder, copies, read, lambda paths: set()).uses
+    names = _names_in("\n".join(lines)) - {part for _, use in open_uses for part in use.name.split("/")}
+    hidden = [
+        _files(folder, *each)[1] for each in set(solved.uses) - set(open_uses) if each[1].kind == "read"
+    ]
 
-    uses = _uses_of(copies)
-    for path, content in _gather(folder, copies, read, lambda path: False).items():
-        uses += uses_in_file(path, content)
-    return _names_in("\n".join(lines)) - {part for use in uses for part in use.name.split("/")}
+    def sieve(paths: set[Path]) -> set[Path]:
+        unnamed = {path for path in paths if not {path.stem, *path.parts[1:], path.name} & names}
+        return unnamed.difference(*(picked for picked in hidden if not paths <= picked))
+
+    return sieve
 
 
 def _names_in(text: str) -> set[str]:
@@ -106,39 +123,48 @@ def _uses_of(notebooks: list[Notebook]) -> list[Use]:
 
 
 def _gather(
-    folder: Path, notebooks: list[Notebook], read: Callable[[Path], bytes], matches: Callable[[Path], bool]
-) -> dict[Path, bytes]:
-    """Follow uses from file to file. ``matches`` says which files a folder or a pattern may give."""
-    uses = [(Path(), use) for use in _uses_of(notebooks)]  # Each with the folder of the file that has it.
+    folder: Path,
+    notebooks: list[Notebook],
+    read: Callable[[Path], bytes],
+    sieve: Sieve,
+    written: Iterable[Path] = (),
+) -> _Gathered:
+    """Follow uses from file to file. A path in a variable comes last, since it may be there to be written."""
+    uses = [(Path(), use) for use in sorted(_uses_of(notebooks), key=lambda use: use.kind == "assign")]
     roots = {Path()}  # Where imports are looked for.
-    written: set[Path] = set()  # The lesson makes these anew, and the instructor's hold the solved results.
+    written = set(written)
     found: dict[Path, bytes] = {}
     for place, use in uses:  # It grows meanwhile.
+        paths: set[Path] = set()
         if use.kind == "search":
             roots.update(_existing(folder, {place, Path()}, use.name))
         elif use.kind == "write":
-            written.update(_files(folder, place, use, matches))
+            written.update(*_files(folder, place, use))
+        elif use.kind == "import":
+            paths.update(_modules(folder, roots, place, use.name))
         else:
-            is_import = use.kind == "import"
-            paths = (
-                _modules(folder, roots, place, use.name) if is_import else _files(folder, place, use, matches)
-            )
-            for path in set(paths) - written - found.keys():
-                found[path] = read(folder / path)
-                uses += [(path.parent, inner) for inner in uses_in_file(path, found[path])]
-    return dict(sorted(found.items()))
+            named, matched = _files(folder, place, use)
+            paths = named | sieve(matched)
+        for path in sorted(paths - written - found.keys()):
+            found[path] = read(folder / path)
+            uses += [(path.parent, inner) for inner in uses_in_file(path, found[path])]
+    return _Gathered(dict(sorted(found.items())), written - found.keys(), uses)
 
 
-def _files(folder: Path, place: Path, use: Use, matches: Callable[[Path], bool]) -> Iterator[Path]:
-    """A path in a file may start from that file's own place, or from the lessons' folder."""
+def _files(folder: Path, place: Path, use: Use) -> tuple[set[Path], set[Path]]:
+    """The files that a use names, and those that it takes in as a folder or a pattern, which are never Python's.
+
+    A path in a file may start from that file's own place, or from the lessons' folder.
+    """
+    named: set[Path] = set()
+    matched: set[Path] = set()
     for path in _existing(folder, {place, Path()}, use.name):
         if (folder / path).is_file():
-            if matches(path) or not _is_pattern(use.name):
-                yield path
+            (matched if _is_pattern(use.name) else named).add(path)
         # A bare word, as in blobs["data"], is not the folder of that name, unless that is a database.
         elif ("/" in use.name and use.kind != "assign") or (folder / path / "data.mdb").exists():
-            inside = filter(matches, _existing(folder, {path}, "**/*"))
-            yield from (each for each in inside if (folder / each).is_file())
+            matched.update(each for each in _existing(folder, {path}, "**/*") if (folder / each).is_file())
+    return named, {path for path in matched if path.suffix != ".py"}
 
 
 def _is_pattern(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Reading the lessons, and copying them to a student's folder."""
 
+import codecs
 import json
 import os
 import re
@@ -8,11 +9,20 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from caffeviz.course.companions import Companions, companions
-from caffeviz.course.markers import MARKER, Notebook, student_copy, without_solutions
+from caffeviz.course.markers import (
+    MARKER,
+    NEAR_MARKER,
+    Notebook,
+    is_handout,
+    is_solution,
+    student_copy,
+    without_solutions,
+)
 from caffeviz.course.samples import photo_path
 from caffeviz.util import atomic
 
 DATA = Path(__file__).with_name("data")
+_SOLVED_NAME = re.compile(r"(?i)(\b|[_\d])(solutions?|solns?|sols?|solved|answers|answer.?key)\W*$")
 
 
 class Handout(NamedTuple):
@@ -58,6 +68,13 @@ def notebook_bytes(notebook: Notebook) -> bytes:
 
 def read_student_copy(path: Path) -> Notebook:
     notebook = read_notebook(path)
+    if _SOLVED_NAME.search(path.stem) and not (
+        is_handout(notebook) or any(map(is_solution, notebook["cells"]))
+    ):
+        raise ValueError(
+            f"{path} is named as a solved notebook, but marks no solution, so students would get all of it. "
+            "Move it to another folder, mark its solutions, or rename it"
+        )
     try:
         return student_copy(notebook)
     except ValueError as error:
@@ -69,15 +86,19 @@ def has_markers(content: bytes) -> bool:
 
 
 def student_bytes(path: Path) -> bytes:
-    """Any file as students get it. Latin-1 carries the bytes of every other encoding through unchanged."""
+    """Any file as students get it. Latin-1 carries the bytes of all encodings but UTF-16 through unchanged."""
     if path.suffix == ".ipynb":
         return notebook_bytes(read_student_copy(path))
     content = path.read_bytes()
-    kind = {".py": "code", ".md": "markdown"}.get(path.suffix.lower())
-    if not (kind or has_markers(content)):
+    encoding = "latin-1"
+    with suppress(UnicodeError):
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and content.decode("utf-16"):
+            encoding = "utf-16"
+    text, kind = content.decode(encoding), {".py": "code", ".md": "markdown"}.get(path.suffix.lower())
+    if not (kind or MARKER.search(text) or NEAR_MARKER.search(text)):
         return content
     try:
-        return without_solutions(content.decode("latin-1"), kind or "raw").encode("latin-1")
+        return without_solutions(text, kind or "raw").encode(encoding)
     except ValueError as error:
         raise ValueError(f"{path} has {error}") from None
 
@@ -88,17 +109,39 @@ def mark_as_handout(notebook: Notebook) -> Notebook:
     return notebook
 
 
+def _notebooks_in(folder: Path) -> dict[Path, Notebook]:
+    notebooks = {}
+    for path in sorted(folder.glob("[!.]*.ipynb")):
+        with suppress(OSError, ValueError):
+            notebooks[path] = read_notebook(path)
+    return notebooks
+
+
 def kind_of(folder: Path) -> Literal["solutions", "handout", "course", ""]:
     """What a folder's notebooks are: an instructor's own copy or handout, a student's course, or none of these."""
-    notebooks = {}
-    for path in folder.glob("[!.]*.ipynb"):
-        with suppress(OSError, ValueError):
-            notebooks[path.name] = read_notebook(path)
-    if any(each.get("metadata", {}).get("caffeviz", {}).get("handout") for each in notebooks.values()):
+    notebooks = _notebooks_in(folder)
+    cells = [cell for notebook in notebooks.values() for cell in notebook["cells"]]
+    if any(map(is_handout, notebooks.values())):
         return "handout"
-    if any(MARKER.search(cell["source"]) for each in notebooks.values() for cell in each["cells"]):
+    if any(MARKER.search(cell["source"]) for cell in cells):
         return "solutions"
-    return "course" if notebooks.keys() & {path.name for path in find_lessons()} else ""
+    if {path.name for path in notebooks} & {path.name for path in find_lessons()}:
+        return "course"
+    return "solutions" if any(map(is_solution, cells)) else ""
+
+
+def _solved_in(folder: Path, originals: list[Notebook], copies: list[Notebook]) -> list[Path]:
+    """The notebooks in a folder that have markers, or one of the originals' solutions that no student has typed."""
+    solutions, starters = (
+        {cell["source"] for notebook in each for cell in notebook["cells"] if is_solution(cell)}
+        for each in (originals, copies)
+    )
+    return [
+        path
+        for path, notebook in _notebooks_in(folder).items()
+        for text in (cell["source"] for cell in notebook["cells"])
+        if MARKER.search(text) or (text in solutions - starters and not is_handout(notebook))
+    ]
 
 
 def hand_out(
@@ -116,21 +159,22 @@ def hand_out(
     lessons = {folder / path.name: read(path) for path in originals}
     if solutions and not source and not any(map(has_markers, lessons.values())):
         raise ValueError("this copy of caffeviz came from a course's site, and holds no solutions")
-    others, samples = Companions({}, []), {}
+    others, samples, solved = Companions({}, [], []), {}, []
     if source:
         copies = solved_copies = list(map(read_notebook, originals))
         if not solutions:
             copies = [mark_as_handout(read_student_copy(path)) for path in originals]
             lessons = dict(zip(lessons, map(notebook_bytes, copies), strict=True))
+            solved = _solved_in(folder, solved_copies, copies)
         others = companions(originals[0].parent, solved_copies, copies, read)
     else:
         samples = {folder / "data" / path.name: path.read_bytes() for path in [*DATA.iterdir(), photo_path()]}
     own = {folder / name: content for name, content in others.given.items()}
 
     kept = [path for path in lessons if os.path.lexists(path)]
-    there = {path: path.read_bytes() for path in lessons | own if path.is_file()}
-    solved = [path for path, content in there.items() if has_markers(content)]
-    if solved and source and not solutions:
+    there = {path: path.read_bytes() for path in own if path.is_file()}
+    solved += [path for path, content in there.items() if has_markers(content)]
+    if solved and not solutions:
         raise ValueError(
             f"{solved[0]} is there already and holds solutions; name a new folder for the handout"
         )

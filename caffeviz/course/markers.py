@@ -1,6 +1,7 @@
 """Taking out of a text, or of a notebook, what stands between nbgrader's markers."""
 
 import copy
+import functools
 import re
 from difflib import get_close_matches
 from typing import Any
@@ -9,6 +10,7 @@ from urllib.parse import unquote
 Notebook = dict[str, Any]
 
 MARKER = re.compile(r"\b(BEGIN|END) (SOLUTION|HIDDEN TESTS|MARK SCHEME)\b")
+NEAR_MARKER = re.compile(r"(?im)^[ \t]*(#|//|/\*|<!--|%|--)[^\w\n]*(begin|start)[ _-]*(sol|ans|hidden.?test)")
 _STARTERS = {"code": ["# YOUR CODE HERE", "raise NotImplementedError()"], "markdown": ["YOUR ANSWER HERE"]}
 _EDGES = ("begin", "start", "end", "stop")
 _REGIONS = ("solution", "soln", "sol", "answer", "ans", "hidden", "test", "mark", "scheme")
@@ -16,18 +18,21 @@ _FILLERS = ("of", "the", "here", "below", "above", "no", "prompt", "key", "code"
 _REGION = r"(solution|soln|sol|answer|ans|hidden test|mark scheme)"
 
 
-def _words(text: str) -> list[str]:
-    """In lower case, with the words of markers spelt right. Two letters may be swapped, or one missing or extra."""
+@functools.cache
+def _respelt(word: str) -> str:
+    """The word of a marker that this nearly is: two letters may be swapped, or one missing or extra."""
     known = _EDGES + _REGIONS
-    words = re.findall(
-        r"(?:begin|start|end|hidden|mark)(?=sol|ans|hid|mark|test|scheme)|[a-z]+", text.lower()
-    )
-    for index, word in enumerate(words):
-        close = get_close_matches(word, known, 1, 0.85) or [
-            each for each in known if sorted(each) == sorted(word)
-        ]
-        words[index] = close[0] if close and close[0][0] == word[0] else word
-    return words
+    close = get_close_matches(word, known, 1, 0.85) or [
+        each for each in known if sorted(each) == sorted(word)
+    ]
+    return close[0] if close and close[0][0] == word[0] else word
+
+
+def _words(text: str) -> list[str]:
+    """In lower case, with the words of markers spelt right."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()  # As in the tag "SolutionCell".
+    words = re.findall(r"(?:begin|start|end|hidden|mark)(?=sol|ans|hid|mark|test|scheme)|[a-z]+", text)
+    return list(map(_respelt, words))
 
 
 def _remark(line: str, cell_type: str) -> str:
@@ -92,6 +97,20 @@ def is_solution(cell: dict[str, Any]) -> bool:
     return bool(labelled or _tagged(cell, "(solution|soln|sol|answer)")) or "BEGIN SOLUTION" in cell["source"]
 
 
+def is_handout(notebook: Notebook) -> bool:
+    return bool(notebook.get("metadata", {}).get("caffeviz", {}).get("handout"))
+
+
+def _is_blank(cell: dict[str, Any], notebook: Notebook) -> bool:
+    """Whether a cell has been handed out before, and still has its starter.
+
+    Solved code cannot keep a line that raises, but an instructor may write an answer below YOUR ANSWER HERE.
+    """
+    starter = r"\s+".join(map(re.escape, _STARTERS.get(cell["cell_type"], [])))
+    is_telling = cell["cell_type"] == "code" or is_handout(notebook)
+    return bool(starter and is_telling and re.search(starter, cell["source"]))
+
+
 def student_copy(notebook: Notebook) -> Notebook:
     """No solutions and no outputs at all, since students are to predict them. Open answers are folded."""
     notebook = copy.deepcopy(notebook)
@@ -107,8 +126,8 @@ def student_copy(notebook: Notebook) -> Notebook:
                     f"cell {number} has the tag {tag!r}, which hides nothing. Put its text between "
                     "### BEGIN HIDDEN TESTS and ### END HIDDEN TESTS, or remove the tag"
                 )
-        if is_solution(cell) and "BEGIN SOLUTION" not in cell["source"]:  # Then all of it is the solution.
-            source = "\n".join(_STARTERS.get(cell["cell_type"], []))
+        if is_solution(cell) and "BEGIN SOLUTION" not in cell["source"] and not _is_blank(cell, notebook):
+            source = "\n".join(_STARTERS.get(cell["cell_type"], []))  # All of it is the solution.
         cell["source"] = source.replace("<details open>", "<details>")
         if cell["cell_type"] == "code":
             cell.update(outputs=[], execution_count=None)

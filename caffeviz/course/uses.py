@@ -34,7 +34,8 @@ _JOINS = {"Path", "PurePath", "join", "joinpath", "str", "fspath", "resolve", "a
 _GLOBS = {"glob", "iglob", "rglob"}
 _GLOB_FUNCTIONS = {"glob", "iglob", "glob.glob", "glob.iglob"}
 _LISTINGS = {"listdir", "scandir", "iterdir", "walk", "copytree"}
-_WRITES = re.compile(r"save|dump|export|(im)?write|to_(csv|json|pickle|html)")
+_WRITES = re.compile(r"(im)?(save|write)|dump|export|tofile|to_(csv|json|pickle|html|excel|parquet)")
+_UNREAD = {"mkdir", "makedirs", "rmtree", "remove", "unlink"}  # They name a path, and need nothing of it.
 
 
 def uses_in_file(path: Path, content: bytes) -> list[Use]:
@@ -191,7 +192,7 @@ class _Reader(ast.NodeVisitor):
             self._note("search", pieces[-1])
         elif name == "import_module" and pieces:
             self.uses.append(Use("import", pieces[0]))
-        else:
+        elif name not in _UNREAD:
             self.generic_visit(node)
 
     def _read_magic(self, pieces: list[str]) -> None:

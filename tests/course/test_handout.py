@@ -33,6 +33,10 @@ def write_files(folder, files):
         (folder / name).write_bytes(content)
 
 
+def solution(code):
+    return f"\n### BEGIN SOLUTION\n{code}\n### END SOLUTION"
+
+
 def files_in(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.*")}
 
@@ -206,8 +210,10 @@ def test_other_files_lose_their_solutions_too(tmp_path, own, newline):
         {"source": "=== BEGIN MARK SCHEME ===\nSECRET\n=== END MARK SCHEME ===", "cell_type": "markdown"},
         *(
             {"source": "SECRET", "metadata": {"tags": [tag]}}
-            for tag in ["solution", "Solution", "solutions", "soln_1"]
+            for tag in ["solution", "Solution", "solutions", "soln_1", "SolutionCell"]
         ),
+        {"source": "# YOUR CODE HERE\nSECRET", "metadata": {"nbgrader": {"solution": True}}},
+        {"source": "YOUR ANSWER HERE\nSECRET", "cell_type": "markdown", "metadata": {"tags": ["answer"]}},
         {
             "source": "SECRET\n### BEGIN HIDDEN TESTS\n### END HIDDEN TESTS",
             "metadata": {"nbgrader": {"solution": True}},
@@ -274,10 +280,48 @@ def test_new_lessons_never_land_beside_old_checks(tmp_path, capsys, own):
     assert [files_in(out)[name] for name in ("checks.py", "task.py")] == [b"new", b"my answer"]
 
 
-def test_a_folder_that_holds_solutions_is_no_handout(tmp_path, capsys, own):
-    write_lesson(tmp_path / "source", "### BEGIN SOLUTION\n42\n### END SOLUTION")
+@pytest.mark.parametrize(
+    "cell", [{"source": solution("42")}, {"source": "42", "metadata": {"tags": ["answer"]}}]
+)
+def test_a_folder_that_holds_solutions_is_no_handout_and_gets_no_more_lessons(tmp_path, capsys, own, cell):
+    write_lesson(tmp_path / "source", **cell)
     assert (own("--solutions"), own()) == (0, 1)
     assert "holds solutions" in capsys.readouterr().err
+    assert main(["lab", str(tmp_path / "out"), "--no-launch"]) == 0
+    assert list(files_in(tmp_path / "out")) == ["own.ipynb"]
+
+
+@pytest.mark.parametrize("cell_type", ["code", "markdown"])
+def test_a_handout_of_a_handout_keeps_its_starters(tmp_path, cell_type):
+    labels = {"nbgrader": {"solution": True}}
+    text = f"before{solution('42')}\nafter"
+    write_lesson(tmp_path / "source", text, "ps1_solutions", cell_type=cell_type, metadata=labels)
+    hand_out(tmp_path / "first", source=tmp_path / "source")
+    (lesson,) = hand_out(tmp_path / "second", source=tmp_path / "first").lessons
+    assert files_in(tmp_path / "second") == files_in(tmp_path / "first")
+    assert re.fullmatch(r"before\n.*YOUR.*\nafter", read_notebook(lesson)["cells"][0]["source"], re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "name", ["hw1_solutions", "HW 1 (Solved)", "hw1sol", "answer-key", "resolution", "console"]
+)
+def test_a_notebook_that_is_named_as_solved_must_mark_its_solutions(tmp_path, capsys, own, name):
+    write_lesson(tmp_path / "source", "42", name)
+    is_refused = name not in ("resolution", "console")
+    assert own() == is_refused
+    assert ("marks no solution" in capsys.readouterr().err) == is_refused
+
+
+def test_markers_are_found_in_utf16_and_near_misses_in_any_file(tmp_path, capsys, own):
+    write_lesson(tmp_path / "source", "[a](a.txt) [b](b.cu) [c](c.csv)", cell_type="markdown")
+    files = {"a.txt": f"é{solution('SECRET')}".encode("utf-16"), "c.csv": b'"start","answer"\n'}
+    write_files(tmp_path / "source", files | {"b.cu": b"  // Begin soln\nSECRET"})
+    assert own() == 1
+    assert re.search("b.cu.*nearly a marker", capsys.readouterr().err)
+    (tmp_path / "source" / "b.cu").unlink()
+    assert own() == 0
+    assert files_in(tmp_path / "out")["a.txt"].decode("utf-16") == "é"
+    assert files_in(tmp_path / "out")["c.csv"] == files["c.csv"]
 
 
 def test_a_file_in_place_of_the_folder_is_refused(tmp_path, capsys):
@@ -369,6 +413,14 @@ FILES = {
         ("def load(name):\n  read(f'data/{name}.csv')" + hidden("load('expected')"), "data/train.csv"),
         ("Path('data').iterdir()  # Later, expected.csv", "data/train.csv data/img_1.png"),
         ("os.listdir('lib')", ""),
+        ("glob('data/*.csv')" + hidden("glob('data/exp*')"), "data/train.csv"),
+        ("read(f'data/{name}.csv')" + hidden("read(f'data/e{rest}.csv')"), "data/train.csv"),
+        ("glob('data/*.png')" + solution("read(f'data/{name}')"), "data/img_1.png"),
+        ("os.makedirs('data/', exist_ok=True)", ""),
+        (solution("np.savetxt('notes.csv', answer)") + "\nnp.loadtxt('notes.csv')", ""),
+        ("OUT = 'notes.csv'" + solution("table.to_csv(OUT)"), ""),
+        ("np.loadtxt('notes.csv')" + solution("np.savetxt('notes.csv', answer)"), "notes.csv"),
+        ("plt.imsave('data/img_1.png', answer)", ""),
         ("np.savetxt('notes.csv', answer)\nnp.loadtxt('notes.csv')", ""),
         ("Solver('solver.prototxt')", "solver.prototxt net.prototxt db/data.mdb"),
         ("x = = \nwith open('list.txt') as f:\n  pass", "list.txt data/img_1.png"),
@@ -382,15 +434,16 @@ def test_a_file_goes_out_only_because_the_students_copy_uses_it(tmp_path, code, 
 
 
 def test_the_command_lists_what_it_gave_and_what_it_withheld(tmp_path, capsys, own):
-    prose = "[the data](data/train.csv) <!-- [mine](notes.csv) -->"
+    prose = "[the data](data/train.csv) <!-- [mine](notes.csv) --> [more](../far.csv) [up](..)"
+    (tmp_path / "far.csv").touch()
     write_lesson(tmp_path / "source", prose, cell_type="markdown")
     write_files(
         tmp_path / "source", dict.fromkeys(["notes.csv", "data/train.csv", "data/key.csv", "a/b.pdf"], b"")
     )
     assert own() == 0
-    assert (
-        "Given with them: data/train.csv\nWithheld: a/, data/key.csv, notes.csv\n" in capsys.readouterr().out
-    )
+    said = capsys.readouterr().out
+    assert ": own.ipynb\nGiven with them: data/train.csv\nWithheld: a/, data/key.csv, notes.csv\n" in said
+    assert said.endswith("outside the lessons' folder: ../far.csv\n")
 
 
 _PIECES = [
