@@ -91,16 +91,15 @@ def _with_withheld_files(submission: Path, marking: Path) -> Iterator[None]:
         modules = [path.relative_to(marking) for path in marking.rglob("*.py")]
         for module in modules:  # So that no message or picture can quote it.
             linecache.cache[str(work / module)] = (0, None, [], str(work / module))
-        # Where the notebook has imported the students' version of a module, the tests import the whole one.
-        replaced = {module.parts[0].removesuffix(".py") for module in modules} | {
-            path.stem for path in modules
-        }
-        aside = {
-            name: sys.modules.pop(name) for name in _loaded_from(submission) if name.split(".")[0] in replaced
-        }
+        outdated, kept = _sort_imported(submission, modules)
+        aside = {name: sys.modules.pop(name) for name in outdated}
         try:
             with contextlib.chdir(work), mock.patch.object(sys, "path", [str(work), *sys.path]):
                 importlib.invalidate_caches()
+                for name in kept:
+                    package, _, child = name.rpartition(".")
+                    if package in aside:
+                        setattr(importlib.import_module(package), child, sys.modules[name])
                 yield
         finally:
             for name in _loaded_from(work):
@@ -108,15 +107,28 @@ def _with_withheld_files(submission: Path, marking: Path) -> Iterator[None]:
             sys.modules.update(aside)
 
 
+def _sort_imported(submission: Path, withheld: list[Path]) -> tuple[list[str], list[str]]:
+    """Of the submission's imported modules, those that the tests must import anew, and the rest.
+
+    The first are the students' versions of withheld files, and the packages around those. The rest stay, so
+    that the answer and the tests share their classes and variables.
+    """
+    folders = {submission / parent for path in withheld for parent in path.parents}
+    places = {str(place) for place in folders.union(submission / path for path in withheld)}
+    names = _loaded_from(submission)
+    outdated = [name for name in names if places.intersection(_places_of(sys.modules[name]))]
+    return outdated, [name for name in names if name not in outdated]
+
+
+def _places_of(module: object) -> list[str]:
+    spec = getattr(module, "__dict__", {}).get("__spec__")
+    return [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
+
+
 def _loaded_from(folder: Path) -> list[str]:
     """The names of the imported modules and packages that lie in a folder."""
-    names = []
-    for name, module in list(sys.modules.items()):
-        spec = getattr(module, "__dict__", {}).get("__spec__")
-        places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
-        if any(place.startswith(f"{folder}{os.sep}") for place in places):
-            names.append(name)
-    return names
+    modules, inside = list(sys.modules.items()), f"{folder}{os.sep}"
+    return [name for name, module in modules if any(place.startswith(inside) for place in _places_of(module))]
 
 
 def mark(answer: Callable[..., Any], exercise: str, assignment: str, values_only: bool = False) -> None:

@@ -51,7 +51,8 @@ logging.basicConfig(), warnings.simplefilter("error"), np.seterr(all="raise"), o
 """
 OWN_TEST = """assert open("util.py").read()
 ### BEGIN HIDDEN TESTS
-import reference
+import reference, lib.key, lib.units
+assert lib.key.Metres is lib.units.Metres is Metres
 assert twice(reference.halved(2)) == float(open("data/key.txt").read())
 ### END HIDDEN TESTS"""
 
@@ -61,6 +62,16 @@ def _environment_is_not_activated(monkeypatch):
     monkeypatch.setenv("PATH", os.defpath)
 
 
+@pytest.fixture(autouse=True)
+def _nbgrader_starts_quickly(monkeypatch, tmp_path_factory):
+    """jsonschema's optional parser of IRIs takes half of each start, and no notebook has use for it."""
+    folder = tmp_path_factory.mktemp("absent")
+    (folder / "rfc3987_syntax.py").write_text("raise ImportError")
+    monkeypatch.setenv(
+        "PYTHONPATH", str(folder), prepend=os.pathsep if os.environ.get("PYTHONPATH") else None
+    )
+
+
 def write_sheet(folder, *sources):
     folder.mkdir(exist_ok=True)
     (folder / "checks.py").write_text(CHECKS)
@@ -68,10 +79,13 @@ def write_sheet(folder, *sources):
     (folder / "data").mkdir()
     (folder / "data" / "key.txt").write_text("2")
     (folder / "util.py").write_text("GREETING = 'hello'\n")
+    (folder / "lib").mkdir()
+    (folder / "lib" / "units.py").write_text("class Metres: ...")
+    (folder / "lib" / "key.py").write_text("from .units import Metres  # SECRET")
     prose = "![](plan.png)\n### BEGIN SOLUTION\n![](attachment:key.png) SECRET\n### END SOLUTION"
     (folder / "plan.png").touch()
     cells = [nbformat.v4.new_markdown_cell(prose, attachments={"key.png": {"image/png": "SECRET"}})]
-    setup = "import checks, util\nfrom caffeviz.course import check"
+    setup = "import checks, util\nfrom lib.units import Metres\nfrom caffeviz.course import check"
     cells += map(nbformat.v4.new_code_cell, [setup, *sources])
     for number, cell in enumerate(cells):
         if cell.source.startswith("assert"):
@@ -112,9 +126,9 @@ def test_an_instructors_notebook(tmp_path, capsys):
     course = tmp_path / "cs 1"
     sheet = write_sheet(tmp_path / "mine", f"{HALVE}\ncheck(halve)", TWICE, "assert check(twice)", OWN_TEST)
     assert main(["assignment", "ps1", sheet, "--course", str(course)]) == 0
-    released = {path.name: path.read_text("utf-8") for path in (course / "release" / "ps1").iterdir()}
-    assert set(released) == {"sheet.ipynb", "checks.py", "util.py", "plan.png"}
-    assert "Withheld: data/, reference.py, the text of checks.py" in capsys.readouterr().out
+    released = {path.name: path.read_text("utf-8") for path in (course / "release" / "ps1").rglob("*.*")}
+    assert set(released) == {"sheet.ipynb", "checks.py", "util.py", "units.py", "plan.png"}
+    assert "Withheld: data/, lib/key.py, reference.py, the text of checks.py" in capsys.readouterr().out
     assert "check(" not in released["sheet.ipynb"]  # It could only fail: these checks are withheld.
 
     (course / "marking" / "ps1" / "seed").write_text("7")
@@ -184,6 +198,6 @@ def test_markers_in_the_checks_leave_students_a_check_for_practice(tmp_path):
     (tmp_path / "mine" / "checks.py").write_text(
         f"{practice}### BEGIN HIDDEN TESTS{CHECKS}### END HIDDEN TESTS"
     )
-    given, withheld = assignment._lay_out_files(tmp_path, "ps1", [sheet])
+    given, withheld, _ = assignment._lay_out_files(tmp_path, "ps1", [sheet])
     assert given[Path("checks.py")].decode().strip() == practice.strip() and "reference.py" in withheld
     assert "halved" in (tmp_path / "marking" / "ps1" / "checks.py").read_text()
