@@ -10,6 +10,7 @@ from caffeviz.device import Stream, device_of
 from caffeviz.device.memory import adoptable_bytes, read_only
 from caffeviz.device.stream import require_stream
 from caffeviz.device.transfer import copy
+from caffeviz.reporting.client import FEED
 from caffeviz.reporting.instrument import traced_access
 from caffeviz.syncedmem import SyncedHead, SyncedMemory
 from caffeviz.trace.events import Action, Side
@@ -151,10 +152,20 @@ def _recorded(method: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def blobs_using(memory_class: type[SyncedMemory]) -> Iterator[None]:
-    """Blobs that are made or grow inside this block keep their values in that class."""
+    """Blobs that are made or grow inside this block keep their values in that class.
+
+    The player then says only what each accessor did. Its usual reasons, and the real code, may not be that class's.
+    """
+    if issubclass(
+        memory_class, BareMemory
+    ):  # Its accessors may come from a mixin, or have been assigned later.
+        accessors = {name: getattr(memory_class, name) for name in _ACCESSORS}
+        memory_class = type(memory_class.__name__, (memory_class,), accessors)
     names = vars(blob)
-    usual, names["SyncedMemory"] = names["SyncedMemory"], memory_class
+    usual = names["SyncedMemory"], FEED.words
+    names["SyncedMemory"] = memory_class
+    FEED.words = FEED.words | {"caption.access": "This call $copies, and leaves the head at $head."}
     try:
         yield
     finally:
-        names["SyncedMemory"] = usual
+        names["SyncedMemory"], FEED.words = usual

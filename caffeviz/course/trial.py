@@ -14,6 +14,7 @@ from caffeviz.syncedmem import HEAD_AT_CPU, HEAD_AT_GPU, SYNCED, UNINITIALIZED, 
 from caffeviz.trace import Trace
 from caffeviz.trace.events import PLACE, SIDES, Access, Call, Copy, Event, Work
 from caffeviz.trace.recorder import record_everything
+from caffeviz.util.garbage import no_collection
 from caffeviz.util.text import counted, duration, format_bytes
 
 T = TypeVar("T")
@@ -123,12 +124,13 @@ class Trial:
         recorder = record_everything()
         recorder.watchers.append(_Limit(recorder.trace, self.max_events))
         try:
-            with recorder as self.trace:
+            # When cycles are collected depends on all that the process has done, and the peak must not.
+            with no_collection(), recorder as self.trace:
                 return (call or self.answer)(*arguments)
         except _Endless as error:
             self.trace = Trace()  # It is too long to search or show.
             raise Failure(stopped(error, f"after {self.max_events:,} events")) from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if isinstance(error, NotImplementedError) and not error.args:
                 raise Unanswered("Replace the line raise NotImplementedError() with your code.") from None
             raise Failure(raised(error), self._last(lambda event: True)) from None

@@ -7,7 +7,9 @@ from itertools import product
 import numpy as np
 
 import caffeviz
-from caffeviz import Blob, SyncedHead, array_module, to_device, to_host
+from caffeviz import Blob, Stream, SyncedHead, array_module, current_stream, fuse, to_device, to_host
+from caffeviz.course.deep import backward, forward
+from caffeviz.course.standins import network
 from caffeviz.math import caffe_gpu_asum, caffe_gpu_gemm, caffe_gpu_scal
 from caffeviz.net import Layer
 
@@ -280,3 +282,124 @@ class Square(Layer):
             slope = self.side.mutable_diff(bottom[0])
             np.multiply(self.side.data(bottom[0]), self.side.diff(top[0]), out=slope)
             slope *= self.power
+
+
+def time_it(work, clock):
+    stream = caffeviz.current_stream()
+    stream.record().synchronize()
+    start = clock()
+    work()
+    to_device(np.zeros(1)).item()
+    return clock() - start
+
+
+def log_losses(prepare, steps):
+    log = to_device(np.zeros(steps, np.float32))
+    for step in range(steps):
+        log[step] = network(prepare(step))
+    return log.tolist()
+
+
+def first_below(prepare, limit):
+    loss = None
+    for step in range(1000):
+        batch = prepare(step)
+        if loss is not None and float(loss) < limit:
+            return step - 1
+        loss = network(batch)
+
+
+def centre_rows(x):
+    x[...] = (x.T - x.sum(1) / x.shape[1]).T
+
+
+def send_ahead(batch, other_work):
+    caffeviz.set_mode_gpu()
+    blob = caffeviz.Blob.from_array(batch)
+    blob.data_memory.async_gpu_push(current_stream())
+    other_work()
+    caffeviz.synchronize()
+    return blob.gpu_data()
+
+
+def bring_back(generate, outputs):
+    streams = [Stream() for _ in outputs]
+    for step, stream in enumerate(streams):
+        with stream:
+            to_host(generate(step), stream=stream, out=outputs[step])
+    caffeviz.synchronize()
+
+
+def pipeline(read, steps, staging, slots):
+    copying, done, losses = Stream(), [], []
+    for step in range(steps):
+        read(step, staging[0])
+        if step >= 2:
+            done[step - 2].synchronize()
+        x = to_device(staging[0], stream=copying, out=slots[step % 2])
+        copying.synchronize()
+        losses.append(network(x))
+        done.append(current_stream().record())
+    return [float(loss) for loss in losses]
+
+
+def largest_batch(peak_at, capacity):
+    return 8 + int((capacity - peak_at(8)) / ((peak_at(8) - peak_at(4)) / 4))
+
+
+def scale_shift_relu(x, scale, shift):
+    for start in range(0, len(x), 5):
+        x[start : start + 5] = (x[start : start + 5] * scale + shift).clip(0, None)
+
+
+def accumulate(gradient, batch):
+    total = None
+    for part in np.array_split(batch, -(-len(batch) // 8)):
+        mean = gradient(part)
+        total = mean * len(part) if total is None else total + mean * len(part)
+    return total / len(batch)
+
+
+def keep_all(x, dy, depth):
+    inputs = [x]
+    for _ in range(depth - 1):
+        inputs.append(forward(inputs[-1]))
+    for layer in reversed(range(depth)):
+        dy = backward(inputs[layer], dy)
+    return dy
+
+
+def backprop(x, dy, depth):
+    step, kept = int(np.sqrt(depth)), []
+    for layer in range(depth):
+        if layer % step == 0:
+            kept.append(x)
+        x = forward(x)
+    for checkpoint in reversed(kept):
+        dy = keep_all(checkpoint, dy, step)
+    return dy
+
+
+@fuse
+def update(w, v, g, rate):
+    v[...] = 0.9 * v + g
+    np.subtract(w, rate * v, out=w)
+
+
+def momentum_step(weights, velocities, gradients, rate):
+    for arrays in zip(weights, velocities, gradients, strict=True):
+        update(*arrays, rate)
+
+
+def layer_norm(x, gain, bias):
+    scale = 1 / np.sqrt(x.var(1) + 1e-5)
+    return fuse(lambda x, mean, scale: (x - mean) * scale * gain + bias)(
+        x, x.mean(1)[:, None], scale[:, None]
+    )
+
+
+def fast_attention(q, k, v):
+    scores = np.einsum("id,jd->ij", q.astype("f2"), k.astype("f2"), optimize=True)
+    scores = fuse(lambda s, top: np.exp(s / 8 - top / 8))(scores, scores.max(1)[:, None])
+    scores /= scores.sum(1)[:, None]
+    return scores.dot(v.astype("f2")).astype(np.float32)

@@ -1,6 +1,8 @@
 """The machinery, as an instructor who writes an exercise meets it."""
 
 import contextlib
+import gc
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -81,6 +83,17 @@ def test_an_exception_names_the_students_line():
         "ValueError: a blob's shape cannot be negative: (-1,)\n    x.reshape(-1)"
         in judge(broken, "double").message
     )
+
+
+def test_an_answer_that_exits_fails():
+    assert "raised SystemExit: why" in judge(lambda x, other: sys.exit("why"), "double").message
+
+
+def test_no_cycle_is_collected_while_an_answer_runs_so_its_peak_is_always_the_same():
+    def double(x, other):
+        x.scale_data(3 if gc.isenabled() else 2)
+
+    assert judge(double) and gc.isenabled()
 
 
 def test_an_interrupt_gets_through_and_the_mode_is_restored():

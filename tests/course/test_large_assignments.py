@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from caffeviz import Blob, SyncedMemory, show
+from caffeviz import Blob, SyncedMemory, record, show
 from caffeviz.course import judge
 from caffeviz.course.exercises.scenarios import scenarios
 from caffeviz.course.markers import without_solutions
@@ -110,6 +110,12 @@ def test_a_memory_in_another_style_passes(name):
     assert type(Blob(1).data_memory) is SyncedMemory
 
 
+def test_accessors_may_come_from_a_mixin():
+    source = ONE_TABLE.replace("Mine(BareMemory)", "Mixin") + "class Mine(Mixin, BareMemory): pass"
+    verdict = verdict_on(source, "Mine", "MySyncedMemory")
+    assert verdict, verdict.message
+
+
 @pytest.mark.parametrize("name", STAGES)
 def test_a_script_in_another_style_passes_every_stage(name):
     verdict = verdict_on(WITH_BLOBS, "mine", name)
@@ -117,17 +123,27 @@ def test_a_script_in_another_style_passes_every_stage(name):
     assert verdict.parts == {"cost"}  # So nbgrader gives nothing for the slow script's values.
 
 
+SLOTS = "[[xp.empty(shape, np.float32) for shape in shapes] for _ in range(2)]"
+
+
 @pytest.mark.parametrize(
-    "slots",
+    ("usual", "other"),
     [
-        "[[to_device(np.zeros(shape, np.float32)) for shape in shapes] for _ in range(2)]",
-        "list(zip(*[xp.empty((2, *shape), np.float32) for shape in shapes]))",
+        (SLOTS, "[[to_device(np.zeros(shape, np.float32)) for shape in shapes] for _ in range(2)]"),
+        (SLOTS, "list(zip(*[xp.empty((2, *shape), np.float32) for shape in shapes]))"),
+        # New arrays at each step, of which two are alive at once.
+        (
+            "for source, slot in",
+            "slots[turn].clear(); slots[turn] += [xp.empty(each, np.float32) for each in shapes]\n"
+            "        for source, slot in",
+        ),
+        # A pageable upload holds the host, which has time for that while the backbone runs.
+        ("pinned(np.zeros(shape, np.float32))", "np.zeros(shape, np.float32)"),
     ],
 )
-def test_it_does_not_matter_how_the_two_slots_are_made(slots):
-    source, usual = program(TRAINING), "[[xp.empty(shape, np.float32) for shape in shapes] for _ in range(2)]"
-    assert usual in source
-    verdict = verdict_on(source.replace(usual, slots), "third_speedup")
+def test_it_does_not_matter_how_the_two_buffers_are_made(usual, other):
+    assert usual in program(TRAINING)
+    verdict = verdict_on(program(TRAINING).replace(usual, other), "third_speedup")
     assert verdict, verdict.message
 
 
@@ -211,7 +227,7 @@ MISTAKES = [  # The exercise, text of the solutions, what a student writes, and 
     ("second_speedup", "-0.01 / 64", "-0.01 / 63", "is wrong"),
     ("third_speedup", "copying.wait_event(used[turn])", "pass", "may still be reading"),
     ("third_speedup", "arrived[turn].synchronize()", "pass", "written on the host"),
-    ("third_speedup", "to_device(source,", "to_device(pinned(source),", "on the host with room for 10"),
+    ("third_speedup", "to_device(source,", "to_device(pinned(source),", "on the host with room for"),
     (
         "third_speedup",
         "xp.empty(shape, np.float32)",
@@ -243,6 +259,16 @@ def test_a_mistake_fails_with_its_cause(name, right, wrong, words):
     assert ("'s code: mend" in verdict.message) == words.endswith("'s code")
     if name in PARTS:  # The player copes with a state machine that is not Caffe's.
         assert "Sync player" in show(verdict.trace, event=verdict.event).text()
+
+
+def test_the_player_neither_explains_the_students_heads_nor_shows_the_real_class():
+    trace = verdict_on(program(MEMORY).replace("self.download()", "pass"), "LazyMemory").trace
+    (shown,) = show(trace).payload["traces"]
+    assert "This call copies nothing, and leaves the head at SYNCED." in shown["words"]
+    assert not shown["branches"]
+    with record() as later:
+        Blob(1).cpu_data()
+    assert show(later).payload["traces"][0]["branches"]
 
 
 def test_the_player_shows_what_the_students_memory_held_at_each_line():

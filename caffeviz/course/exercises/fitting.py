@@ -63,10 +63,13 @@ def scale_shift_relu(trial: Trial) -> None:
 def accumulate(trial: Trial) -> None:
     """Add each part's gradient to one total at once, weighted by that part's share of the pictures."""
     pictures, count = trial.array(trial.choose(20, 44, 32, 5), 10), 250_000  # A million bytes.
+    sizes = []
 
     def gradient(part: Array) -> Array:
+        sizes.append(len(part))
         xp = array_module(part)
-        activations = xp.zeros((len(part), count), np.float32)
+        activations = xp.empty((len(part), count), np.float32)
+        activations[0, :1] = 0
         forward(activations[0, :1])
         result = xp.empty(count, np.float32)
         result[...] = part.mean()
@@ -79,6 +82,7 @@ def accumulate(trial: Trial) -> None:
         "That gives the smaller last part as much weight as the others.": np.full(count, np.mean(means)),
     }
     trial.expect(found, np.full(count, pictures.mean()), mistakes=mistakes)
+    trial.require(sum(sizes) >= len(pictures), f"gradient saw {sum(sizes)} of the {len(pictures)} pictures.")
     trial.expect_transfers(at_most=0)
     trial.expect_memory(at_most=11_500_000)
     trial.expect_time(at_most=(len(means) + 0.9) * LAYER_SECONDS)

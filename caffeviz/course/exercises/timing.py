@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from caffeviz.analysis.cards import CALL_SECONDS, CARDS
+from caffeviz.analysis.memory import held_in
 from caffeviz.course.checking import exercise
 from caffeviz.course.standins import NETWORK_SECONDS, host_clock, network
 from caffeviz.course.trial import Trial
 from caffeviz.device import device_of, host_values, host_work, pinned, to_device
 from caffeviz.math import caffe_set
 from caffeviz.trace import Trace
-from caffeviz.trace.buffers import Buffer
-from caffeviz.trace.events import PLACE, SIDES, Call, Work
+from caffeviz.trace.events import PLACE, SIDES, Call, Side, Work
 from caffeviz.util.arrays import Array
 from caffeviz.util.text import counted, duration
 
@@ -30,8 +30,8 @@ def require_launches(trial: Trial, name: str, times: int) -> None:
     trial.require(calls == times, f"It called {name} {counted(calls, 'time')}, where the task takes {times}.")
 
 
-def carriers(trace: Trace, consumer: str, batch_bytes: int) -> list[Buffer]:
-    """The buffers that batches were read into, and those that they went through on their way to the consumer."""
+def carriers(trace: Trace, consumer: str, batch_bytes: int) -> set[int]:
+    """The ids of the buffers that batches were read into, or went through on their way to the consumer."""
     route: dict[int, set[int]] = {}  # By buffer: where its latest contents came from, itself included.
     found: set[int] = set()
     for event in trace.events:
@@ -45,14 +45,30 @@ def carriers(trace: Trace, consumer: str, batch_bytes: int) -> list[Buffer]:
         elif all(operand.side == "cpu" for operand in large):  # The batch begins here.
             found, sources = found | targets, set()
         route |= {target: sources | {target} for target in targets}
-    return [trace.buffers[key] for key in found]
+    return found
+
+
+def _most_held(trace: Trace, keys: set[int], side: Side) -> int:
+    """The most bytes that these buffers take at once. A plain numpy array counts from its first use to its last."""
+    lives: dict[int, tuple[int, int]] = {}
+    for index, event in enumerate(trace.events):
+        for operand in event.operands if isinstance(event, Work) else ():
+            if operand.buffer in keys and operand.side == side:
+                first, _ = lives.get(operand.buffer, (index, index))
+                lives[operand.buffer] = first, index
+    lives |= {key: (held.first, held.last) for key, held in held_in(trace, side).items() if key in keys}
+    sizes = [
+        sum(trace.buffers[key].nbytes for key, (first, last) in lives.items() if first <= moment <= last)
+        for moment, _ in lives.values()
+    ]
+    return max(sizes, default=0)
 
 
 def require_two_buffers(trial: Trial, consumer: str, batch_bytes: int) -> None:
-    """On each side, the arrays that the batches pass through must have room for no more than two."""
-    buffers = carriers(trial.trace, consumer, batch_bytes)
+    """On each side, the arrays that the batches pass through must have room for no more than two at once."""
+    keys = carriers(trial.trace, consumer, batch_bytes)
     for side, place in PLACE.items():
-        room = sum(buffer.nbytes for buffer in buffers if buffer.side == side) // batch_bytes
+        room = _most_held(trial.trace, keys, side) // batch_bytes
         trial.require(
             room <= 2,
             f"The batches pass through arrays on the {place} with room for {room}, where 2 must do.",
@@ -99,14 +115,15 @@ def time_it(trial: Trial) -> None:
     trial.require(len(runs) == 1, f"It called work() {counted(len(runs), 'time')}, and should call it once.")
     if not isinstance(found, Real):
         trial.expect(found, wanted)
-    if abs(found - wanted) > 4 * CALL_SECONDS:
+    if not abs(found - wanted) <= 4 * CALL_SECONDS:  # Also for nan.
         mistakes = {
             "That is the time to launch the work, not to do it.": launches * CALL_SECONDS,
             "That includes work which was queued before yours.": (earlier + launches) * NETWORK_SECONDS,
             "That is the clock's last reading, not a difference.": wanted + earlier * NETWORK_SECONDS,
         }
         remark = next((text for text, seconds in mistakes.items() if abs(found - seconds) < 1e-4), "")
-        trial.fail(f"It gives {found:.6g} seconds for work that takes {duration(wanted)}. {remark}".strip())
+        message = f"It gives {found:.6g} seconds for work that takes {duration(wanted)}. {remark}"
+        trial.fail(message.strip(), len(trial.trace.events) - 1)
 
 
 @exercise(trials=6)
@@ -200,7 +217,8 @@ def pipeline(trial: Trial) -> None:
         caffe_set(_BATCH, float(losses[step]), buffer)  # As a math call, the write is seen if it races.
 
     _expect_losses(trial, trial.run(read, len(losses), staging, slots), losses)
-    own = [buffer for buffer in carriers(trial.trace, "network", 4 * _BATCH) if buffer.origin != "older"]
+    buffers = [trial.trace.buffers[key] for key in carriers(trial.trace, "network", 4 * _BATCH)]
+    own = [buffer for buffer in buffers if buffer.origin != "older"]
     for side, given in zip(SIDES, ("staging", "slots"), strict=True):
         message = f"The batches pass through arrays on the {PLACE[side]} that are not those of {given}."
         trial.require(all(buffer.side != side for buffer in own), message)
