@@ -46,15 +46,15 @@ def term_of(value: Any) -> Term:
 def refuse(name: str) -> NoReturn:
     raise TypeError(
         f"{name} cannot be fused. A fused function may use arithmetic, comparisons, ufuncs such as exp, "
-        "where, clip, astype and copy. Do the rest before or after the call"
+        "where, clip, round, astype, copy and zeros_like. Do the rest before or after the call"
     )
 
 
 def note(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Placeholder:
     """The result of a function of the array module, one of whose arguments is a placeholder."""
     function = getattr(np, name, None)
-    if name == "clip":
-        return Placeholder(term_of(args[0])).clip(*args[1:], **kwargs)
+    if name in _SPELT_OTHERWISE:
+        return _SPELT_OTHERWISE[name](Placeholder(term_of(args[0])), *args[1:], **kwargs)
     is_ufunc = isinstance(function, np.ufunc) and function.nout == 1 and not function.signature
     if not (is_ufunc or (name == "where" and len(args) == 3)):
         refuse(name)
@@ -85,7 +85,9 @@ class Placeholder(NDArrayOperatorsMixin):
         self.shape, self.dtype = term.shape, np.result_type(term.sample)
         self.ndim, self.size = len(term.shape), int(np.prod(term.shape))
 
-    def astype(self, dtype: Any) -> Placeholder:
+    def astype(self, dtype: Any, *, copy: bool = True) -> Placeholder:
+        if not copy and dtype == self.dtype:
+            return self
         return Placeholder(Term(self.shape, np.empty(0, dtype), None, "astype", (self.term,)))
 
     def copy(self) -> Placeholder:
@@ -94,6 +96,11 @@ class Placeholder(NDArrayOperatorsMixin):
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Placeholder:
         raised = self.copy() if min is None else note("maximum", (self, min), {})
         return note("minimum", (raised, raised if max is None else max), {"out": out})
+
+    def round(self, decimals: int = 0) -> Placeholder:
+        if decimals:
+            refuse("round with decimals")
+        return note("rint", (self,), {}) if self.dtype.kind in "fc" else self.copy()
 
     def __getitem__(self, index: Any) -> Placeholder:
         if index is not ... and not (isinstance(index, slice) and index == slice(None)):
@@ -129,3 +136,23 @@ class Placeholder(NDArrayOperatorsMixin):
 
     def __repr__(self) -> str:
         return f"<{self.dtype} values of shape {self.shape}, to be computed by a fused kernel>"
+
+
+def _full_like(like: Placeholder, fill_value: Any, dtype: Any = None) -> Placeholder:
+    result = like.astype(dtype or like.dtype)
+    result[...] = fill_value
+    return result
+
+
+# Element-wise functions that are no ufuncs.
+_SPELT_OTHERWISE: dict[str, Callable[..., Placeholder]] = {
+    "around": Placeholder.round,
+    "round": Placeholder.round,
+    "copy": Placeholder.copy,
+    "clip": lambda x, *bounds, **named: x.clip(
+        *bounds, **{key.removeprefix("a_"): named[key] for key in named}
+    ),
+    "full_like": _full_like,
+    "ones_like": lambda like, dtype=None: _full_like(like, 1, dtype),
+    "zeros_like": lambda like, dtype=None: _full_like(like, 0, dtype),
+}

@@ -71,7 +71,14 @@ def nested(a, b, row):
     return fuse(gelu)(a) * fuse(lambda c: c + b)(row)
 
 
-@pytest.mark.parametrize("function", [momentum, swap, branches, fills, nested])
+def no_ufuncs(x, y, z):
+    floor = np.clip(np.round(3 * y), a_min=-1, a_max=None) + np.zeros_like(z)
+    return np.maximum(x.astype(x.dtype, copy=False), floor).round(), np.full_like(x, 2.5, int) - np.ones_like(
+        x
+    )
+
+
+@pytest.mark.parametrize("function", [momentum, swap, branches, fills, nested, no_ufuncs])
 def test_results_and_changes_are_the_plain_functions(function):
     hosts = [VALUES.copy(), VALUES[::-1] * 2, VALUES[0].copy()]
     arrays = [to_device(each) for each in hosts]
