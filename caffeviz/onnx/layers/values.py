@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from caffeviz.net.layer import UnsupportedError
-from caffeviz.onnx.graph import Graph, Value
+from caffeviz.onnx.graph import LOWEST, Graph, Value
 from caffeviz.onnx.layers.registry import by_channel, translates, weights
 from caffeviz.proto import TRAIN
 
@@ -37,7 +37,8 @@ def relu(g: Graph, layer: Any, x: Value) -> Value:
 
 @translates("PReLU")
 def prelu(g: Graph, layer: Any, x: Value) -> Value:
-    return g.PRelu(x, by_channel(weights(layer)[0], len(x.shape)))
+    """onnxruntime's own PRelu takes one value at a time, and as long as MTCNN's convolutions."""
+    return x + g.Clip(x, LOWEST, 0.0) * by_channel(weights(layer)[0] - 1, len(x.shape))
 
 
 @translates("ELU")
@@ -87,7 +88,11 @@ def dropout(g: Graph, layer: Any, x: Value) -> Value:
 
 @translates("Softmax")
 def softmax(g: Graph, layer: Any, x: Value) -> Value:
-    return g.Softmax(x, axis=layer.param.softmax_param.axis % len(x.shape))
+    axis = layer.param.softmax_param.axis % len(x.shape)
+    if axis == len(x.shape) - 1:
+        return g.Softmax(x, axis=axis)
+    powers = g.Exp(x - g.ReduceMax(x, axes=[axis]))  # On another axis, onnxruntime's own transposes twice.
+    return powers / g.ReduceSum(powers, [axis])
 
 
 @translates("Eltwise")
