@@ -89,12 +89,14 @@ class Pooling(Layer):
         if self.is_average:
             outputs /= self._pool_sizes(outputs)
         if max_idx is not None and len(top) > 1:
-            # Caffe's mask counts places in the plane without its padding.
+            # Caffe's mask counts places in the plane without its padding. A window past the plane has -1.
             row, column = (
                 max_idx // windows.padded[1] - self.pad[0],
                 max_idx % windows.padded[1] - self.pad[1],
             )
-            self._planes(side.mutable_data(top[1]))[...] = row * windows.size[1] + column
+            is_inside = (row < windows.size[0]) & (column < windows.size[1])
+            mask = array_module(row).where(is_inside, row * windows.size[1] + column, -1)
+            self._planes(side.mutable_data(top[1]))[...] = mask
 
     def _padded(self, planes: Array) -> Array:
         if self.windows.padded == self.windows.size:

@@ -89,12 +89,14 @@ def _maximum(g: Graph, layer: Any, x: Value) -> Value | list[Value]:
     kernel, pads, padded = layer.windows.kernel, [*layer.pad, *_ends(layer)], x
     if any(np.greater_equal(pads[2:], kernel)):  # More than an ONNX pooling may pad.
         padded, pads = _pad(g, x, pads[:2], pads[2:], LOWEST), [0] * 4
-    found = g.MaxPool(padded, kernel_shape=kernel, strides=layer.stride, pads=pads, outputs=1 + has_mask)
+    pool = partial(g.MaxPool, padded, kernel_shape=kernel, strides=layer.stride, pads=pads)
+    best = pool()
     if not has_mask:
-        return found
+        return best
+    _, places = pool(outputs=2)  # In OpenCV 5, this form gives 0 as the maximum of a window past the image.
     width = g.size(padded, 3)  # ONNX counts places through the whole padded blob, and Caffe in each plane.
-    row, column = g.Mod(found[1] // width, g.size(padded, 2)), g.Mod(found[1], width)
-    return [found[0], g.floats(row * g.size(x, 3) + column)]
+    row, column = g.Mod(places // width, g.size(padded, 2)), g.Mod(places, width)
+    return [best, g.Where(g.Greater(best, LOWEST), g.floats(row * g.size(x, 3) + column), -1.0)]
 
 
 def _stochastic(g: Graph, layer: Any, x: Value, average: Callable[[Value], Value]) -> Value:
