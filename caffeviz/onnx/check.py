@@ -24,6 +24,7 @@ import onnxruntime
 onnxruntime.disable_telemetry_events()
 
 TOLERANCE = 1e-4
+_MANY_WEIGHTS = 2**16
 
 Arrays = dict[str, np.ndarray]
 Draw = Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]
@@ -51,11 +52,12 @@ def check(translation: Translation, sizes: FreeSizes) -> Difference:
     """The largest difference in any blob. One past the tolerance raises ValueError, which names its layer."""
     nodes, rng = translation.nodes, np.random.default_rng(0)
     every = {value.name for tops in translation.tops.values() for value in tops}
-    first = _find_inputs(nodes, sizes.declared, _DRAWS[1:], rng)
-    found = [_compare(translation, first, every)]
-    found.append(_compare(translation, _find_inputs(nodes, sizes.second, _DRAWS, rng), every))
-    # Fetching every blob keeps the runtime from merging layers, as it will for the user.
-    found.append(_compare(translation, first, _unmerged(translation)))
+    found = [
+        _compare_on_noise(translation, sizes.first, _DRAWS[1:], rng, every),
+        _compare_on_noise(translation, sizes.second, _DRAWS, rng, every),
+        # Fetching every blob keeps the runtime from merging layers, as it will for the user.
+        _compare_on_noise(translation, sizes.first, _DRAWS[1:], rng, _unmerged(translation)),
+    ]
     found += [_check_detector(node, rng) for node in nodes if node.layer.type == "DetectionOutput"]
     return max(found)
 
@@ -98,33 +100,53 @@ def _run(nodes: Sequence[Node], inputs: Arrays, after_each: Callable[[Node], Non
     run_forward(nodes, after_each)
 
 
-def _find_inputs(
-    nodes: Sequence[Node], shapes: Shapes, draws: list[Draw], rng: np.random.Generator
-) -> Arrays:
-    def require_finite(node: Node) -> None:
-        with blaming(node.layer.param):
-            if not all(np.isfinite(blob.cpu_data()).all() for blob in node.top):
-                raise ValueError("it gives NaN or infinity")
+def _require_finite(node: Node) -> None:
+    with blaming(node.layer.param):
+        if not all(np.isfinite(blob.cpu_data()).all() for blob in node.top):
+            raise ValueError("it gives NaN or infinity")
 
+
+def _compare_on_noise(
+    translation: Translation, shapes: Shapes, draws: list[Draw], rng: np.random.Generator, names: set[str]
+) -> Difference:
+    """Compare on the first kind of input that the net itself can take."""
     for draw in draws:
         inputs = {name: np.asarray(draw(rng, shape), np.float32) for name, shape in shapes.items()}
         try:
-            _run(nodes, inputs, require_finite)
-            return inputs
-        except ValueError as error:
-            problem = error
+            return _compare(translation, inputs, names)
+        except ValueError:
+            if not (problem := _why_unfit(translation.nodes, inputs)):
+                raise
     raise ValueError(f"{problem}, on each of the inputs that were tried, so the export cannot be checked")
 
 
+def _why_unfit(nodes: Sequence[Node], inputs: Arrays) -> str:
+    try:
+        _run(nodes, inputs, _require_finite)
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
 def _in_onnxruntime(translation: Translation, inputs: Arrays, names: Sequence[str]) -> Arrays:
-    model = translation.model("", dict.fromkeys(names)).SerializeToString()
+    # Large weights are lent to the runtime. By way of the model's bytes, they would be copied three times.
+    graph = translation.graph
+    large = {value.name: array for value, array in graph.constants.items() if array.size > _MANY_WEIGHTS}
+    model = graph.model("", translation.inputs, dict.fromkeys(names), lent=large)
+    lent = {
+        tensor.name: onnxruntime.OrtValue.ortvalue_from_numpy(large[tensor.name])
+        for tensor in model.graph.initializer
+        if tensor.name in large
+    }
     options = onnxruntime.SessionOptions()
+    if lent:
+        options.add_external_initializers(list(lent), list(lent.values()))
     options.log_severity_level = 4  # Errors are raised, so they need not be logged too.
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     feeds = {name: np.asarray(values, np.float32) for name, values in inputs.items()}
     try:
-        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         return dict(zip(names, session.run(names, feeds), strict=True))
     except Exception as error:  # Its errors have no base class of their own.
         node = translation.node_named_in(str(error))
@@ -134,10 +156,13 @@ def _in_onnxruntime(translation: Translation, inputs: Arrays, names: Sequence[st
 
 def _compare(translation: Translation, inputs: Arrays, names: set[str]) -> Difference:
     """Run both sides, and compare the values of those names."""
+    for blob in (blob for node in translation.nodes for blob in node.top):
+        blob.share_data(Blob(blob.shape))  # The last run's values make room.
     theirs = _in_onnxruntime(translation, inputs, sorted(names - set(inputs)))
     found = []
 
     def compare_tops(node: Node) -> None:
+        _require_finite(node)
         for blob, value in zip(node.top, translation.tops[node], strict=True):
             if (values := theirs.pop(value.name, None)) is not None:
                 with blaming(node.layer.param):

@@ -22,9 +22,14 @@ from caffeviz.onnx.graph import Dims
 from caffeviz.onnx.sizes import FreeSizes, Shapes
 from caffeviz.onnx.translation import Translation
 from caffeviz.proto.wire import MAX_MESSAGE_BYTES
+from caffeviz.syncedmem import SyncedHead
 from caffeviz.trace import paused
 from caffeviz.util import atomic
 from caffeviz.util.text import format_bytes, shape_text
+
+# These layers hold nearly all of a net's weights, and only read them. So the check needs no copy of those.
+_LARGE = "Convolution", "Deconvolution", "InnerProduct", "Embed"
+_ON_HOST = SyncedHead.HEAD_AT_CPU, SyncedHead.SYNCED
 
 
 @dataclass(frozen=True)
@@ -78,24 +83,28 @@ def _checked_model(net: Net, shapes: Shapes, results: list[str]) -> tuple[bytes,
         if isinstance(layer, Pooling) and isinstance(node.layer, Pooling):
             node.layer.rounding_doubt = layer.rounding_doubt
         for blob, source in zip(node.layer.blobs, layer.blobs, strict=True):
-            if (values := source.peek()) is not None:
+            if layer.type in _LARGE and source.dtype == blob.dtype and source.data_memory.head in _ON_HOST:
+                blob.share_data(source)
+            elif (values := source.peek()) is not None:
                 blob.data = host_values(values)
     translation = Translation(nodes, sizes.inputs, results)
     difference = check(translation, sizes)
     outputs: dict[str, Dims] = {translation.latest[name].name: sizes.dims[name] for name in results}
-    content = translation.model(net.name, outputs).SerializeToString()
+    content = translation.graph.model(net.name, sizes.inputs, outputs).SerializeToString()
     checker.check_model(content)
-    trials = [shapes] if sizes.second == shapes else [shapes, sizes.second]
+    trials = [sizes.first] if sizes.second == sizes.first else [sizes.first, sizes.second]
     return content, Export(sizes.inputs, outputs, trials, *difference)
 
 
 def _results(net: Net) -> list[str]:
     """The outputs, with the last layer's first: forward() gave the last in OpenCV 4, and gives the first in 5."""
     computing = [layer for layer in net.layers if layer.type != "Input"]
-    tops = [[top for top in layer.param.top if top in net.outputs] for layer in computing]
-    if not (tops := [names for names in tops if names]):
-        raise ValueError("the net has no output")
-    return list(dict.fromkeys(chain(tops[-1], *tops)))
+    silenced = [name for layer in computing if layer.type == "Silence" for name in layer.param.bottom]
+    for wanted in net.outputs, silenced:  # Some nets end by silencing their result, and OpenCV 4 gave it.
+        tops = [[top for top in layer.param.top if top in wanted] for layer in computing]
+        if tops := [names for names in tops if names]:
+            return list(dict.fromkeys(chain(tops[-1], *tops)))
+    raise ValueError("the net has no output")
 
 
 @contextmanager

@@ -25,6 +25,6 @@ def export_files(prototxt: StrPath, caffemodel: StrPath, path: StrPath) -> Expor
     if lacking := [layer.name for layer in net.layers if {b.data_memory for b in layer.blobs} - filled]:
         raise ValueError(
             f"{caffemodel} has no weights for {few(lacking)}; is it the model of {prototxt}? "
-            "To export such layers with their fillers' values, use Net.export_onnx"
+            "If your code sets those weights, set them in Net.params and call Net.export_onnx"
         )
     return export(net, path)

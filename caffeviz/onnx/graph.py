@@ -1,6 +1,6 @@
 """Writing an ONNX graph as array code: ``g.Relu(x * 2.0)`` adds a Mul node and a Relu node."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial, partialmethod
 from typing import Any, NamedTuple
 
@@ -103,9 +103,13 @@ class Graph:
         return is_free
 
     def model(
-        self, name: str, inputs: Mapping[str, Dims], outputs: Mapping[str, Dims | None]
+        self,
+        name: str,
+        inputs: Mapping[str, Dims],
+        outputs: Mapping[str, Dims | None],
+        lent: Container[str] = (),
     ) -> onnx.ModelProto:
-        """A model with the nodes and constants that those outputs need."""
+        """A model with the nodes and constants that those outputs need, less the values of ``lent`` ones."""
         needed, nodes = set(outputs), []
         for step in reversed(self.steps):
             sources, results = ([value.name for value in values] for values in (step.inputs, step.outputs))
@@ -119,11 +123,12 @@ class Graph:
         )
         for value, array in self.constants.items():
             if value.name in needed:
-                model.graph.initializer.append(numpy_helper.from_array(array, value.name))
+                tensor = _elsewhere if value.name in lent else numpy_helper.from_array
+                model.graph.initializer.append(tensor(array, value.name))
         return model
 
     def _constant(self, values: Any) -> Value:
-        array, value = np.asarray(values), self._new("constant")
+        array, value = np.asarray(values, order="C"), self._new("constant")
         self.constants[value] = array.astype(np.int64 if array.dtype.kind in "iu" else np.float32, copy=False)
         return value
 
@@ -132,6 +137,13 @@ class Graph:
         while not self.claim(name):
             name += "_"
         return Value(self, name)
+
+
+def _elsewhere(array: np.ndarray, name: str) -> TensorProto:
+    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+    tensor = TensorProto(name=name, dims=array.shape, data_type=kind, data_location=TensorProto.EXTERNAL)
+    tensor.external_data.add(key="location", value="memory")
+    return tensor
 
 
 def _declared(shapes: Mapping[str, Dims | None]) -> list[onnx.ValueInfoProto]:

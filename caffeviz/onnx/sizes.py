@@ -13,12 +13,14 @@ Change = Callable[[int, int], int]  # From an axis's size and number to its new 
 # An axis is free if one of the far changes fits: a near one can slip through a pooling that rounds.
 # Nets that halve and double their maps take only some sizes, hence the choice.
 _FAR: list[Change] = [lambda n, _: 2 * n, lambda n, _: 2 * n - 1, lambda n, _: n + 256]
-# The check's second size is the first of these to fit. A large image shrinks, to spare memory.
+# The check's second size is the first of these to fit. A large image shrinks, to spare memory. One of 1 x 1
+# only holds the place of a real one.
 _NEAR_BATCHES: list[Change] = [lambda n, _: 2, lambda n, _: n + 1]
 _NEAR_IMAGES: list[Change] = [
-    lambda n, axis: (n if n < 400 else n // 2) + 2 * axis - 1,
+    lambda n, axis: (32 if n == 1 else n if n < 400 else n // 2) + 2 * axis - 1,
     lambda n, axis: n + 32 * (axis - 1),
 ]
+_SHORT_BATCH: Change = lambda n, axis: 1 if axis == 0 and n > 2 else n  # noqa: E731
 
 
 def reshape(nodes: Sequence[Node], inputs: Mapping[str, Sizes]) -> Shapes:
@@ -31,10 +33,14 @@ def reshape(nodes: Sequence[Node], inputs: Mapping[str, Sizes]) -> Shapes:
 
 
 class FreeSizes:
-    """``dims`` has each blob's shape, with its free sizes open. ``second`` has other shapes for the inputs."""
+    """``dims`` has each blob's shape, with its free sizes open.
+
+    ``first`` and ``second`` are the inputs' shapes to check: their own, with a long batch cut down, and others.
+    """
 
     def __init__(self, nodes: Sequence[Node], inputs: Shapes) -> None:
-        self._nodes, self.declared, self.second = nodes, inputs, inputs
+        self._nodes = nodes
+        self.declared = self.first = self.second = inputs
         self._shapes = reshape(nodes, inputs)
         self.dims: dict[str, list[int | str | None]] = {name: list(s) for name, s in self._shapes.items()}
         for axes, near in (range(1), _NEAR_BATCHES), (range(2, 32), _NEAR_IMAGES):
@@ -65,9 +71,14 @@ class FreeSizes:
                     dims[axis] = self._axis_name(names[0], 0)
                 else:
                     dims[axis] = self._axis_name(name, axis) if name in names else None
-        shapes = next(self._fitting(self.second, names, axes, near + _FAR), self.second)
-        self.second = {name: shapes[name] for name in self.declared}
+        self.first = self._changed(self.first, names, axes, [_SHORT_BATCH])
+        self.second = self._changed(self.second, names, axes, near + _FAR)
         return True
+
+    def _changed(self, start: Shapes, names: list[str], axes: range, changes: list[Change]) -> Shapes:
+        """The inputs' shapes after the first change that fits, if any does."""
+        shapes = next(self._fitting(start, names, axes, changes), start)
+        return {name: shapes[name] for name in start}
 
     def _axis_name(self, name: str, axis: int) -> str:
         is_image = len(self.declared[name]) == 4 and axis in (2, 3)

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from onnx import ModelProto
-
 from caffeviz.net.node import Node, blaming
 from caffeviz.onnx.graph import Dims, Graph, Value
 from caffeviz.onnx.layers import TRANSLATIONS
@@ -59,9 +57,6 @@ class Translation:
         if name not in self.inputs:
             top.name = name
         return top
-
-    def model(self, name: str, outputs: Mapping[str, Dims | None]) -> ModelProto:
-        return self.graph.model(name, self.inputs, outputs)
 
     def node_named_in(self, message: str) -> Node | None:
         """The layer whose ONNX node an error's message names."""

@@ -4,6 +4,8 @@ import numpy as np
 from caffeviz import TEST
 from tests.net.helpers import build, randomise
 
+HAS_OPENCV_5 = int(cv2.__version__.split(".")[0]) >= 5
+
 
 def deployed(*parts, seed=0):
     """A net with random inputs and weights, whose variances are positive."""

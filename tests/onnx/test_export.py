@@ -1,8 +1,8 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
-import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,7 +13,7 @@ from caffeviz.cli import main
 from tests.net import cases, ssd_cases
 from tests.net.cases import conv, one
 from tests.net.helpers import build, data_layer, dense, inputs, layer
-from tests.onnx.helpers import deployed, in_onnxruntime, in_opencv, inputs_of
+from tests.onnx.helpers import HAS_OPENCV_5, deployed, in_onnxruntime, in_opencv, inputs_of
 
 IMAGE = inputs(x=(1, 4, 8, 8))
 TRUNK = (
@@ -24,7 +24,7 @@ TRUNK = (
     + one("Pooling", "pooling", "kernel_size: 3 stride: 2", "c", "p")
 )
 CLASSIFIER = TRUNK + dense("p", "fc") + layer("Softmax", "fc", "prob")
-needs_opencv_5 = pytest.mark.skipif(int(cv2.__version__.split(".")[0]) < 5, reason="needs OpenCV 5")
+needs_opencv_5 = pytest.mark.skipif(not HAS_OPENCV_5, reason="needs OpenCV 5")
 
 
 @pytest.fixture
@@ -126,6 +126,40 @@ def test_forward_with_no_name_gives_the_last_layers_output_as_in_opencv_4(path):
     )
     assert list(net.export_onnx(path).outputs) == ["b", "a", "c"]
     assert_allclose(in_opencv(path, inputs_of(net), ""), net.forward()["b"], atol=1e-6)
+
+
+def test_a_net_that_silences_its_only_result_gives_that(path):
+    net = deployed(inputs(x=(1, 2, 1, 1)), layer("TanH"), layer("Silence", "y", ""))
+    export = net.export_onnx(path)
+    assert (list(export.outputs), export.checked_shapes[1]) == (["y"], {"x": (2, 2, 35, 37)})
+    assert_allclose(in_onnxruntime(path, inputs_of(net))["y"], np.tanh(inputs_of(net)["x"]), atol=1e-6)
+
+
+@needs_opencv_5
+def test_a_window_past_the_image_gives_caffes_value_and_mask(path):
+    net = deployed(
+        inputs(x=(1, 1, 1, 4)), one("Pooling", "pooling", "kernel_size: 1 stride: 2", "x", "y mask")
+    )
+    net.export_onnx(path)
+    x = {"x": np.array([[[[5, 6, 7, 8]]]], np.float32)}
+    for name, expected in {"y": [5, 7, np.finfo(np.float32).min], "mask": [0, 2, -1]}.items():
+        found = net.forward(**x)[name], in_onnxruntime(path, x)[name], in_opencv(path, x, name)
+        assert_array_equal(np.reshape(found, (3, 3)), np.float32([expected] * 3))
+
+
+def test_the_check_needs_neither_a_long_batch_nor_a_copy_of_the_weights(path):
+    net = deployed(inputs(x=(50, 1000)), one("InnerProduct", "inner_product", "num_output: 1000"))
+    import caffeviz.onnx  # noqa: F401
+
+    tracemalloc.start()
+    try:
+        checked = net.export_onnx(path).checked_shapes
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert checked == [{"x": (1, 1000)}, {"x": (2, 1000)}]
+    assert peak < 1.5 * path.stat().st_size  # The file's bytes are the only copy.
+    assert_allclose(in_onnxruntime(path, inputs_of(net))["y"], net.forward()["y"], atol=1e-3)
 
 
 @pytest.mark.parametrize("stem", ["mtcnn/det1", "mtcnn/det2", "wechat/sr"])

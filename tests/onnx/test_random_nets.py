@@ -10,7 +10,7 @@ from caffeviz.net import layer_types
 from tests.net.cases import one
 from tests.net.helpers import inputs, layer
 from tests.net.ssd_cases import VARIANCES
-from tests.onnx.helpers import deployed, in_onnxruntime, inputs_of
+from tests.onnx.helpers import HAS_OPENCV_5, deployed, in_onnxruntime, in_opencv, inputs_of
 
 pick = lambda *values: st.sampled_from(values)  # noqa: E731
 flag, axis, factor = pick("true", "false"), st.integers(-3, 3), pick(1, -0.5, 2)
@@ -214,11 +214,12 @@ def check_a_random_net(kind, data, path):
         return
     theirs = in_onnxruntime(path, inputs_of(net))
     assert set(theirs) == set(ours)
-    for name, expected in ours.items():
-        found = theirs[name]
-        if (
-            kind == "DetectionOutput"
-        ):  # Rounding may tip a tie between boxes, which leaves the best score alone.
+    pairs = [(theirs[name], values) for name, values in ours.items()]
+    if HAS_OPENCV_5:  # It gives None for an empty blob, and one axis for none.
+        shaped = {name: values for name, values in ours.items() if values.size and values.ndim}
+        pairs += [(in_opencv(path, inputs_of(net), name), values) for name, values in shaped.items()]
+    for found, expected in pairs:
+        if kind == "DetectionOutput":  # Rounding may tip a tie between boxes, but not change the best score.
             found, expected = (rows[..., 0, :3:2] for rows in (found, expected))
         assert_allclose(found, expected, atol=1e-4 * max(1, abs(expected).max(initial=0)), strict=True)
 
