@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 # With these calls, the code says that values cross.
 _OPEN_COPIES = ("to", "cuda", "cpu", "copy", "type", "type_as", "save", "load")
+# The backward pass repeats these waits of the forward one, and the fix for that removes both.
+_INDEXING = ("host_indices", "index", "index_put", "index_put_", "_index_put_impl_")
+_MOST_IN_A_LINE = 4
 _MOST_GAPS = 15  # So many rounds are looked at, which keeps the search linear.
 
 
@@ -46,11 +49,21 @@ def _is_one_step(events: list[Event], line: tuple[str, int]) -> bool:
     return min(repeats, default=1) == 1
 
 
+def _is_one_go(events: list[Event], waits: int) -> bool:
+    """Whether these few waits may all come from one run of their line, as in print(a.item(), b.item(), c.item())."""
+    return waits <= _MOST_IN_A_LINE and len({event.site[:2] + event.site[3:] for event in events}) == 1
+
+
 def hidden_wait_hits(trace: Trace) -> Iterator[Hit]:
     waits: dict[tuple[tuple[str, int], str], list[tuple[int, Work]]] = defaultdict(list)
     for index, event in enumerate(trace.events):
         if isinstance(event, Work) and event.blocking and has_hidden_waits(trace, event):
-            waits[event.site[:2], _cause(event)].append((index, event))
+            cause = _cause(event)
+            if not (event.pass_name == "backward" and cause.partition(" in ")[0] in _INDEXING):
+                waits[event.site[:2], cause].append((index, event))
+    if not waits:
+        return
+    in_passes = [0, *itertools.accumulate(type(e) is Kernel and bool(e.pass_name) for e in trace.events)]
     for (line, cause), found in waits.items():
         call, _, library = cause.partition(" in ")
         spans = [(first + 1, second) for (first, _), (second, _) in itertools.pairwise(found)]
@@ -58,17 +71,19 @@ def hidden_wait_hits(trace: Trace) -> Iterator[Hit]:
             spans = [
                 span for span in spans if any(type(each) is Kernel for each in trace.events[slice(*span)])
             ]
-        if len(spans) < LOOP_ROUNDS - 1:
+        if len(spans) < LOOP_ROUNDS - 1 or _is_one_go(trace.events[found[0][0] : found[-1][0]], len(found)):
             continue
-        gaps = [trace.events[start:end] for start, end in spans[:: -(-len(spans) // _MOST_GAPS)]]
         # Two reads that log one step have no round between them, and say nothing of how often that is.
-        gaps = [gap for gap in gaps if any(type(each) is Kernel and each.pass_name for each in gap)] or gaps
+        spans = [(start, end) for start, end in spans if in_passes[end] > in_passes[start]] or spans
+        gaps = [trace.events[start:end] for start, end in spans[:: -(-len(spans) // _MOST_GAPS)]]
         in_every_step = 2 * sum(_is_one_step(gap, line) for gap in gaps) > len(gaps)
         work = found[-1][1]
         key, problem = _wording(trace, work, call, library)
         problem += " in every round" if in_every_step else " again and again"
         fix = word(trace, work.operands, f"advice.hidden_wait.{key}")
-        is_sure = in_every_step and (call not in _OPEN_COPIES or key == "pinned_upload")
+        is_download = type(work) is Copy and work.direction == "d2h"
+        is_hidden = call not in _OPEN_COPIES or (bool(library) and is_download and call != "save")
+        is_sure = in_every_step and (is_hidden or key == "pinned_upload")
         for index, each in found:
             label, nbytes = label_of(trace, each.operands[0]), each.nbytes if type(each) is Copy else 4
             yield Hit(

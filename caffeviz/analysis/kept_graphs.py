@@ -1,4 +1,4 @@
-"""A running sum that keeps each step's autograd graph. That is the host's memory, so no buffer shows it."""
+"""A loss that is kept with each round's autograd graph. That is the host's memory, so no buffer shows it."""
 
 from __future__ import annotations
 
@@ -13,21 +13,27 @@ from caffeviz.trace.words import word
 if TYPE_CHECKING:
     from caffeviz.trace.trace import Trace
 
-KEEPS_GRAPH = (
-    "add_with_graph"  # A client's name for an addition to a sum whose graph is from an earlier step.
-)
+# A client ends a kernel's name with this if its line's results from earlier rounds still have their graphs.
+KEEPS_GRAPH = "_with_graph"
 
 
 def kept_graph_hits(trace: Trace) -> Iterator[Hit]:
-    additions: dict[tuple[str, int], list[tuple[int, Kernel]]] = defaultdict(list)
+    """A sum keeps the graphs of its terms. So of the lines that feed one another, only the last is blamed."""
+    lines: dict[tuple[str, int], list[tuple[int, Kernel]]] = defaultdict(list)
+    makers: dict[int, tuple[str, int]] = {}  # By buffer.
+    feeding = set()
     for index, event in enumerate(trace.events):
-        if type(event) is Kernel and event.name == KEEPS_GRAPH:
-            additions[event.site[:2]].append((index, event))
-    for found in additions.values():
-        if len(found) > 1:
-            index, kernel = found[0]
+        if type(event) is Kernel and event.name.endswith(KEEPS_GRAPH):
+            line = event.site[:2]
+            lines[line].append((index, event))
+            # What a line reads from one that comes later in the loop, as a sum may, is from an earlier round.
+            sources = {makers.get(each.buffer, line) for each in event.operands if each.reads}
+            feeding |= {source for source in sources if lines[source][0][0] < lines[line][0][0]}
+            makers |= {each.buffer: line for each in event.operands if each.writes}
+    for line, ((index, kernel), *_) in lines.items():
+        if line not in feeding:
             problem, fix = (
                 word(trace, kernel.operands, f"{part}.kept_graph") for part in ("subject", "advice")
             )
-            total = kernel.operands[-1]
-            yield Hit("growing_memory", index, label_of(trace, total), total.nbytes, problem, fix)
+            number = kernel.operands[-1]
+            yield Hit("growing_memory", index, label_of(trace, number), number.nbytes, problem, fix)

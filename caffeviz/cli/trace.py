@@ -54,7 +54,7 @@ class _Torch:
             sys.meta_path.remove(self)
         if self.command:
             from caffeviz.torch.card import Stop
-            from caffeviz.torch.saving import SaveRefused
+            from caffeviz.torch.refusals import SaveRefused
 
             self.command.close()
             if isinstance(error, Stop):

@@ -24,8 +24,6 @@ _PASSED_ON = frozenset(
     is_floating_point numel size stride _has_compatible_shallow_copy_type""".split()  # noqa: SIM905
 )
 _TAKE_HOST_TENSORS = ("ctc_loss", "tensor_split", "lstm", "gru", "rnn_tanh", "rnn_relu")
-_ADDITIONS = ("add", "add_", "__add__", "__iadd__", "__radd__")
-_BEGAN = "caffeviz_began"
 
 
 class Calls(TorchFunctionMode):
@@ -45,7 +43,8 @@ class Calls(TorchFunctionMode):
         if name in _PASSED_ON:
             return function(*args, **kwargs)
         # Python code, such as backward() or F.multi_head_attention_forward, is followed call by call.
-        is_python = type(function) is FunctionType and name not in vars(private.TensorBase)
+        is_method = name in vars(private.TensorBase) and function is not torch.autograd.grad
+        is_python = type(function) is FunctionType and not is_method
         if is_python and PLAIN_CLASSES.issuperset(classes):
             return run_as(NO_CALL, private.call_within, self, function, classes, args, kwargs)
         return self._run(function, name, args, kwargs)
@@ -77,24 +76,15 @@ class Calls(TorchFunctionMode):
                 return run_as(call, FUSED[function], self.device, function, *args, **kwargs)
             if call.mixed and torch.is_grad_enabled():
                 args = with_gradients_returning(name, args)
-            if name in _ADDITIONS and not tensors[0].dim() and torch.is_grad_enabled():
-                return self._add_numbers(call, function, args, kwargs)
+            if self.device.graphs.are_kept(name):
+                call = call._replace(keeps_graph=True)
         result = run_as(call, function, *args, **kwargs)
+        if on_device:
+            self.device.graphs.follow(name, result)
         if pinned:
             self.device.pin(result)
         if to_device and isinstance(result, torch.Tensor) and not is_on_device(result):
             self.device.place(result, name)  # Made from Python's data, as by sparse_coo_tensor.
-        return result
-
-    def _add_numbers(self, call: Call, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """A sum's node remembers in which optimiser step the sum began, which shows up ``total += loss``."""
-        now = self.device.steps
-        nodes: list[Any] = [each.grad_fn for each in tensors_in(args) if each.grad_fn]
-        began = min((node.metadata.get(_BEGAN, now) for node in nodes), default=now)
-        # One step may lie between the making of a loss and an innocent use of it.
-        result = run_as(call._replace(keeps_graph=now - began > 1), function, *args, **kwargs)
-        if node := getattr(result, "grad_fn", None):
-            node.metadata[_BEGAN] = began
         return result
 
     def _can_fuse(self, name: str, tensors: list[torch.Tensor], sides: list[bool]) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import os
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,14 +15,13 @@ import torch
 from torch.autograd.graph import saved_tensors_hooks
 
 from caffeviz.analysis.cards import DEFAULT_CARD, Card, find_card, short_name
-from caffeviz.torch import autocast, cuda_api, gradients, private, saving
+from caffeviz.torch import autocast, context, cuda_api, gradients, private, saving, unmodelled
 from caffeviz.torch.calls import Calls, seeing_the_card
-from caffeviz.torch.cuda_api import Patch, refused
+from caffeviz.torch.cuda_api import Patch
 from caffeviz.torch.device import Device
 from caffeviz.torch.kernels import Kernels
 from caffeviz.torch.memory import map_tensors
 from caffeviz.torch.naming import Names
-from caffeviz.torch.refusals import not_modelled
 from caffeviz.torch.summary import summary
 from caffeviz.util.garbage import no_collection
 from caffeviz.util.text import Text
@@ -81,6 +82,8 @@ class Command:
         except BaseException:
             _commands.clear()
             raise
+        # The last exit handler runs first. So the script's own, which may save, run while the card is back.
+        atexit.register(lambda: self.installed.remove())
 
     def adopt(self, card: SimulatedCard) -> None:
         self.installed, card._names.after_step = card, self._count_step
@@ -88,6 +91,8 @@ class Command:
     def close(self) -> None:
         _commands.clear()
         self.installed.remove()
+        if not self.installed.values:
+            atexit.register(self.installed._put_in)
 
     def _count_step(self) -> None:
         if self._steps_left is not None:
@@ -123,6 +128,7 @@ class SimulatedCard:
                 gradients.patches(),
                 saving.patches(device),
                 self._names.patches(),
+                unmodelled.patches(device),
                 _other_patches(device),
             )
             for owner, name, value in [patch for group in groups for patch in group]:
@@ -189,12 +195,6 @@ def _other_patches(device: Device) -> Iterator[Patch]:
         thread.run = run_with_card  # type: ignore[method-assign]
         start(thread)
 
-    def compile_nothing(model: Any = None, **options: Any) -> Any:
-        device.note("torch.compile ran eagerly. Compiled, there would be fewer kernels and temporaries.")
-        if isinstance(model, torch.nn.Module):
-            return torch.compiler.disable(model)  # Torch's own wrapper, which shows in a checkpoint's keys.
-        return compile_nothing if model is None else model
-
     def forward_on_one_card(parallel: torch.nn.DataParallel[Any], *args: Any, **kwargs: Any) -> Any:
         args, kwargs = map_tensors(torch.Tensor.cuda, (args, kwargs))
         return parallel.module(*args, **kwargs)
@@ -205,28 +205,22 @@ def _other_patches(device: Device) -> Iterator[Patch]:
         """Checkpointing and offloading are built on these."""
         set_hooks(hooks, seeing_the_card(device, pack_hook), seeing_the_card(device, unpack_hook))
 
+    format_warning = warnings.formatwarning
+
+    def format_at_callers_line(
+        message: Any, category: Any, filename: str, lineno: int, line: Any = None
+    ) -> str:
+        """Torch's C++ gives a warning to the nearest line of Python, which is now one of ours."""
+        if filename.startswith(context.HERE):
+            frame = context.own_frame()[0]
+            filename, lineno, line = frame.f_code.co_filename, frame.f_lineno, None
+        return format_warning(message, category, filename, lineno, line)
+
     yield saved_tensors_hooks, "__init__", set_hooks_on_card
     yield threading.Thread, "start", start_with_card
-    yield torch, "compile", compile_nothing
     yield torch, "clear_autocast_cache", autocast.clear_cache
     yield torch.nn.DataParallel, "forward", forward_on_one_card
-    for profiler in (torch.profiler.profile, torch.autograd.profiler.profile):
-        yield profiler, "__init__", refused("torch.profiler. Use caffeviz.record() and trace.timeline()")
-    yield torch.export, "export", refused("torch.export, nor ONNX export through it")
-    yield (
-        torch.nn.parallel.DistributedDataParallel,
-        "__init__",
-        refused("several cards (DistributedDataParallel)"),
-    )
-    if torch.distributed.is_available():
-        join = torch.distributed.init_process_group
-
-        def join_without_cards(backend: str | None = None, *args: Any, **kwargs: Any) -> None:
-            if backend is None or "nccl" in backend.lower():
-                raise not_modelled("several cards (torch.distributed with NCCL)")
-            join(backend, *args, **kwargs)
-
-        yield torch.distributed, "init_process_group", join_without_cards
+    yield warnings, "formatwarning", format_at_callers_line
 
 
 def _leave_to_parent() -> None:

@@ -7,6 +7,7 @@ import os
 import sys
 import sysconfig
 import threading
+import warnings
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ THIN_FILES = tuple(
     autograd/__init__ autograd/function autograd/graph nn/functional nn/modules/module nn/modules/rnn
     optim/optimizer optim/lr_scheduler utils/_contextlib utils/_device""".split()  # noqa: SIM905
 )
+_PASSING_ON = (HERE, *THIN_FILES, warnings.formatwarning.__code__.co_filename)
 _MOST_CHANGES = 200_000
 
 
@@ -35,7 +37,7 @@ class Call(NamedTuple):
     mixed: bool = False  # It has host tensors too.
     to_device: bool | None = None  # Where it was told to put its result, if it was.
     non_blocking: bool = False
-    keeps_graph: bool = False  # It adds to a sum that holds the graphs of earlier steps.
+    keeps_graph: bool = False  # Its results from earlier rounds still have their graphs.
 
 
 NO_CALL = Call()
@@ -114,6 +116,6 @@ def library_folders() -> tuple[str, ...]:
 def own_frame() -> tuple[FrameType, int]:
     """The frame that made the present call of torch, and its ``stacklevel`` for a warning from our caller."""
     frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_code.co_filename.startswith((HERE, *THIN_FILES)):
+    while frame.f_back and frame.f_code.co_filename.startswith(_PASSING_ON):
         frame, level = frame.f_back, level + 1
     return frame, level

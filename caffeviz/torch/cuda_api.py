@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -14,8 +15,9 @@ from torch import Generator as _RealGenerator
 
 from caffeviz.analysis.cards import short_name
 from caffeviz.torch import private, streams
+from caffeviz.torch.context import TORCH
 from caffeviz.torch.device import Device
-from caffeviz.torch.memory import CPU, CUDA, is_on_device
+from caffeviz.torch.memory import CPU, CUDA, is_on_device, memory_in
 from caffeviz.torch.refusals import TYPE_NAMES, is_cuda, not_modelled
 
 Patch = tuple[Any, str, Any]  # An owner, a name, and what it is to be.
@@ -36,6 +38,7 @@ _KEPT = frozenset(
     memory_cached memory_reserved memory_stats memory_summary reset_max_memory_allocated
     reset_max_memory_cached set_rng_state_all""".split()  # noqa: SIM905
 )
+_CUDA_VERSION = "12.8"  # What a build of torch for the CPU claims.
 _GRAPHS = ("CUDAGraph", "graph", "graph_pool_handle", "make_graphed_callables")
 
 
@@ -96,6 +99,41 @@ class _TensorType(type):
 
     def __instancecheck__(cls, tensor: Any) -> bool:
         return isinstance(tensor, torch.Tensor) and tensor.is_cuda and tensor.dtype == cls.dtype
+
+
+class _HostTensorType(type(torch.Tensor)):  # type: ignore[misc, unused-ignore]
+    """Such as ``torch.FloatTensor``, whose own ``isinstance`` would take a device tensor too."""
+
+    real: Any
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if args and isinstance(args[0], torch.Tensor) and args[0].is_cuda:
+            raise TypeError("expected TensorOptions(device=cpu) (got TensorOptions(device=cuda:0))")
+        return cls.real(*args, **kwargs)
+
+    def __instancecheck__(cls, tensor: Any) -> bool:
+        return isinstance(tensor, cls.real) and not tensor.is_cuda
+
+
+def _host_type(name: str) -> type:
+    real = getattr(torch, name)
+    facts = {each: getattr(real, each) for each in ("dtype", "layout", "is_cuda", "is_sparse", "__module__")}
+    # Where no mode sees x.type(torch.FloatTensor), as in a worker, torch reads the class's full name.
+    return _HostTensorType(f"torch.{name}", (torch.Tensor,), facts | {"real": real, "__qualname__": name})
+
+
+def _storage_patches() -> Iterator[Patch]:
+    actual = torch.UntypedStorage.device
+
+    def claimed(storage: torch.UntypedStorage) -> torch.device:
+        """Torch's own code gets the truth, as it goes on to read or rebuild the storage."""
+        frame: Any = sys._getframe(1)
+        while frame.f_globals is vars(torch.storage) and frame.f_code.co_name in ("device", "is_cuda", "cpu"):
+            frame = frame.f_back
+        memory = None if frame.f_code.co_filename.startswith(TORCH) else memory_in(storage)
+        return CUDA if memory and memory.on_device else actual.__get__(storage)
+
+    yield torch.UntypedStorage, "device", property(claimed)
 
 
 def _memory_functions(device: Device) -> dict[str, Any]:
@@ -222,6 +260,7 @@ def patches(device: Device) -> Iterator[Patch]:
     cuda = _device_functions(device) | _memory_functions(device) | _random_functions()
     for dtype, name in TYPE_NAMES.items():
         cuda[f"{name}Tensor"] = _TensorType(f"{name}Tensor", (), {"dtype": dtype, "__module__": "torch.cuda"})
+        yield torch, f"{name}Tensor", _host_type(f"{name}Tensor")
     for name in torch.cuda.__all__:
         if name in _GRAPHS:
             # A class, since libraries have annotations such as ``torch.cuda.CUDAGraph | None``.
@@ -258,6 +297,9 @@ def patches(device: Device) -> Iterator[Patch]:
             *place,
             refused("memory snapshots. Use trace.peak(), or the memory row of show(trace.timeline())"),
         )
+    yield torch.version, "cuda", torch.version.cuda or _CUDA_VERSION
+    yield torch.backends.cuda, "is_built", lambda: True
+    yield from _storage_patches()
     yield torch.Tensor, "record_stream", streams.record_stream
     module_of = torch.get_device_module
     yield torch, "get_device_module", lambda device=None: module_of(CUDA if device is None else device)
@@ -270,6 +312,6 @@ def patches(device: Device) -> Iterator[Patch]:
     def set_host_type(t: Any) -> None:
         if ".cuda." in str(t):
             raise not_modelled("a default tensor type. Use torch.set_default_device('cuda')")
-        set_type(t)
+        set_type(getattr(t, "real", t))
 
     yield torch, "set_default_tensor_type", set_host_type

@@ -17,6 +17,7 @@ from caffeviz.torch import context
 from caffeviz.torch.allocator import Allocator, Block
 from caffeviz.torch.clock import Clock, Point
 from caffeviz.torch.context import this_thread
+from caffeviz.torch.graphs import Graphs
 from caffeviz.torch.memory import Memory, Region, dtype_name, memory_in, memory_of, region, storage_of
 from caffeviz.torch.refusals import out_of_memory
 from caffeviz.torch.words import EARLY_READ, RAN_OUT, WORDS
@@ -48,7 +49,7 @@ class Device:
     def __init__(self, card: Card, values: bool, client: str) -> None:
         self.installed, self.is_forked = True, False
         self.values = values
-        self.steps = 0  # Of optimisers.
+        self.graphs = Graphs()
         self.has_downloaded = False
         self.feed = Feed(client, WORDS, counts_all=True)
         self.clock, self.allocator = Clock(), Allocator(math.inf)

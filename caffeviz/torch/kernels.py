@@ -12,6 +12,7 @@ from caffeviz.torch import context, private, refusals, shapes
 from caffeviz.torch.context import NO_CALL, this_thread
 from caffeviz.torch.device import Device
 from caffeviz.torch.memory import (
+    Memory,
     Region,
     is_on_device,
     map_tensors,
@@ -72,6 +73,7 @@ def _name_gradient(device: Device, tensors: list[torch.Tensor]) -> None:
     if type(node) is not private.AccumulateGrad or this_thread.call is not NO_CALL:
         return
     if (owner := memory_of(node.variable)) and owner.on_device:
+        device.graphs.end_round()
         for tensor in tensors:
             device.describe(tensor, f"{owner.name}.grad", "gradient")
 
@@ -134,7 +136,9 @@ class _Launch:
     def _cause(self) -> str:
         """The call as the user knows it: ``float(x)`` is "float", and ``x[0] = 1`` is "setitem"."""
         name = self.call.name.strip("_")
-        return name or ("item" if self.operation.name == "_local_scalar_dense" else self.operation.name)
+        if self.operation.name == "_local_scalar_dense":  # In x[i] = 1, the number that is fetched is i.
+            return {"": "item", "setitem": "getitem"}.get(name, name)
+        return "store" if name == "setitem" and not self.sides[0] else name or self.operation.name
 
     def _compute(self, on_device: bool) -> Any:
         device, operation, args, kwargs = self.device, self.operation, self.args, self.kwargs
@@ -161,11 +165,16 @@ class _Launch:
 
     def _mark_unreal(self, result: Any, on_device: bool) -> None:
         for tensor in self.written if on_device else self.written + tensors_in((result,)):
-            self.device.host_memory(storage_of(tensor)).real = False
+            self._set_unreal(self.device.host_memory(storage_of(tensor)))
         if self.operation.needs_values(self.args, self.kwargs) and tensors_in((result,)):
             self.device.note(
                 f"The size of the result of {self.operation.name} depends on values, so it is wrong."
             )
+
+    def _set_unreal(self, memory: Memory) -> None:
+        sources = self.memories[len(self.written) :] if self.operation.overwrites else self.memories
+        memory.real = False
+        memory.from_weights = bool(sources) and all(each and each.holds_weights for each in sources)
 
     def _check_room(self) -> None:
         """A result that is too large for the card must fail before this computer tries to hold it."""
@@ -188,7 +197,7 @@ class _Launch:
         if memory is None:
             return None
         if not self.real:
-            memory.real = False
+            self._set_unreal(memory)
         return region(tensor, memory)
 
     def _move(self, to_device: bool) -> torch.Tensor:
@@ -238,7 +247,7 @@ class _Launch:
         flops, dtype = operation.flops(args, self.kwargs, result), "float32"
         if flops:
             dtype = product_dtype(self.inputs[0].dtype, "conv" if "conv" in operation.name else "")
-        name = KEEPS_GRAPH if self.call.keeps_graph else operation.name
+        name = operation.name + KEEPS_GRAPH if self.call.keeps_graph and not blocking else operation.name
         self.device.kernel(name, reads, writes, flops, dtype, blocking)
 
     def _prepare_indices(self) -> bool:

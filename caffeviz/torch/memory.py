@@ -33,6 +33,7 @@ class Memory:
     role: Role = "other"
     pinned = False
     real = True  # False if its values were not computed, or come from such values.
+    from_weights = False  # It is not real, and comes from parameters or an optimiser's state alone.
     block: Block | None = None
     other_streams: tuple[int, ...] = ()  # Those that ``record_stream`` named.
     download: Point | None = None  # The end of the last non-blocking download into it.
@@ -40,6 +41,10 @@ class Memory:
     def __init__(self, device: Device, storage: Any, on_device: bool) -> None:
         self.device, self.on_device = device, on_device
         storage.caffeviz_memory = self
+
+    @property
+    def holds_weights(self) -> bool:
+        return self.from_weights or self.role in ("parameter", "optimizer")
 
     def __del__(self) -> None:
         self.device.release(self)
@@ -58,7 +63,8 @@ def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
     with unseen():
         if tensor.layout == torch.sparse_coo:
             return storage_of(private.sparse_values(tensor))
-        return None if tensor.is_mkldnn else storage_of(tensor.detach().values())
+        has_values = tensor.layout != torch.strided and not tensor.is_mkldnn
+        return storage_of(tensor.detach().values()) if has_values else None
 
 
 def tag_of(storage: torch.UntypedStorage | None) -> Memory | None:

@@ -106,7 +106,7 @@ def type_(
         return refusals.type_name(tensor)
     if isinstance(dtype, torch.dtype):
         return move(tensor, None, "type", dtype)
-    name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
+    name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__qualname__}"
     with unseen():
         dtype = torch.empty(0).type(name.replace(".cuda.", ".")).dtype
     return move(tensor, ".cuda." in name, "type", dtype, non_blocking)
@@ -166,6 +166,7 @@ def numpy(device: Device, function: Any, tensor: Tensor, *, force: bool = False)
         tensor = move(tensor.detach(), False, "numpy")
     else:
         raise TypeError(refusals.NO_NUMPY)
+    refusals.check_may_leave(tensor)
     with private.no_dispatch_modes():
         return function(tensor, force=force)
 
@@ -179,6 +180,7 @@ def _read(device: Device, tensor: Tensor, cause: str) -> None:
 
 
 def tolist(device: Device, function: Any, tensor: Tensor) -> Any:
+    refusals.check_may_leave(tensor)
     _read(device, tensor, "tolist")
     with private.no_dispatch_modes():
         return function(tensor)
@@ -212,7 +214,8 @@ def deepcopy(device: Device, function: Any, tensor: Tensor, memo: dict[int, Any]
             if memory.on_device:
                 device.place(target, memory.name)
                 device.copy_within(device.region_of(source), device.region_of(target), "deepcopy")
-            device.host_memory(storage_of(target)).real = memory.real
+            copy = device.host_memory(storage_of(target))
+            copy.real, copy.from_weights = memory.real, memory.holds_weights and not memory.real
     return result
 
 
@@ -242,6 +245,7 @@ def _if_on_device(answer: Any) -> Any:
 def _share_pointer(device: Device, function: Any, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
     if is_on_device(tensor):
         raise refusals.not_modelled("handing device memory to other libraries, such as CuPy or Numba")
+    refusals.check_may_leave(tensor)
     return function(tensor, *args, **kwargs)
 
 

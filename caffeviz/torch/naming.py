@@ -92,7 +92,6 @@ class Names:
         if this_thread.step and this_thread.step[1] is sys._getframe(1):
             this_thread.step = None
             self._name_state(optimizer)
-            self._device.steps += 1
             self.after_step()
 
     def _name_state(self, optimizer: torch.optim.Optimizer) -> None:

@@ -53,6 +53,7 @@ flop_formulas = _find("torch.utils.flop_counter:flop_registry")
 
 LAZY_INIT = _place("torch.cuda:_lazy_init")
 GROUP_BY_DEVICE = _place("torch._C:_group_tensors_by_device_and_dtype")
+FIRST_GRADIENTS = _place("torch.autograd:_make_grads")
 MODULE_APPLY = _place("torch.nn:Module._apply")
 IS_CUDNN_ACCEPTABLE = _place("torch.backends.cudnn:m.is_acceptable")
 MEMORY_HISTORY = [_place(f"torch.cuda.memory:{name}") for name in ("_record_memory_history", "_snapshot")]
@@ -84,8 +85,8 @@ def load_compiler() -> None:
 
 def uncompiled(module: torch.nn.Module) -> torch.nn.Module:
     """The one inside what ``torch.compile`` returns, or else the module itself."""
-    inner = module._modules.get("_orig_mod")
-    return module if inner is None else inner
+    inner: Any = module._modules  # A scripted module's has no ``get``.
+    return inner["_orig_mod"] if "_orig_mod" in inner else module  # noqa: SIM401
 
 
 def untyped(storage: Any) -> torch.UntypedStorage:

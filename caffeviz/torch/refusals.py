@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from caffeviz.torch.allocator import MIB, segment_size
-from caffeviz.torch.memory import is_on_device, storage_of, tag_of, unseen
+from caffeviz.torch.memory import is_on_device, memory_of, storage_of, tag_of, tensors_in, unseen
 
 if TYPE_CHECKING:
     from caffeviz.torch.allocator import Allocator
@@ -40,6 +40,21 @@ _TAKE_NO_HOST_NUMBER = ("cat", "stack", "index_select", "gather")
 
 def not_modelled(what: str) -> NotImplementedError:
     return NotImplementedError(f"caffeviz's simulated card does not model {what}")
+
+
+class SaveRefused(RuntimeError):
+    """With ``values=False``, a program tried to save values that are not real, or to replace a checkpoint."""
+
+
+def not_real(doing: str) -> SaveRefused:
+    return SaveRefused(f"refused to {doing}: with values=False (--shapes-only), the values are not real")
+
+
+def check_may_leave(tensor: torch.Tensor) -> None:
+    """Once weights are an array or a list, any library could write them over a checkpoint."""
+    memory = memory_of(tensor)
+    if memory and not memory.real and memory.holds_weights and tensor.dim():
+        raise not_real("take a model's weights out of torch")
 
 
 def is_cuda(device: Any) -> bool:
@@ -88,6 +103,11 @@ def check_types(operation: Operation, args: Any) -> None:
     if operation.name in _NEEDS_FLOATS and not (args[0].is_floating_point() or args[0].is_complex()):
         kernel, name = _NEEDS_FLOATS[operation.name], TYPE_NAMES.get(args[0].dtype, args[0].dtype)
         raise NotImplementedError(f"\"{kernel}\" not implemented for '{name}'")
+    if operation.name in ("native_layer_norm", "native_group_norm"):  # The CPU takes half with float32.
+        for weight in tensors_in(args[1:]):
+            if weight.dtype != args[0].dtype:
+                expected, found = (TYPE_NAMES.get(each.dtype) for each in (args[0], weight))
+                raise RuntimeError(f"expected scalar type {expected} but found {found}")
     if operation.name == "_pack_padded_sequence" and is_on_device(args[1]):
         raise RuntimeError(
             "'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor"

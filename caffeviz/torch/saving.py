@@ -19,7 +19,7 @@ from caffeviz.torch import private
 from caffeviz.torch.cuda_api import Patch
 from caffeviz.torch.device import Device
 from caffeviz.torch.memory import is_real, memory_in
-from caffeviz.torch.refusals import is_cuda
+from caffeviz.torch.refusals import is_cuda, not_real
 from caffeviz.util import atomic
 
 _CHECKPOINT_STARTS = (b"PK\x03\x04", b"\x80", b"\x93NUMPY", b"\x89HDF")  # Zip, pickle, numpy and HDF5.
@@ -32,14 +32,6 @@ _DESTROYING = {
 }
 _guarded: list[Device] = []  # The last card that had values=False,
 _written: set[str] = set()  # and the files that were begun since it was installed.
-
-
-class SaveRefused(RuntimeError):
-    """With ``values=False``, a program tried to save values that are not real, or to replace a checkpoint."""
-
-
-def _refusal(doing: str) -> SaveRefused:
-    return SaveRefused(f"refused to {doing}: with values=False (--shapes-only), the values are not real")
 
 
 def _is_checkpoint(path: Any) -> bool:
@@ -60,13 +52,13 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event not in _DESTROYING or not _guarded[0].installed:
         return
     paths = [args[event == "os.rename"]]
-    if isinstance(paths[0], int) or (event == "open" and not args[2] & os.O_TRUNC):
+    if isinstance(paths[0], int) or (event == "open" and not args[2] & (os.O_WRONLY | os.O_RDWR)):
         return
     if event == "shutil.rmtree":
         paths = [os.path.join(folder, name) for folder, _, names in os.walk(args[0]) for name in names]
     for path in filter(_is_checkpoint, paths):
-        raise _refusal(f"{_DESTROYING[event]} {os.fsdecode(path)}")
-    if _DESTROYING[event] == "overwrite":
+        raise not_real(f"{_DESTROYING[event]} {os.fsdecode(path)}")
+    if event == "os.rename" or (event == "open" and args[2] & os.O_TRUNC):
         _begin_file(os.fsdecode(paths[0]))
 
 
@@ -77,9 +69,9 @@ def _begin_file(path: str) -> None:
     )
     if _guarded[0].has_downloaded and not (is_ours or path.endswith(".pyc")):
         if path.endswith(_CHECKPOINT_ENDS):
-            raise _refusal(f"save {path}")
+            raise not_real(f"save {path}")
         if os.path.isfile(path) and os.path.getsize(path) and os.path.abspath(path) not in _written:
-            raise _refusal(f"overwrite {path}")
+            raise not_real(f"overwrite {path}")
     _written.add(os.path.abspath(path))
 
 
@@ -111,22 +103,32 @@ def _guards(device: Device) -> Iterator[Patch]:
         search = _Search(io.BytesIO())
         search.dump(obj)
         if search.found_unreal or _is_checkpoint(f):
-            raise _refusal(f"save {f if isinstance(f, str | os.PathLike) else getattr(f, 'name', 'tensors')}")
+            raise not_real(f"save {f if isinstance(f, str | os.PathLike) else getattr(f, 'name', 'tensors')}")
         if isinstance(f, str | os.PathLike):
             _begin_file(os.fsdecode(f))
         save(obj, f, *args, **kwargs)
 
     def save_no_file(saved: Any, f: Any = "a model", *args: Any, **kwargs: Any) -> None:
-        raise _refusal(f"save {f}")
+        raise not_real(f"save {f}")
 
     yield torch, "save", save_if_real
     yield torch.serialization, "save", save_if_real
-    # These write from C++ and Rust, which the audit does not see.
+    # These write from C, C++ and Rust, which the audit does not see.
     for scripted in (torch.jit.ScriptModule, torch.jit.RecursiveScriptModule, torch.jit.ScriptFunction):
         yield scripted, "save", save_no_file
         yield scripted, "save_to_buffer", save_no_file
     if importlib.util.find_spec("safetensors"):
         yield importlib.import_module("safetensors.torch"), "serialize_file", save_no_file
+    if importlib.util.find_spec("h5py"):  # It empties a file on opening it, before any weight is asked for.
+        hdf5_file = importlib.import_module("h5py").File
+        open_file = hdf5_file.__init__
+
+        def open_audited(file: Any, name: Any, mode: str = "r", *args: Any, **kwargs: Any) -> None:
+            if mode != "r" and isinstance(name, str | bytes | os.PathLike):
+                _audit("open", (name, mode, os.O_RDWR | os.O_TRUNC))
+            open_file(file, name, mode, *args, **kwargs)
+
+        yield hdf5_file, "__init__", open_audited
 
 
 def patches(device: Device) -> Iterator[Patch]:

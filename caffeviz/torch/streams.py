@@ -15,6 +15,11 @@ from caffeviz.torch.memory import CUDA, memory_of
 from caffeviz.torch.refusals import is_cuda, not_modelled
 
 _numbers = itertools.count(1)
+_SEVERAL = (
+    "With several streams, a missing record_stream is not found, "
+    "and a backward pass runs on the stream that is current when it is called."
+)
+_QUERY = "query() waited and gave True, as a loop that asks until the work is done would."
 
 
 class _OnCard:
@@ -48,13 +53,16 @@ class Stream(_OnCard):
         raise not_modelled("custom kernels, so its streams have no handle for them")
 
     def synchronize(self) -> None:
-        self.query()
+        self._finish()
         self.card.report_wait()
 
     def query(self) -> bool:
-        """It waits, as a loop that asks until the answer is True would."""
-        self.card.synchronize(self.card.clock.point(self.stream_id), stream=self.stream_id)
+        self.card.feed.note(_QUERY)
+        self._finish()
         return True
+
+    def _finish(self) -> None:
+        self.card.synchronize(self.card.clock.point(self.stream_id), stream=self.stream_id)
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
@@ -95,6 +103,8 @@ def current_stream() -> Stream:
 
 
 def set_stream(stream: Stream | None) -> None:
+    if stream and stream.stream_id:
+        stream.card.feed.note(_SEVERAL)
     this_thread.stream = stream or this_thread.stream
 
 
@@ -127,7 +137,7 @@ class Event(_OnCard):
             self.card.synchronize(self._point, mark=self._mark)
 
     def query(self) -> bool:
-        """It waits, as a loop that asks until the answer is True would."""
+        self.card.feed.note(_QUERY)
         self.synchronize()
         return True
 

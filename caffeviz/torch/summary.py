@@ -80,8 +80,8 @@ def summary(trace: Trace, device: Device) -> Text:
     totals = trace.totals
     counts = counted(totals.events["kernel"], "kernel"), counted(totals.transfers, "copy", "copies")
     lines = [f"PyTorch on a simulated {device.feed.card}: {counts[0]}, {counts[1]} between host and device"]
-    notes = [*device.notes, _CLOCKS]
-    if "transformers" in sys.modules:
+    notes = [note for note in dict.fromkeys([*trace.notes, *device.notes, _CLOCKS]) if note != RAN_OUT]
+    if "transformers.modeling_utils" in sys.modules:
         notes.insert(-1, "Transformers ran without the custom kernels that it may download for a real card.")
     if trace.cut:
         notes.insert(0, f"Memory and time are those of the first {len(trace.events):,} events.")

@@ -7,15 +7,21 @@ EARLY_READ = (
 )
 
 _NUMBER = (
-    "If the loop does not need the number itself, keep it on the device, as in total += loss.detach(), "
-    "and call total.item() after the loop or only when you log"
+    "If the loop does not need the number itself, keep it on the device, as in total += loss.detach() or "
+    "losses.append(loss.detach()), and read it after the loop or only when you log"
 )
-_BRANCH = "If both branches can be computed, choose on the device: torch.where(condition, a, b)"
+_BRANCH = (
+    "If both branches can be computed, choose on the device: torch.where(condition, a, b). "
+    "If the test only ends the loop, make it every so many rounds"
+)
 _MASK = (
     "A boolean mask gives a size that the host must fetch. If a fixed shape will do, use torch.where(mask, x, 0): "
     "x[mask].mean() is torch.where(mask, x, 0).sum() / mask.sum()"
 )
-_MASKED_WRITE = "If the new values have the shape of x, use x = torch.where(mask, values, x)"
+_MASKED_WRITE = (
+    "If the mask has the shape of x, use x.masked_scatter_(mask, values). "
+    "Or compute a value for every place, and use x = torch.where(mask, values, x)"
+)
 _LIST = (
     "If the values are the same in every round, make the tensor once, before the loop. If not, use "
     "torch.tensor(values, pin_memory=True).to(device, non_blocking=True)"
@@ -38,6 +44,7 @@ _SUBJECTS = {
     ),
     "host_indices": "Indexing with a list or a host tensor",
     "setitem": "Assigning a host value",
+    "store": "Assigning to a host tensor",
     "getitem": "Indexing with a single number that is on the device",
     "int": "Using a tensor as an integer",
     **dict.fromkeys(("_unique2", "unique_dim"), "unique()"),
@@ -58,18 +65,19 @@ WORDS = {
         for cause in ("index_put", "index_put_", "_index_put_impl_")
     },
     **{f"advice.hidden_wait.{cause}": _LIST for cause in ("tensor", "as_tensor", "asarray", "new_tensor")},
-    **{f"advice.hidden_wait.{cause}": _DOWNLOAD for cause in ("download", "tolist", "numpy")},
+    **{f"advice.hidden_wait.{cause}": _DOWNLOAD for cause in ("download", "store", "tolist", "numpy")},
     "advice.hidden_wait.print": "Print only every so many rounds, as under if step % 100 == 0",
     "advice.hidden_wait.host_indices": (
-        "The indices are on the host. Use a slice, or make them once, before the loop: "
-        "torch.tensor(indices, device=device)"
+        "The indices are on the host. Use a slice, or make them on the device, as torch.arange(n, device=device) "
+        "and torch.randint(..., device=device) do, or upload them once, before the loop"
     ),
     "advice.hidden_wait.setitem": (
         "If the value is a Python number, x[i].fill_(value) or x.index_fill_(0, indices, value) writes it "
         "without a copy"
     ),
     "advice.hidden_wait.getitem": (
-        "If you know the number on the host, use that. To pick one row, x.index_select(0, i.view(1))[0] does not wait"
+        "If the loop goes through a tensor of indices, call its .tolist() once, before the loop. "
+        "To pick one row, x.index_select(0, i.view(1))[0] does not wait"
     ),
     "advice.hidden_wait.normal": "It checks std. Write mean + std * torch.randn_like(std)",
     **{
@@ -103,6 +111,10 @@ WORDS = {
         )
         for form in ("single", "multi")
     },
+    "advice.hidden_wait.library._prepare_pytorch": "TensorBoard needs the value. Log only every so many rounds",
+    "advice.hidden_wait.library.pad_packed_sequence": (
+        "It fetches the order of the sequences. Sort the batch by length, and pack it with enforce_sorted=True"
+    ),
     "advice.hidden_wait.library.Distribution": "It checks its arguments. Make it with validate_args=False",
     "advice.pageable_copy": (
         "non_blocking=True needs pinned memory. If this is a batch, give its DataLoader pin_memory=True; "
@@ -118,11 +130,10 @@ WORDS = {
         "write total += loss.detach(); if no backward pass follows, run the loop under torch.no_grad()"
     ),
     "subject.kept_graph": (
-        "This sum keeps the autograd graph of every step, so the host's memory grows, "
+        "This line's result is kept with the autograd graph of every round, so the host's memory grows, "
         "even where backward() has freed the graph's tensors on the device"
     ),
-    "advice.kept_graph": "Add the value alone, as in total += loss.detach()",
-    "caption.kernel.add_with_graph": "Adds to a sum that holds the autograd graphs of earlier steps.",
+    "advice.kept_graph": "Keep the value alone, as in total += loss.detach() or losses.append(loss.detach())",
     "caption.copy.host_indices": "The indices are on the host, so $size of them go to the device first.",
     **{
         f"caption.copy.{cause}": "Python needs the value, so the host waits until the device has computed it."

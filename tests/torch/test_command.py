@@ -75,6 +75,7 @@ def test_the_card_comes_with_the_import_of_torch_and_the_run_ends_on_one_screen(
         "device is busy",
         "print(device, loss.item())",
         "after 4 optimiser",
+        "A spawned process",
     ):
         assert words in screen
     assert screen.count("\n") < 24
@@ -106,6 +107,25 @@ def test_shapes_only_stops_at_a_save_even_if_the_script_installs_a_card_itself(s
     printed = capsys.readouterr().out
     assert "simulated V100" in printed and "refused to overwrite model.pt" in printed
     assert Path("model.pt").read_bytes() == b"a week of training"
+
+
+def test_shapes_only_also_keeps_an_exit_handler_from_saving(script):
+    Path("model.pt").write_bytes(b"a week of training")
+    start = "import atexit, torch; atexit.register(torch.save, torch.randn(9, device='cuda'), 'model.pt')\n"
+    command = [
+        sys.executable,
+        "-m",
+        "caffeviz",
+        "trace",
+        script(start=start),
+        "--shapes-only",
+        "--steps",
+        "1",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, encoding="utf-8", check=True)
+    assert (
+        "refused to save model.pt" in done.stderr and Path("model.pt").read_bytes() == b"a week of training"
+    )
 
 
 def test_a_script_that_stays_on_the_cpu_is_told_so(script, capsys):

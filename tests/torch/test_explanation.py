@@ -135,6 +135,48 @@ MISTAKES = {
         "total += loss.detach()",
         "STEP\ntotal = 0.9 * loss.detach() + total",
     ),
+    "losses": (
+        "STEP\nresults.append(loss)",
+        2,
+        "growing_memory",
+        "losses.append(loss.detach())",
+        "STEP\nresults.append(loss.detach())",
+    ),
+    "by hand": (
+        "loss = model(x).mean()\n(loss / 4).backward()\ntotal += loss",
+        4,
+        "growing_memory",
+        "total += loss.detach()",
+        "loss = model(x).mean()\n(loss / 4).backward()\ntotal += loss.detach()",
+    ),
+    "masked loss": (
+        "mask = x[:, :1] > 0\nmodel(x)[mask].mean().backward()",
+        3,
+        "sync_in_loop",
+        "torch.where",
+        "mask = x[:, :1] > 0\n(torch.where(mask, model(x), 0).sum() / mask.sum()).backward()",
+    ),
+    "masked write": (
+        "mask = x > -9\nx[mask] = x.flatten() * 1",
+        3,
+        "sync_in_loop",
+        "x.masked_scatter_(mask, values)",
+        "mask = x > -9\nx.masked_scatter_(mask, x.flatten() * 1)",
+    ),
+    "counts": (
+        "STEP\nfor i in (x[:, 0] > 0).long()[:20]: host[i] += 1",
+        3,
+        "sync_in_loop",
+        ".tolist() once",
+        "STEP\nfor i in (results := results or (x[:, 0] > 0).long()[:20].tolist()): host[i] += 1",
+    ),
+    "store": (
+        "STEP\nhost[step, 0] = loss.detach()",
+        3,
+        "sync_in_loop",
+        "results.append(x.detach())",
+        "STEP\nresults.append(loss.detach())",
+    ),
     "graph": (
         "loss = model(x).mean()\ntotal += loss",
         2,
@@ -162,6 +204,16 @@ def test_sums_that_end_with_their_step_and_an_optimisers_history_are_no_findings
         f"results = results or torch.optim.LBFGS(model.parameters(), max_iter=3)\nresults.step({closure})"
     )
     assert {finding.kind for finding in trace.findings()} == {"sync_in_loop"}
+
+
+def test_a_few_losses_that_are_held_on_purpose_are_no_findings(card):
+    assert run("STEP\nif step == 1: best = loss").findings() == []
+    three = "a = train()\nb = train()\nc = train()\nd = train()"
+    assert run(f"def train():\n    STEP; return loss\n{three}").findings() == []
+
+
+def test_several_reads_in_one_run_of_a_line_are_no_loop(card):
+    assert run("print(x.min().item(), x.max().item(), x.mean().item())", 1).findings() == []
 
 
 def test_a_wait_is_called_by_what_the_line_does(card):

@@ -29,6 +29,21 @@ MIXED = "Expected all tensors to be on the same device"
         ("host[x[0].long()]", RuntimeError, "indices should be either on cpu"),
         ("setattr(x, 'grad', host)", RuntimeError, "gradient with device type 'cpu'"),
         ("torch.set_default_tensor_type(torch.cuda.FloatTensor)", NotImplementedError, "set_default_device"),
+        ("nn.Linear(2, 2).cuda()(x).backward(host)", RuntimeError, "expected device cuda:0 but got cpu"),
+        ("torch.autograd.grad(x.requires_grad_() * 2, x, host)", RuntimeError, "expected device cuda:0"),
+        (
+            "x.requires_grad_().register_hook(torch.Tensor.cpu) and x.sum().backward()",
+            RuntimeError,
+            r"has changed the type of value \(was torch.cuda.FloatTensor got torch.FloatTensor",
+        ),
+        (
+            "(f := nn.ReLU()).register_full_backward_hook(lambda *_: (torch.ones(2, 2),)) "
+            "and f(x.requires_grad_()).sum().backward()",
+            RuntimeError,
+            "has changed the type of value",
+        ),
+        ("nn.LayerNorm(2).cuda()(x.half())", RuntimeError, "expected scalar type Half but found Float"),
+        ("torch.FloatTensor(x)", TypeError, "got TensorOptions.device=cuda:0"),
         ("x.numpy()", TypeError, "can't convert cuda:0 device type tensor to numpy"),
         ("__import__('numpy').asarray(x)", TypeError, "can't convert cuda:0"),
         ("x.pin_memory()", RuntimeError, "cannot pin 'torch.cuda.FloatTensor'"),
@@ -87,6 +102,28 @@ def test_compiling_is_said_once_even_if_it_came_before_the_recording(card):
         assert double(torch.ones(1).cuda()).item() == 2
     assert trace.summary().count("torch.compile ran eagerly") == 1
     assert card.summary(trace).count("torch.compile ran eagerly") == 1
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("torch.cuda.Event().query()", "query() waited"),
+        ("torch.cuda.current_stream().query()", "query() waited"),
+        ("with torch.cuda.stream(torch.cuda.Stream()): x + 1", "a missing record_stream is not found"),
+        ("assert torch.jit.script(nn.Linear(2, 2).cuda())(x).is_cuda", "TorchScript"),
+        (
+            r"assert torch.jit.CompilationUnit('def f(x): return torch.ones(1, device=x.device)\n').f(x).is_cuda",
+            "TorchScript",
+        ),
+    ],
+)
+def test_what_is_not_modelled_is_said_once_in_the_recording_that_it_concerns(card, code, words):
+    x = torch.ones(2, device="cuda")
+    for text, times in ((f"{code}\n{code}", 1), ("", 0)):
+        with caffeviz.record() as trace:
+            exec(f"x + 1\n{text}", {"torch": torch, "nn": nn, "x": x})
+        assert " ".join(card.summary(trace).split()).count(words) == times
 
 
 def test_an_unknown_card_changes_nothing():

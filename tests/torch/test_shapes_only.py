@@ -73,13 +73,20 @@ def test_a_size_that_depends_on_values_is_owned_up_to(shapes_only):
         "np.savez(path, model.weight.detach().cpu().numpy())",
         "path.with_suffix('.new').touch(); os.replace(path.with_suffix('.new'), path)",
         "path.unlink()",
+        "np.memmap(path, mode='r+')",
+        "__import__('h5py').File(path, 'w')",
+        "model.weight.detach().half().cpu().T.contiguous().numpy()",
+        "np.from_dlpack(model.cpu().weight.detach())",
         "torch.jit.script(model).save(str(path))",
         "torch.jit.save(torch.jit.trace(model, model.bias + 1, check_trace=False), path)",
         "__import__('pickle').dumps(model)",
         "__import__('shutil').rmtree(path.parent)",
     ],
 )
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_checkpoint_is_never_lost(tmp_path, code):
+    if "h5py" in code:
+        pytest.importorskip("h5py")
     path = tmp_path / "best.npz"
     torch.save(torch.ones(3), path)
     before = path.read_bytes()
@@ -87,6 +94,7 @@ def test_a_checkpoint_is_never_lost(tmp_path, code):
         with pytest.raises(RuntimeError, match="the values are not real"):
             exec(code, {"torch": torch, "np": np, "os": os, "path": path, "model": nn.Linear(2, 2).cuda()})
         assert torch.load(path).tolist() == [1, 1, 1]
+        assert nn.Linear(2, 3).cuda()(torch.ones(2).cuda()).detach().cpu().numpy().shape == (3,)
         for _ in range(2):
             (tmp_path / "log.txt").write_text("other files are written as usual", encoding="utf-8")
     assert path.read_bytes() == before

@@ -48,6 +48,29 @@ def test_old_ways_to_make_a_tensor(card):
     assert torch.get_device_module() is torch.cuda
 
 
+def test_a_storage_and_a_tensor_s_old_type_tell_the_side(card):
+    host, x = torch.FloatTensor([1, 2]), torch.ones(2, device="cuda")
+    assert isinstance(host, torch.FloatTensor) and not isinstance(x, torch.FloatTensor | torch.LongTensor)
+    assert x.untyped_storage().device == x.device and x.untyped_storage().is_cuda
+    assert host.untyped_storage().device == x.untyped_storage().cpu().device == host.device
+
+
+def test_a_worker_can_still_use_the_old_types(card):
+    def as_longs(batch):
+        return batch[0].type(torch.LongTensor)
+
+    loader = DataLoader(torch.ones(1, 2), num_workers=1, collate_fn=as_longs, multiprocessing_context="fork")
+    assert [batch.dtype for batch in loader] == [torch.int64]
+
+
+def test_hooks_see_the_device_under_autograd_grad_too(card):
+    x, seen = torch.ones(2, device="cuda", requires_grad=True), []
+    y = x * 2
+    y.register_hook(lambda gradient: seen.append(gradient.is_cuda))
+    assert torch.autograd.grad(y.sum(), x)[0].is_cuda and seen == [True]
+    assert torch.autograd.functional.jacobian(torch.sin, x, vectorize=True).is_cuda
+
+
 def test_a_forked_worker_cannot_use_the_device(card):
     data = TensorDataset(torch.ones(4, device="cuda"))
     with pytest.raises(RuntimeError, match="CUDA error: initialization error"):
