@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from caffeviz.torch import private, refusals
 from caffeviz.torch.autocast import cast_arguments
-from caffeviz.torch.context import NO_CALL, Call, run_as
+from caffeviz.torch.context import NO_CALL, Call, run_as, this_thread
 from caffeviz.torch.device import Device
 from caffeviz.torch.fused import FUSED
 from caffeviz.torch.gradients import with_gradients_returning
@@ -35,13 +35,23 @@ class Calls(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, classes: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
-        if not self.device.installed:
+        if not self.device.installed or (name in _PASSED_ON and function not in HANDLERS):
             return function(*args, **kwargs)
+        if this_thread.in_call:
+            return self._handle(function, name, classes, args, kwargs)
+        this_thread.in_call, newest = True, self.device.newest
+        try:
+            result = self._handle(function, name, classes, args, kwargs)
+        finally:
+            this_thread.in_call = False
+        if self.device.newest != newest and isinstance(result, torch.Tensor):
+            self.device.name_after_variable(result, newest)
+        return result
+
+    def _handle(self, function: Any, name: str, classes: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         handler = HANDLERS.get(function)
         if handler and (result := handler(self.device, function, *args, **kwargs)) is not NotImplemented:
             return result
-        if name in _PASSED_ON:
-            return function(*args, **kwargs)
         # Python code, such as backward() or F.multi_head_attention_forward, is followed call by call.
         is_method = name in vars(private.TensorBase) and function is not torch.autograd.grad
         is_python = type(function) is FunctionType and not is_method

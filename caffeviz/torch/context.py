@@ -46,6 +46,7 @@ NO_CALL = Call()
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.call = NO_CALL
+        self.in_call = False  # The calls that one of torch's Python functions makes are inside its own.
         self.stream: Any = None  # None is the default stream.
         self.last_on_device = False  # Where the last operation left its result.
         self.layer = ""
@@ -77,6 +78,11 @@ def enter_layer(layer: str) -> None:
         del firsts[: _MOST_CHANGES // 2], layers[: _MOST_CHANGES // 2]
     firsts.append(number)
     layers.append(layer)
+
+
+def in_layer(name: str) -> str:
+    """A new tensor's name, after that of the layer that makes it."""
+    return f"{this_thread.layer}.{name}" if this_thread.layer else name
 
 
 def stepping() -> str:

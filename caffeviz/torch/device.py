@@ -5,9 +5,11 @@ from __future__ import annotations
 import collections
 import contextlib
 import math
+import re
 import threading
 import warnings
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 import torch
@@ -25,8 +27,9 @@ from caffeviz.trace import scope
 from caffeviz.trace.buffers import Origin, Role
 from caffeviz.trace.feed import Feed
 from caffeviz.trace.sites import author_of
-from caffeviz.trace.syntax import assigned_name
+from caffeviz.trace.syntax import assigned_name, expression_at
 
+_UPLOAD = re.compile(r"(\w+)\.(?:to|cuda)\([^()]*\)?$")
 _SMALL_VALUES = 64  # The bytes of the page-locked place that numbers and a mask's indices pass through.
 
 
@@ -69,6 +72,7 @@ class Device:
         self._lock = threading.RLock()
         self._number = 0  # The buffer that numbers pass through.
         self._buffers: set[int] = set()
+        self.newest = 0  # The id of a tensor's buffer. A later one is greater.
         # A finalizer may run in the middle of an allocation, so it leaves its block here.
         self._released: collections.deque[tuple[Block, list[Point]]] = collections.deque()
         self._in_use_elsewhere: list[tuple[Block, list[Point]]] = []
@@ -102,7 +106,7 @@ class Device:
         memory = Memory(self, storage, on_device=True)
         memory.block, memory.nbytes, memory.name, memory.role = block, nbytes, name, role
         with _scope():
-            memory.id = self.feed.buffer(name, shape, dtype, "gpu", role=role, nbytes=nbytes)
+            memory.id = self.newest = self.feed.buffer(name, shape, dtype, "gpu", role=role, nbytes=nbytes)
         self._buffers.add(memory.id)
         return memory
 
@@ -145,15 +149,18 @@ class Device:
                     self._in_use_elsewhere.append((block, points))
         return self.allocator
 
-    def result_name(self, operation: str) -> str:
-        """For a new tensor: the variable that the user's line gives it, or else the operation, after its layer."""
-        name, layer = "", this_thread.layer
-        if (
-            self.feed.listening()
-            and author_of[(frame := context.own_frame()[0]).f_code.co_filename] == "user"
-        ):
-            name = "" if this_thread.call.name == "autocast" else assigned_name(frame)
-        return f"{layer}.{name or operation}" if layer else name or operation
+    def name_after_variable(self, result: torch.Tensor, newest_before: int) -> None:
+        """If a call has made this tensor, and the user's line gives it a variable."""
+        frame, memory = self._users_frame(), memory_of(result)
+        if frame and memory and memory.id > newest_before and (name := assigned_name(frame)):
+            self.describe(result, context.in_layer(name), memory.role)
+
+    def _users_frame(self) -> FrameType | None:
+        """The one that made the present call, unless a library did, or nobody would hear of its names."""
+        if not self.feed.listening():
+            return None
+        frame = context.own_frame()[0]
+        return frame if author_of[frame.f_code.co_filename] == "user" else None
 
     def host_memory(self, storage: Any) -> Memory:
         return memory_in(storage) or Memory(self, storage, on_device=False)
@@ -185,9 +192,13 @@ class Device:
                     self._report_host_buffer(tensor, memory, storage.nbytes(), "new")
 
     def _report_host_buffer(self, tensor: torch.Tensor, memory: Memory, nbytes: int, origin: Origin) -> None:
-        name = memory.name or ("pinned tensor" if memory.pinned else "host tensor")
+        frame = self._users_frame()
+        uploaded = _UPLOAD.match(expression_at(frame).text) if frame else None
+        name = memory.name or (
+            uploaded[1] if uploaded else "pinned tensor" if memory.pinned else "host tensor"
+        )
         about = name, _shape(tensor, nbytes), dtype_name(tensor.dtype)
-        memory.id = self.feed.buffer(*about, "cpu", memory.pinned, memory.role, nbytes, origin)
+        memory.id = self.newest = self.feed.buffer(*about, "cpu", memory.pinned, memory.role, nbytes, origin)
         memory.nbytes = nbytes
         self._buffers.add(memory.id)
 
@@ -225,22 +236,18 @@ class Device:
         """Bring a device tensor's values into Python."""
         source = self.region_of(tensor)
         if source[3] > _SMALL_VALUES:
-            self.pass_through(source, False, cause, "values")
+            self.pass_through(source, False, cause)
             return
         if not self._number:
-            self._number = self.feed.buffer(
-                "Python number", (_SMALL_VALUES,), "uint8", "cpu", True, origin="outside"
-            )
+            self._number = self.feed.buffer("", (_SMALL_VALUES,), "uint8", "cpu", True, origin="outside")
             self._buffers.add(self._number)
         self.copy(source, (self._number, 0, source[3], source[3]), False, True, cause, True)
 
-    def pass_through(
-        self, there: Region, is_upload: bool, cause: str, name: str, blocking: bool = True
-    ) -> None:
+    def pass_through(self, there: Region, is_upload: bool, cause: str, blocking: bool = True) -> None:
         """A copy whose host end is no tensor, and lasts no longer than the copy."""
         nbytes = there[3]
         here = (
-            self.feed.buffer(name, (nbytes,), "uint8", "cpu", not blocking, origin="outside"),
+            self.feed.buffer("", (nbytes,), "uint8", "cpu", not blocking, origin="outside"),
             0,
             nbytes,
             nbytes,

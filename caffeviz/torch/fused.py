@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from caffeviz.torch import private, shapes
+from caffeviz.torch import context, private, shapes
 from caffeviz.torch.device import Device
 from caffeviz.torch.kernels import HALVES, in_float32
 from caffeviz.torch.memory import CPU, Region, is_on_device, region, tensors_in, unseen
@@ -46,7 +46,7 @@ class _Kernel:
     def book(self, name: str, reads: Any, writes: Any, flops: int, role: Role) -> None:
         regions: list[Region] = []
         for tensor in writes:
-            if memory := self.device.place(tensor, self.device.result_name(name), role):
+            if memory := self.device.place(tensor, context.in_layer(name), role):
                 memory.real = self.device.values
                 regions.append(region(tensor, memory))
         self.device.kernel(name, list(map(self.device.region_of, reads)), regions, flops, self.dtype)

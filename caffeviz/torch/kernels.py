@@ -178,11 +178,10 @@ class _Launch:
 
     def _check_room(self) -> None:
         """A result that is too large for the card must fail before this computer tries to hold it."""
-        if self.written or self.operation.name == "_to_copy":
+        if self.written or self.operation.name.startswith("_foreach"):
             return
         sizes = {tensor.size() for tensor in self.inputs if not tensor.is_nested}
-        has_size = self.operation.takes_device or self.operation.name == "repeat"
-        if not (has_size or math.prod(sorted(map(math.prod, sizes))[-2:]) > _MAYBE_HUGE):
+        if not (self.operation.takes_size or math.prod(sorted(map(math.prod, sizes))[-2:]) > _MAYBE_HUGE):
             return
         try:
             prediction = shapes.predict_operation(self.operation, self.args, self.kwargs, self.inputs)
@@ -204,10 +203,10 @@ class _Launch:
         source, origin, result = self.args[0], self.memories[0], self._compute(to_device)
         name = origin.name if origin else ""
         if to_device:
-            self._place(result, name or self.device.result_name("upload"), "other")
+            self._place(result, name or context.in_layer("upload"), "other")
         else:
             memory = self.device.host_memory(storage_of(result))
-            memory.name, memory.pinned = self.device.result_name(name), self.call.non_blocking
+            memory.name, memory.pinned = context.in_layer(name), self.call.non_blocking
         self.device.cross(source, result, self._cause(), not self.call.non_blocking)
         return result
 
@@ -222,7 +221,7 @@ class _Launch:
         is_forward = layer or (
             not private.running_node() and any(memory and memory.role == "activation" for _, memory in used)
         )
-        name = device.result_name(operation.name)
+        name = context.in_layer(operation.name)
         role: Role = "activation" if is_forward else "other"
         if operation.name in _MAKE_STATE and not layer and context.stepping() and not private.running_node():
             role = "optimizer"  # Known at once, since the step may run out of memory before it ends.
@@ -260,7 +259,7 @@ class _Launch:
                 staged = index.nonzero() if is_mask(index) else torch.empty_like(index)
                 if there := self._place(staged, "indices", "other"):
                     if is_mask(index):  # The host counts it, and torch does not wait for the upload.
-                        self.device.pass_through(there, True, "host_mask", "indices", blocking=False)
+                        self.device.pass_through(there, True, "host_mask", blocking=False)
                     else:
                         self.device.cross(index, staged, "host_indices", True)
         if is_fill and len(indices) == 1 and is_mask(indices[0]):

@@ -44,6 +44,8 @@ class Operation:
         ) and not self.resizes
         self.launches = not (self.is_view or self.resizes or name in _ALLOCATING)
         self.takes_device = "device" in self._names
+        copies_size = name == "_to_copy" or name.endswith("_like")
+        self.takes_size = (self.takes_device and not copies_size) or name == "repeat"
         self.reads_inputs = not (name.endswith("_like") or name.startswith("new_"))
         self.overwrites = name in _OVERWRITING
         self.indexes, self.gathers = name in _INDEXING, name in _GATHERING

@@ -137,14 +137,14 @@ def patches(device: Device) -> Iterator[Patch]:
     def saved_from(storage: Any) -> str:
         if not ((memory := memory_in(storage)) and memory.on_device):
             return location_tag(storage)
-        device.pass_through((memory.id, 0, memory.nbytes, memory.nbytes), False, "save", memory.name)
+        device.pass_through((memory.id, 0, memory.nbytes, memory.nbytes), False, "save")
         return "cuda:0"
 
     def restored_to(storage: Any, location: str) -> Any:
         if not (location.startswith("cuda") and is_cuda(location)):
             return restore(storage, location)
         memory = device.place_storage(storage, "loaded", (storage.nbytes(),), "uint8", "other")
-        device.pass_through((memory.id, 0, memory.nbytes, memory.nbytes), True, "load", "file")
+        device.pass_through((memory.id, 0, memory.nbytes, memory.nbytes), True, "load")
         return storage
 
     yield torch.serialization, "location_tag", saved_from

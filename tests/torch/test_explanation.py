@@ -297,6 +297,17 @@ def test_modules_are_layers_in_three_passes_and_tensors_have_names_and_roles(car
     assert "Adam" in (tmp_path / "step.svg").read_text(encoding="utf-8")
 
 
+def test_only_what_a_line_returns_gets_its_variable_s_name(card):
+    batch, labels = torch.ones(4, 3), torch.zeros(4, dtype=torch.long, device="cuda")
+    with caffeviz.record() as trace:
+        scores = batch.to("cuda")
+        loss = nn.functional.cross_entropy(scores, labels, label_smoothing=0.1)
+        same = loss.view(1)
+    names = [(buffer.side, buffer.name) for buffer in trace.buffers.values()]
+    assert [names.count(each) for each in [("cpu", "batch"), ("gpu", "scores"), ("gpu", "loss")]] == [1, 1, 1]
+    assert same.is_cuda and ("gpu", "same") not in names
+
+
 def test_a_step_that_fails_does_not_claim_later_work(card):
     weight = torch.ones(2, device="cuda", requires_grad=True)
     with pytest.raises(ZeroDivisionError):
