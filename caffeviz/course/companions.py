@@ -1,5 +1,6 @@
 """The one rule for which of an instructor's files go out with lessons: those that the copy which goes out uses."""
 
+import functools
 import glob
 import os
 import re
@@ -134,6 +135,7 @@ def _gather(
     roots = {Path()}  # Where imports are looked for.
     written = set(written)
     found: dict[Path, bytes] = {}
+    files = functools.cache(_files)  # Many cells may go through one large folder.
     for place, use in uses:  # It grows meanwhile.
         paths: set[Path] = set()
         if use.kind == "search":
@@ -143,11 +145,11 @@ def _gather(
         elif use.kind == "import":
             paths.update(_modules(folder, roots, place, use.name))
         else:
-            named, matched = _files(folder, place, use)
+            named, matched = files(folder, place, use)
             paths = named | sieve(matched)
         for path in sorted(paths - written - found.keys()):
             found[path] = read(folder / path)
-            uses += [(path.parent, inner) for inner in uses_in_file(path, found[path])]
+            uses += [(path.parent, inner) for inner in uses_in_file(path, found[path], use.kind == "import")]
     return _Gathered(dict(sorted(found.items())), written - found.keys(), uses)
 
 
@@ -163,8 +165,18 @@ def _files(folder: Path, place: Path, use: Use) -> tuple[set[Path], set[Path]]:
             (matched if _is_pattern(use.name) else named).add(path)
         # A bare word, as in blobs["data"], is not the folder of that name, unless that is a database.
         elif ("/" in use.name and use.kind != "assign") or (folder / path / "data.mdb").exists():
-            matched.update(each for each in _existing(folder, {path}, "**/*") if (folder / each).is_file())
+            matched.update(_files_under(folder, path))
     return named, {path for path in matched if path.suffix != ".py"}
+
+
+def _files_under(folder: Path, place: Path) -> Iterator[Path]:
+    """A link is followed, unless it leads back up, which would give all that lies around the folder."""
+    passed = [(folder / each).resolve() for each in (place, *place.parents)]
+    for path in _existing(folder, {place}, "*"):
+        if (folder / path).is_file():
+            yield path
+        elif not any(each.is_relative_to(os.path.realpath(folder / path)) for each in passed):
+            yield from _files_under(folder, path)
 
 
 def _is_pattern(name: str) -> bool:

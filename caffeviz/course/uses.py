@@ -38,14 +38,14 @@ _WRITES = re.compile(r"(im)?(save|write)|dump|export|tofile|to_(csv|json|pickle|
 _UNREAD = {"mkdir", "makedirs", "rmtree", "remove", "unlink"}  # They name a path, and need nothing of it.
 
 
-def uses_in_file(path: Path, content: bytes) -> list[Use]:
+def uses_in_file(path: Path, content: bytes, is_imported: bool = False) -> list[Use]:
     """A module's imports and paths, a page's links, a prototxt's sources, or the entries of a list of files."""
     suffix = path.suffix.lower()
     if suffix not in (".py", ".md", ".html", ".prototxt", ".txt"):
         return []
     text = content.decode("utf-8-sig", "replace")
     if suffix == ".py":
-        return uses_in_code([text])
+        return uses_in_code([text], is_imported)
     if suffix == ".prototxt":
         fields = (
             r"""^[^#\n]*?\b(?:source|\w*net|mean_file|root_folder|weights|(module))\s*:\s*["'](.*?)["']"""
@@ -69,9 +69,9 @@ def uses_in_prose(text: str) -> list[Use]:
     return [Use("read", glob.escape(unquote(urlsplit(target).path))) for target in local]
 
 
-def uses_in_code(cells: list[str]) -> list[Use]:
+def uses_in_code(cells: list[str], is_imported: bool = False) -> list[Use]:
     """The imports and paths in Python code, which may have IPython's magics and shell lines."""
-    reader = _Reader()
+    reader = _Reader(is_imported)
     for source in cells:
         reader.read(source)
     return reader.uses
@@ -99,8 +99,9 @@ def _called(call: ast.Call) -> str:
 class _Reader(ast.NodeVisitor):
     """Puts together paths that are written in pieces, as in ``DATA / f"img_{number}.png"``."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_imported: bool) -> None:
         self.uses: list[Use] = []
+        self._is_imported = is_imported
         self._variables: dict[str, str] = {}
 
     def read(self, source: str) -> None:
@@ -166,6 +167,18 @@ class _Reader(ast.NodeVisitor):
         for target in node.targets:
             if isinstance(target, ast.Name):
                 self._variables[target.id] = path
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        if ast.unparse(node.target) == "sys.path":
+            for folder in getattr(node.value, "elts", ()):
+                self._note("search", self._path(folder))
+        else:
+            self.generic_visit(node)
+
+    def visit_If(self, node: ast.If) -> None:
+        """An import does not run a module's self-test, which is apt to use the solutions."""
+        if not (self._is_imported and ast.unparse(node.test) == "__name__ == '__main__'"):
+            self.generic_visit(node)
 
     def visit_Import(self, node: ast.Import) -> None:
         self.uses += [Use("import", alias.name) for alias in node.names]

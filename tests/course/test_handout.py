@@ -1,6 +1,7 @@
 """Students' copies, and the lab command."""
 
 import json
+import os
 import re
 
 import pytest
@@ -381,6 +382,7 @@ def hidden(code):
 FILES = {
     "config.py": "",
     "own.py": "",
+    "tried.py": 'if __name__ == "__main__":\n  import config',
     "notes.csv": "",
     "util.py": "import numpy\nTABLE = Path(__file__).parent / 'data' / 'train.csv'  # Not notes.csv",
     "lib/__init__.py": "from . import a",
@@ -403,6 +405,9 @@ FILES = {
         ("import util", "util.py data/train.csv"),
         ("%%caffeviz\nimport lib", "lib/__init__.py lib/a.py"),
         ("sys.path.append('lib')\nimport a", "lib/a.py"),
+        ("sys.path += ['lib']\nimport a", "lib/a.py"),
+        ("import tried", "tried.py"),
+        ("%run tried.py", "tried.py config.py"),
         ("print('lib')\nimport key", ""),
         ("%run own.py\n!head notes.csv  # config.py", "own.py notes.csv"),
         ("DATA = Path('data')\nread(DATA / 'train.csv')", "data/train.csv"),
@@ -431,6 +436,16 @@ def test_a_file_goes_out_only_because_the_students_copy_uses_it(tmp_path, code, 
     write_files(tmp_path / "source", {name: text.encode() for name, text in FILES.items()})
     hand_out(tmp_path / "out", source=tmp_path / "source")
     assert set(files_in(tmp_path / "out")) == {"own.ipynb", *given.split()}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="making links takes special rights there")
+def test_links_in_a_folder_are_followed_but_not_back_up(tmp_path):
+    write_lesson(tmp_path / "source", "os.listdir('data')")
+    write_files(tmp_path, {"source/data/a.csv": b"", "source/key.csv": b"", "disk/b.csv": b""})
+    for name, target in {"up": "..", "more": tmp_path / "disk", "broken": "nowhere"}.items():
+        (tmp_path / "source" / "data" / name).symlink_to(target)
+    hand_out(tmp_path / "out", source=tmp_path / "source")
+    assert set(files_in(tmp_path / "out")) == {"own.ipynb", "data/a.csv", "data/more/b.csv"}
 
 
 def test_the_command_lists_what_it_gave_and_what_it_withheld(tmp_path, capsys, own):
