@@ -28,7 +28,7 @@ def result_name(frame: FrameType, via: str, operation: str) -> str:
     """For a new array: the variable that takes it, or else the expression or function that makes it."""
     if is_direct(via):
         return assigned_name(frame) or expression_at(frame).text or f"{operation}()"
-    return f"{via if operation == 'empty' else operation}()"
+    return f"{via.rpartition('<locals>.')[2] if operation == 'empty' else operation}()"
 
 
 def variable_holding(root: Array) -> str:
