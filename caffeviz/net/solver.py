@@ -142,9 +142,9 @@ class SGDSolver:
         """Write PREFIX_iter_N.caffemodel and .solverstate, and return the path of the latter."""
         stem = f"{snapshot_prefix(self.param, self._file)}_iter_{self.iter}"
         state = SolverState(iter=self.iter, current_step=steps_taken(self.param, self.iter - 1))
-        if self._rule.is_never_negative(0):  # Nothing else would tell these squares from a momentum.
-            state.solver_type = self.param.type
         state.history.extend(blob.to_proto() for blob in self.momentum)
+        if self._rule.is_never_negative(0) or self._begins_with_squares(state):  # Then signs may mislead.
+            state.solver_type = self.param.type
         return write_snapshot(stem, self.net, state, self.param)
 
     def restore(self, path: StrPath) -> None:
@@ -194,7 +194,22 @@ class SGDSolver:
             part = i // len(self.net.learnable)
             if self._rule.is_never_negative(part) and (io.blobproto_to_array(stored) < 0).any():
                 return f"holds negative values for {blob.name}"
+        if not (state.solver_type or self._rule.is_never_negative(0)) and self._begins_with_squares(state):
+            return "holds sums of squares, with no negative value, where a momentum is needed"
         return ""
+
+    def _begins_with_squares(self, state: SolverState) -> bool:
+        """Whether its first blob for each parameter has no negative value, where a momentum would have some.
+
+        The gradients of a few units may all have one sign, but not under a softmax, where they sum to 0.
+        """
+        units = 0
+        for (blob, _), stored in zip(self.net.learnable, state.history, strict=False):
+            values = io.blobproto_to_array(stored)
+            if (values < 0).any():
+                return False
+            units += math.prod(blob.shape[:1]) if values.any() else 0
+        return units > (1 if any(layer.type == "SoftmaxWithLoss" for layer in self.net.layers) else 32)
 
     def _iterate(self) -> None:
         param, net, iteration, rate = self.param, self.net, self.iter, self.learning_rate

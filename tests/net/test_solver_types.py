@@ -94,6 +94,21 @@ def test_a_snapshot_of_another_type_is_refused():
         started("adam").restore(RECORDED / state_name("nesterov", 4))
 
 
+@pytest.mark.parametrize(("writer", "reader"), [("adagrad", "nesterov"), ("adadelta", "adam")])
+def test_caffes_squares_are_not_restored_as_a_momentum(writer, reader):
+    with pytest.raises(ValueError, match="sums of squares"):
+        started(reader).restore(RECORDED / state_name(writer, 4))
+
+
+def test_our_own_momentum_is_restored_whatever_its_signs():
+    solver = started("nesterov")
+    for blob in solver.momentum:
+        blob.data = np.ones(blob.shape)
+    second = started("nesterov")
+    second.restore(solver.snapshot())
+    assert all((blob.cpu_data() == 1).all() for blob in second.momentum)
+
+
 def test_a_trace_tells_a_test_from_training():
     solver = started("adam")
     with record(light=True) as trace:
