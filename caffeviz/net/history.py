@@ -38,7 +38,7 @@ class History:
 
     ``kinds`` says which outputs, by test net and name, are a "loss" or an "accuracy". Read from a log, a
     learning rate that it does not give is NaN, and ``unread_lines`` numbers the lines that look like results but
-    could not be read.
+    could not be read. ``ends_in_result`` says that the last of those has no line end.
     """
 
     iterations: list[int] = field(default_factory=list)
@@ -49,6 +49,7 @@ class History:
     max_iter: int = field(default=0, compare=False)
     kinds: dict[tuple[int, str], str] = field(default_factory=dict, compare=False)
     unread_lines: list[int] = field(default_factory=list, compare=False)
+    ends_in_result: bool = field(default=False, compare=False)
     _listeners: dict[object, Listener] = field(default_factory=dict, compare=False)
 
     def subscribe(self, listener: Listener) -> Subscription:
@@ -73,7 +74,8 @@ class History:
     def unread_note(self) -> str:
         lines = self.unread_lines
         numbers = ", ".join(map(str, lines[:5])) + (", ..." if len(lines) > 5 else "")
-        return f"Left out {counted(len(lines), 'line')} of results, cut short or not understood (line {numbers})."
+        note = f"Left out {counted(len(lines), 'line')} of results, cut short or not understood (line {numbers})."
+        return note + " The file's last line has no line end; if it is whole, add one." * self.ends_in_result
 
     def __repr__(self) -> str:
         unread = f", {counted(len(self.unread_lines), 'line')} not understood" if self.unread_lines else ""

@@ -96,8 +96,8 @@ def read_training_log(path: StrPath) -> History:
     reporting: _Test | None = None
     reached = 0
     # A line holds two messages where a run was killed in the middle of one, and the next was appended.
-    messages = ((number, message) for number, line in _lines(path) for message in _PREFIX.split(line))
-    for number, message in messages:
+    messages = ((number, line, message) for number, line in _lines(path) for message in _PREFIX.split(line))
+    for number, line, message in messages:
         kind, fields = _parse(message) if message else ("", {})
         if kind == "name":
             history.name = fields["name"].strip()
@@ -126,6 +126,7 @@ def read_training_log(path: StrPath) -> History:
                 history.kinds[reporting.net, name] = "accuracy"
         elif kind:  # Not understood, or the output of a test whose first line is lost.
             history.unread_lines.append(number)
+            history.ends_in_result = not line.endswith("\n")
             if fields or "Iteration" in message:  # The outputs that follow may be another test's.
                 reporting = None
 

@@ -20,7 +20,7 @@ _NEAR_IMAGES: list[Change] = [
     lambda n, axis: (32 if n == 1 else n if n < 400 else n // 2) + 2 * axis - 1,
     lambda n, axis: n + 32 * (axis - 1),
 ]
-_SHORT_BATCH: Change = lambda n, axis: 1 if axis == 0 and n > 2 else n  # noqa: E731
+_SHORT_BATCH: list[Change] = [lambda n, axis: 1 if axis == 0 and n > 2 else n]
 
 
 def reshape(nodes: Sequence[Node], inputs: Mapping[str, Sizes]) -> Shapes:
@@ -71,7 +71,7 @@ class FreeSizes:
                     dims[axis] = self._axis_name(names[0], 0)
                 else:
                     dims[axis] = self._axis_name(name, axis) if name in names else None
-        self.first = self._changed(self.first, names, axes, [_SHORT_BATCH])
+        self.first = self._changed(self.first, names, axes, _SHORT_BATCH)
         self.second = self._changed(self.second, names, axes, near + _FAR)
         return True
 

@@ -184,3 +184,13 @@ def test_an_output_that_lacks_a_value_is_left_out(tmp_path, values):
 def test_a_log_with_the_zeros_that_a_crash_leaves_is_known(tmp_path):
     (tmp_path / "nohup.out").write_text("\0" * 99 + REAL, encoding="utf-8")
     assert load(tmp_path / "nohup.out").losses == read(tmp_path, REAL).losses
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_missing_line_end_is_named_as_the_cause(end, tmp_path):
+    (tmp_path / "a.log").write_text(
+        f"Iteration 0, loss = 2\nIteration 1, loss = ?\nIteration 2, loss = 1{end}"
+    )
+    history = read_training_log(tmp_path / "a.log")
+    assert history.losses == ([2, 1] if end else [2])
+    assert ("no line end" in history.unread_note()) == (not end)
