@@ -36,10 +36,12 @@ def _cause(work: Work) -> str:
     return work.cause if type(work) is Copy else getattr(work, "name", "")
 
 
-def _is_one_step(events: list[Event], line: tuple[str, int]) -> bool:
+def _is_one_step(events: list[Event], wait: Work) -> bool:
     """Whether at most one round of a loop lies between two waits. One that logs now and then has several."""
-    kernels = [event for event in events if type(event) is Kernel and event.site[:2] != line]
+    kernels = [event for event in events if type(event) is Kernel and event.site[:2] != wait.site[:2]]
     steps = [event for event in events if type(event) is Kernel and event.pass_name]
+    if wait.pass_name == "optimizer":  # The rest of the step that it is part of does not count.
+        steps = list(itertools.dropwhile(lambda each: each.pass_name == "optimizer", steps)) or steps
     updates = Counter(
         layer
         for layer, _ in itertools.groupby(each.layer * (each.pass_name == "optimizer") for each in steps)
@@ -76,8 +78,8 @@ def hidden_wait_hits(trace: Trace) -> Iterator[Hit]:
         # Two reads that log one step have no round between them, and say nothing of how often that is.
         spans = [(start, end) for start, end in spans if in_passes[end] > in_passes[start]] or spans
         gaps = [trace.events[start:end] for start, end in spans[:: -(-len(spans) // _MOST_GAPS)]]
-        in_every_step = 2 * sum(_is_one_step(gap, line) for gap in gaps) > len(gaps)
         work = found[-1][1]
+        in_every_step = 2 * sum(_is_one_step(gap, work) for gap in gaps) > len(gaps)
         key, problem = _wording(trace, work, call, library)
         problem += " in every round" if in_every_step else " again and again"
         fix = word(trace, work.operands, f"advice.hidden_wait.{key}")

@@ -17,6 +17,17 @@ if TYPE_CHECKING:
 KEEPS_GRAPH = "_with_graph"
 
 
+def _levels_off(trace: Trace, last: int, kernel: Kernel) -> bool:
+    """Whether most of the kernel's runs came after the last one that added a graph, as when a queue is full."""
+    name = kernel.name.removesuffix(KEEPS_GRAPH)
+    runs = [
+        index
+        for index, event in enumerate(trace.events)
+        if type(event) is Kernel and event.site == kernel.site and event.name.startswith(name)
+    ]
+    return last < runs[len(runs) // 2]
+
+
 def kept_graph_hits(trace: Trace) -> Iterator[Hit]:
     """A sum keeps the graphs of its terms. So of the lines that feed one another, only the last is blamed."""
     lines: dict[tuple[str, int], list[tuple[int, Kernel]]] = defaultdict(list)
@@ -30,8 +41,9 @@ def kept_graph_hits(trace: Trace) -> Iterator[Hit]:
             sources = {makers.get(each.buffer, line) for each in event.operands if each.reads}
             feeding |= {source for source in sources if lines[source][0][0] < lines[line][0][0]}
             makers |= {each.buffer: line for each in event.operands if each.writes}
-    for line, ((index, kernel), *_) in lines.items():
-        if line not in feeding:
+    for line, found in lines.items():
+        index, kernel = found[0]
+        if line not in feeding and not _levels_off(trace, *found[-1]):
             problem, fix = (
                 word(trace, kernel.operands, f"{part}.kept_graph") for part in ("subject", "advice")
             )

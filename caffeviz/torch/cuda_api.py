@@ -157,19 +157,22 @@ def _memory_functions(device: Device) -> dict[str, Any]:
     }
 
 
+def _set_random_state(new_state: torch.Tensor, device: Any = None) -> None:
+    if new_state.is_cuda:  # As after torch.load(..., map_location="cuda").
+        raise TypeError("RNG state must be a torch.ByteTensor")
+    torch.default_generator.set_state(new_state)
+
+
 def _random_functions() -> dict[str, Any]:
     """The card draws from the CPU's generator, so a seeded program gives the values that it gives on the CPU."""
     generator = torch.default_generator
-
-    def set_state(new_state: torch.Tensor, device: Any = None) -> None:
-        generator.set_state(new_state)
 
     def manual_seed(seed: int) -> None:
         generator.manual_seed(int(seed))
 
     return {
         "get_rng_state": _on_card(generator.get_state),
-        "set_rng_state": set_state,
+        "set_rng_state": _set_random_state,
         "default_generators": (generator,),
         "initial_seed": generator.initial_seed,
         **dict.fromkeys(("manual_seed", "manual_seed_all"), manual_seed),
@@ -303,6 +306,7 @@ def patches(device: Device) -> Iterator[Patch]:
     yield torch.Tensor, "record_stream", streams.record_stream
     module_of = torch.get_device_module
     yield torch, "get_device_module", lambda device=None: module_of(CUDA if device is None else device)
+    yield from ((module, "set_rng_state", _set_random_state) for module in (torch, torch.random))
     yield torch, "Generator", Generator
     yield torch, "Stream", streams.Stream
     yield torch, "Event", streams.AcceleratorEvent

@@ -24,6 +24,15 @@ class _Token:
     pass
 
 
+class _Results:
+    """Those of one place."""
+
+    def __init__(self) -> None:
+        self.tokens: WeakValueDictionary[int, _Token] = WeakValueDictionary()  # By round.
+        self.round = self.oldest = -1
+        self.pile_up = False  # Several earlier rounds have their graphs, and the oldest has stayed.
+
+
 def _place() -> Place:
     """The user's line and those that called it, as one function may make the losses of several models."""
     lines = []
@@ -38,23 +47,28 @@ def _place() -> Place:
 class Graphs:
     def __init__(self) -> None:
         self._round = 0
-        self._tokens: dict[Place, WeakValueDictionary[int, _Token]] = defaultdict(WeakValueDictionary)
+        self._results: dict[Place, _Results] = defaultdict(_Results)
         self._suspects: set[str] = set()  # Only calls with these names need their place looked up beforehand.
 
     def end_round(self) -> None:
         self._round += 1
 
     def are_kept(self, call: str) -> bool:
-        """Whether what this call made in several earlier rounds still has its graph."""
-        if call not in self._suspects:
-            return False
-        tokens = self._tokens.get(_place(), ())
-        return len(tokens) - (self._round in tokens) > _MOST_ROUNDS
+        """Whether the graphs of this call's results pile up."""
+        return call in self._suspects and self._here().pile_up
 
     def follow(self, call: str, result: Any) -> None:
         if isinstance(result, torch.Tensor) and not result.dim() and result.grad_fn:
-            tokens = self._tokens[_place()]
             node: Any = result.grad_fn
+            tokens = self._here().tokens
             node.metadata["caffeviz"] = tokens.setdefault(self._round, _Token())
             if len(tokens) > _MOST_ROUNDS:
                 self._suspects.add(call)
+
+    def _here(self) -> _Results:
+        results = self._results[_place()]
+        if results.round != self._round:
+            oldest = next(iter(results.tokens), self._round)
+            results.pile_up = len(results.tokens) > _MOST_ROUNDS and oldest == results.oldest
+            results.round, results.oldest = self._round, oldest
+        return results

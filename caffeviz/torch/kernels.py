@@ -151,7 +151,7 @@ class _Launch:
         if not on_device:
             return private.call_kernel(operation.function, args, kwargs, self.inputs)
         self._check_room()
-        dtype = args[0].dtype if operation.is_product else None
+        dtype = args[0].dtype if operation.is_widened else None
         if dtype in HALVES and all(tensor.dtype == dtype for tensor in self.inputs):
             return in_float32(operation.function, args, kwargs, args[0].dtype)
         try:

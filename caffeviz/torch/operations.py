@@ -25,7 +25,11 @@ _FETCHED = {"normal": "std"} | dict.fromkeys(
     ("masked_fill", "masked_fill_", "index_fill", "index_fill_"), "value"
 )
 _VALUE_TAGS = (torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output)
-_PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward")
+# In half precision, these are slow on the CPU, or it does not have them.
+_WIDENED = (
+    *("mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backward"),
+    *("avg_pool3d", "avg_pool3d_backward", "_upsample_bilinear2d_aa", "_upsample_bilinear2d_aa_backward"),
+)
 
 
 class Operation:
@@ -51,7 +55,7 @@ class Operation:
         self.indexes, self.gathers = name in _INDEXING, name in _GATHERING
         self.is_random = torch.Tag.nondeterministic_seeded in tags
         self.returns = bool(schema.returns)
-        self.is_product = name in _PRODUCTS and not schema.overload_name
+        self.is_widened = name in _WIDENED and not schema.overload_name
         self.in_place = bool(self._written)
         self._needs_values = name in _CHECKING or any(tag in tags for tag in _VALUE_TAGS)
         self._flops = private.flop_formulas.get(function.overloadpacket)

@@ -32,6 +32,7 @@ _NEEDS_FLOATS = {
     **dict.fromkeys(("bmm", "baddbmm", "baddbmm_"), "baddbmm_cuda"),
     **dict.fromkeys(("mv", "addmv", "addmv_"), "addmv_impl_cuda"),
     **dict.fromkeys(("dot", "vdot"), "dot"),
+    **{name: f"{name}_out_cuda_frame" for name in ("avg_pool2d", "max_pool2d_with_indices")},
     "convolution": "conv_depthwise2d_forward_cuda",
 }
 _MAY_BE_ON_HOST = ("lengths", "scalars")  # Arguments, by name.

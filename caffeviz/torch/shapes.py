@@ -84,6 +84,8 @@ def _predicted(function: Any, frozen: Any, names: tuple[str, ...], default_dtype
     args, values = _thawed(frozen)
     places = {id(tensor): place for place, tensor in enumerate(tensors_in((args, values)))}
     result = function(*args, **dict(zip(names, values, strict=True)))
+    if any(each.layout != torch.strided for each in tensors_in((result,))):
+        raise NotImplementedError("a sparse tensor has no outline")
     return map_tensors(lambda tensor: outline(tensor, places.get(id(tensor))), result)
 
 
@@ -98,6 +100,8 @@ def predict_operation(
 ) -> Any:
     """NotImplemented if only running it can tell."""
     if operation.needs_values(args, kwargs) or any(t.layout != torch.strided or t.is_nested for t in inputs):
+        return NotImplemented
+    if operation.name == "_pack_padded_sequence":  # Its lengths, which are on the host, decide the size.
         return NotImplemented
     if not operation.returns:
         return None

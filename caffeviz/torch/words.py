@@ -136,7 +136,7 @@ WORDS = {
     "advice.kept_graph": "Keep the value alone, as in total += loss.detach() or losses.append(loss.detach())",
     "caption.copy.host_indices": "The indices are on the host, so $size of them go to the device first.",
     **{
-        f"caption.copy.{cause}": "Python needs the value, so the host waits until the device has computed it."
+        f"caption.copy.{cause}": "Python needs the value itself."
         for cause in ("item", "float", "int", "bool", "format", "print", "tolist")
     },
     "caption.kernel.index": "Picks values by index. With a boolean mask, the host waits to learn how many.",

@@ -112,6 +112,7 @@ def test_an_optimiser_takes_its_cuda_path_with_parameters_on_both_sides(card):
         "x.new_zeros(2)",
         "x.new_tensor([1])",
         "x.new(2)",
+        "nn.AvgPool3d(1)(x.half()[None, None])",
         "x[0] * torch.tensor(2.0)",
         "torch.tensor(x.tolist()).cuda().half().T.data",
         "x.to_sparse().indices()",

@@ -208,8 +208,17 @@ def test_sums_that_end_with_their_step_and_an_optimisers_history_are_no_findings
 
 def test_a_few_losses_that_are_held_on_purpose_are_no_findings(card):
     assert run("STEP\nif step == 1: best = loss").findings() == []
+    assert run("STEP\nresults = [*results[-4:], loss]", 16).findings() == []
     three = "a = train()\nb = train()\nc = train()\nd = train()"
     assert run(f"def train():\n    STEP; return loss\n{three}").findings() == []
+
+
+def test_step_counts_that_were_loaded_onto_the_device_are_found(card):
+    loaded = "for state in optimizer.state.values(): state['step'] = state['step'].cuda()"
+    (finding,) = run(
+        f"if not step: optimizer = torch.optim.Adam(model.parameters())\nSTEP\n{loaded}"
+    ).findings()
+    assert finding.line == 3 and 'map_location="cpu"' in finding.fix
 
 
 def test_several_reads_in_one_run_of_a_line_are_no_loop(card):

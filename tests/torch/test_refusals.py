@@ -44,6 +44,8 @@ MIXED = "Expected all tensors to be on the same device"
         ),
         ("nn.LayerNorm(2).cuda()(x.half())", RuntimeError, "expected scalar type Half but found Float"),
         ("torch.FloatTensor(x)", TypeError, "got TensorOptions.device=cuda:0"),
+        ("nn.MaxPool2d(1)(x.long()[None])", RuntimeError, "not implemented for 'Long'"),
+        ("torch.set_rng_state(torch.get_rng_state().cuda())", TypeError, "must be a torch.ByteTensor"),
         ("x.numpy()", TypeError, "can't convert cuda:0 device type tensor to numpy"),
         ("__import__('numpy').asarray(x)", TypeError, "can't convert cuda:0"),
         ("x.pin_memory()", RuntimeError, "cannot pin 'torch.cuda.FloatTensor'"),

@@ -50,6 +50,20 @@ def test_a_model_larger_than_this_computer_runs_and_then_runs_out(shapes_only):
     assert "ran out" not in shapes_only.summary(trace)  # That was after the recording.
 
 
+def test_packed_sequences_keep_their_real_lengths(shapes_only):
+    x = torch.ones(3, 2, 4, device="cuda", requires_grad=True)
+    packed = nn.utils.rnn.pack_padded_sequence(x, [2, 3], enforce_sorted=False)
+    padded, lengths = nn.utils.rnn.pad_packed_sequence(nn.GRU(4, 5).cuda()(packed)[0])
+    padded.sum().backward()
+    assert padded.shape == (3, 2, 5) and lengths.tolist() == [2, 3] and x.grad.shape == x.shape
+
+
+def test_a_sparse_gradient_stays_sparse(shapes_only):
+    table = nn.Embedding(9, 4, sparse=True).cuda()
+    table(torch.arange(3, device="cuda")).sum().backward()
+    assert table.weight.grad.is_sparse and table.weight.grad.is_cuda
+
+
 def test_wrong_shapes_are_still_errors(shapes_only):
     with pytest.raises(RuntimeError):
         torch.ones(3, 4, device="cuda") @ torch.ones(3, 4, device="cuda")
