@@ -15,7 +15,7 @@ import torch
 from torch.autograd.graph import saved_tensors_hooks
 
 from caffeviz.analysis.cards import DEFAULT_CARD, Card, find_card, short_name
-from caffeviz.torch import autocast, context, cuda_api, gradients, private, saving, unmodelled
+from caffeviz.torch import autocast, context, cuda_api, gradients, private, saving, tensor_types, unmodelled
 from caffeviz.torch.calls import Calls, seeing_the_card
 from caffeviz.torch.cuda_api import Patch
 from caffeviz.torch.device import Device
@@ -125,6 +125,7 @@ class SimulatedCard:
             undo.callback(autocast.clear_cache)
             groups = (
                 cuda_api.patches(device),
+                tensor_types.patches(),
                 gradients.patches(),
                 saving.patches(device),
                 self._names.patches(),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
-import sys
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -15,10 +14,9 @@ from torch import Generator as _RealGenerator
 
 from caffeviz.analysis.cards import short_name
 from caffeviz.torch import private, streams
-from caffeviz.torch.context import TORCH
 from caffeviz.torch.device import Device
-from caffeviz.torch.memory import CPU, CUDA, is_on_device, memory_in
-from caffeviz.torch.refusals import TYPE_NAMES, is_cuda, not_modelled
+from caffeviz.torch.memory import CPU, CUDA, is_on_device
+from caffeviz.torch.refusals import is_cuda, not_modelled
 
 Patch = tuple[Any, str, Any]  # An owner, a name, and what it is to be.
 
@@ -83,57 +81,6 @@ class _CudaGenerator(_RealGenerator):
 class Generator(_RealGenerator, metaclass=_AnyGenerator):
     def __new__(cls, device: Any = "cpu") -> Any:
         return _CudaGenerator() if is_cuda(device) else _RealGenerator(device)
-
-
-class _TensorType(type):
-    """Such as ``torch.cuda.FloatTensor``."""
-
-    dtype: torch.dtype
-    is_cuda = True
-
-    def __call__(cls, *args: Any, device: Any = None) -> torch.Tensor:
-        _set_device(device)
-        if all(isinstance(each, int | torch.Size) for each in args):
-            return torch.empty(*args or (0,), dtype=cls.dtype, device=CUDA)
-        return torch.as_tensor(args[0], dtype=cls.dtype, device=CUDA)
-
-    def __instancecheck__(cls, tensor: Any) -> bool:
-        return isinstance(tensor, torch.Tensor) and tensor.is_cuda and tensor.dtype == cls.dtype
-
-
-class _HostTensorType(type(torch.Tensor)):  # type: ignore[misc, unused-ignore]
-    """Such as ``torch.FloatTensor``, whose own ``isinstance`` would take a device tensor too."""
-
-    real: Any
-
-    def __call__(cls, *args: Any, **kwargs: Any) -> torch.Tensor:
-        if args and isinstance(args[0], torch.Tensor) and args[0].is_cuda:
-            raise TypeError("expected TensorOptions(device=cpu) (got TensorOptions(device=cuda:0))")
-        return cls.real(*args, **kwargs)
-
-    def __instancecheck__(cls, tensor: Any) -> bool:
-        return isinstance(tensor, cls.real) and not tensor.is_cuda
-
-
-def _host_type(name: str) -> type:
-    real = getattr(torch, name)
-    facts = {each: getattr(real, each) for each in ("dtype", "layout", "is_cuda", "is_sparse", "__module__")}
-    # Where no mode sees x.type(torch.FloatTensor), as in a worker, torch reads the class's full name.
-    return _HostTensorType(f"torch.{name}", (torch.Tensor,), facts | {"real": real, "__qualname__": name})
-
-
-def _storage_patches() -> Iterator[Patch]:
-    actual = torch.UntypedStorage.device
-
-    def claimed(storage: torch.UntypedStorage) -> torch.device:
-        """Torch's own code gets the truth, as it goes on to read or rebuild the storage."""
-        frame: Any = sys._getframe(1)
-        while frame.f_globals is vars(torch.storage) and frame.f_code.co_name in ("device", "is_cuda", "cpu"):
-            frame = frame.f_back
-        memory = None if frame.f_code.co_filename.startswith(TORCH) else memory_in(storage)
-        return CUDA if memory and memory.on_device else actual.__get__(storage)
-
-    yield torch.UntypedStorage, "device", property(claimed)
 
 
 def _memory_functions(device: Device) -> dict[str, Any]:
@@ -261,9 +208,6 @@ def _grouping(group: Callable[..., Any]) -> Callable[..., Any]:
 def patches(device: Device) -> Iterator[Patch]:
     streams.use(device)
     cuda = _device_functions(device) | _memory_functions(device) | _random_functions()
-    for dtype, name in TYPE_NAMES.items():
-        cuda[f"{name}Tensor"] = _TensorType(f"{name}Tensor", (), {"dtype": dtype, "__module__": "torch.cuda"})
-        yield torch, f"{name}Tensor", _host_type(f"{name}Tensor")
     for name in torch.cuda.__all__:
         if name in _GRAPHS:
             # A class, since libraries have annotations such as ``torch.cuda.CUDAGraph | None``.
@@ -302,7 +246,6 @@ def patches(device: Device) -> Iterator[Patch]:
         )
     yield torch.version, "cuda", torch.version.cuda or _CUDA_VERSION
     yield torch.backends.cuda, "is_built", lambda: True
-    yield from _storage_patches()
     yield torch.Tensor, "record_stream", streams.record_stream
     module_of = torch.get_device_module
     yield torch, "get_device_module", lambda device=None: module_of(CUDA if device is None else device)
@@ -310,12 +253,3 @@ def patches(device: Device) -> Iterator[Patch]:
     yield torch, "Generator", Generator
     yield torch, "Stream", streams.Stream
     yield torch, "Event", streams.AcceleratorEvent
-
-    set_type = torch.set_default_tensor_type
-
-    def set_host_type(t: Any) -> None:
-        if ".cuda." in str(t):
-            raise not_modelled("a default tensor type. Use torch.set_default_device('cuda')")
-        set_type(getattr(t, "real", t))
-
-    yield torch, "set_default_tensor_type", set_host_type
