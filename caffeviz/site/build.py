@@ -31,6 +31,7 @@ def build_site(folder: Path, source: Path | None = None, report: Report = print)
     with tempfile.TemporaryDirectory(prefix="caffeviz-site-") as temporary:
         work, site = Path(temporary), Path(temporary, "site")
         notebooks, _, others, _ = hand_out(work / "files", source=source)
+        _require_plain_names(work / "files")
         for line in others.report():
             report(line)
         (work / "install").mkdir()
@@ -59,6 +60,13 @@ def build_site(folder: Path, source: Path | None = None, report: Report = print)
         shutil.copytree(work / "pyodide", site / "static" / "pyodide")
         shutil.copytree(work / "install", site / "install")
         _publish(site, folder, ours)
+
+
+def _require_plain_names(files: Path) -> None:
+    """JupyterLite puts a file's name into an address as it is."""
+    for name in sorted(_files_in(files)):
+        if signs := [sign for sign in "#?%" if sign in name]:
+            raise ValueError(f"{name} could not be opened in a browser: rename it without the {signs[0]}")
 
 
 def _run_for_page(path: Path, report: Report) -> Any:

@@ -17,6 +17,10 @@ PAGE = "application/vnd.caffeviz.page+html"
 _MOST_TEXT = 20_000
 _CUT = f"\n... Only the first {_MOST_TEXT:,} characters are shown."
 _NOTHING = "Nothing was recorded: no blob or device array was used.\n"
+_HINTS = {
+    ModuleNotFoundError: "Python in a browser has numpy, but few other libraries. For more, see Install above.\n",
+    EOFError: "A program here has no keyboard to read from. Write the value into the program.\n",
+}
 
 
 def page_of(view: View) -> str:
@@ -63,7 +67,7 @@ def _error_text(raised: BaseException, file: str) -> str:
         return f"The program ended: {raised.code}"
     frames = [frame for frame in traceback.extract_tb(raised.__traceback__) if frame.filename == file]
     lines = traceback.format_list(frames) + traceback.format_exception_only(raised)
-    return "".join(lines).replace(file, "program.py")
+    return "".join(lines).replace(file, "program.py") + _HINTS.get(type(raised), "")
 
 
 def run_program(code: str, show_text: Callable[[str], object]) -> dict[str, str | list[str]]:
@@ -83,7 +87,7 @@ def run_program(code: str, show_text: Callable[[str], object]) -> dict[str, str 
         except BaseException as raised:
             error = _error_text(raised, file)
         if not views and recorder.trace.events:
-            views += [view_of(recorder.trace), view_of(recorder.trace.timeline())]
+            views += [view_of(recorder.trace, timeline=False), view_of(recorder.trace.timeline())]
         pages = list(map(page_of, views))
     linecache.checkcache(file)
     for view in views:

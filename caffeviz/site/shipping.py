@@ -51,10 +51,7 @@ def write_wheel(folder: Path) -> None:
     """A wheel for pip. Its lessons are the students' copies, so that it gives no solution away."""
     files = package_files()
     for path in find_lessons():
-        notebook = read_student_copy(path)
-        for cell in notebook["cells"]:  # Or handing it out again would take each starter for a solution.
-            cell["metadata"].pop("nbgrader", None)
-        files[f"caffeviz/course/notebooks/{path.name}"] = notebook_bytes(notebook)
+        files[f"caffeviz/course/notebooks/{path.name}"] = notebook_bytes(read_student_copy(path))
     files[f"{_INFO}/WHEEL"] = (
         b"Wheel-Version: 1.0\nGenerator: caffeviz\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     )

@@ -8,6 +8,7 @@ async function start(files, options) {
   self.fetch = async (address) => new Response(files[String(address).split("/").at(-1)]);
   const pyodide = await loadPyodide(options);
   self.fetch = plainFetch;
+  pyodide.setStdin({ stdin: () => /** @type {null} */ (null) }); // The end of the input.
   return pyodide.pyimport("caffeviz.site.session");
 }
 
