@@ -153,7 +153,9 @@ class Place:
         Outside Projector, the view's top is first brought to the top of its room. With no parts, all of
         the view must then be in sight.
         """
-        for _ in range(20):  # Projector takes a moment to find its size.
+        self.settle()
+        is_projector = view.evaluate("root => root.matches('.cv-projector')")
+        for _ in range(20 if is_projector else 0):  # It takes a moment to find its size.
             before = view.evaluate(_TYPE_SIZE)
             self.page.wait_for_timeout(200)
             if view.evaluate(_TYPE_SIZE) == before:

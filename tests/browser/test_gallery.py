@@ -81,7 +81,7 @@ def test_a_large_database_is_counted_on_request(lab, tmp_path):
         expect(view).to_contain_text("The 1,000 commonest of 1,500 labels in all 3,000 records")
         view = gallery(lab, path)
         expect(view).to_contain_text("the first 1,200 of")
-        view.get_by_role("button", name="Count the rest").click()
+        view.get_by_text("Count the rest").click()  # Finding a role among 1,000 bars takes seconds.
         expect(view).to_contain_text("in all 3,000 records")
     finally:
         lab.execute("c._SLICE_RECORDS = usual")

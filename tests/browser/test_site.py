@@ -12,13 +12,16 @@ import zlib
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlencode, urlsplit
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
 from caffeviz.cli import main
 from caffeviz.course.markers import student_copy
+from caffeviz.site.running import run_here
 from tests.browser.harness import TIMEOUT
 from tests.course.helpers import LESSONS, code_cells
 from tests.course.test_install import install, run
@@ -69,8 +72,14 @@ class Handler(SimpleHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    """Only two reading pages get their outputs: tests/course runs every students' copy in this Python already."""
+
+    def run_some(path):
+        return run_here(path) if path.name.startswith(("00", "01")) else nbformat.read(path, as_version=4)
+
     folder = tmp_path_factory.mktemp("www") / "some" / "course"
-    assert main(["site", str(folder)]) == 0
+    with mock.patch("caffeviz.site.build.run_here", run_some):
+        assert main(["site", str(folder)]) == 0
     return folder
 
 
@@ -187,9 +196,10 @@ def test_try_it_gives_each_program_a_fresh_python(page, server):
     expect(page.locator("#result")).to_have_text("False")
     expect(page.locator("iframe")).to_have_count(0)
 
-    program = "for i in range(99): print(i)" + "\n" * 60 + "1 / 0"
+    program = "for i in range(99): print(i)" + "\n" * 60 + "input()"
     run(program)
     expect(page.locator(".error")).to_contain_text('"program.py", line 61', timeout=TIMEOUT)
+    expect(page.locator(".error")).to_contain_text("no keyboard")
     expect(page.locator(".error")).to_be_in_viewport(ratio=1)
     expect(page.get_by_role("button", name="Run")).to_be_in_viewport()
     assert not [path for path in server.served if path.suffix in (".whl", ".wasm")]
