@@ -53,8 +53,15 @@ def _view_name(thing: Any) -> str:
         return _BY_MESSAGE[thing.DESCRIPTOR.full_name]
     if device_of(thing) is not None:
         return "blob.BlobView"
-    hint = " Show its items one by one, or make an array of it." if isinstance(thing, list | tuple) else ""
-    raise TypeError(f"cannot show a {type(thing).__name__}: show() takes {_CHOICES}.{hint}")
+    raise TypeError(f"cannot show a {type(thing).__name__}: show() takes {_CHOICES}.{_hint(thing)}")
+
+
+def _hint(thing: object) -> str:
+    if isinstance(thing, list | tuple):
+        return " Show its items one by one, or make an array of it."
+    if _is_a(thing, "torch", "Tensor"):
+        return " Make an array of it: show(tensor.detach().cpu().numpy())."
+    return " Make an array of it: show(np.asarray(image))." if _is_a(thing, "PIL.Image", "Image") else ""
 
 
 def _view_of_files(things: tuple[Any, ...], options: dict[str, Any]) -> "View":

@@ -98,8 +98,10 @@ def test_keys_scrubbing_and_playing(place):
     place.page.keyboard.press(" ")  # Plays, though First was the last button.
     expect(view.get_by_role("button", name="Pause", exact=True)).to_be_visible()
     place.page.keyboard.press(" ")
+    view.get_by_label("Speed").dispatch_event("pointerdown")  # A real click would open the system's menu.
+    view.get_by_label("Speed").focus()
     view.get_by_label("Speed").select_option("16×")
-    click(view, "Play")
+    place.page.keyboard.press(" ")
     at_step(view, 7)
     expect(view.get_by_role("button", name="Play", exact=True)).to_be_visible()
 

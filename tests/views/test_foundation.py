@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis.extra import numpy as arrays
+from PIL import Image
 
 pytest.importorskip("anywidget")
 
@@ -122,6 +123,7 @@ def test_show_is_quiet_and_lazy_in_a_script():
         ((), "nothing to show"),
         ((3,), "cannot show .*int.*Blob, SyncedMemory"),
         (([1, 2],), "make an array"),
+        ((Image.new("RGB", (2, 2)),), r"show\(np.asarray\(image\)\)"),
         ((np.ones(2), np.ones(2)), "two traces"),
     ],
 )

@@ -80,12 +80,18 @@ export function frame(render, payload, state, ask, extras = []) {
   /** @type {Record<string, (event: KeyboardEvent) => unknown>} */
   const actions = {};
   onKeys(root, actions);
-  // Space would press the clicked button again. One that was reached by Tab keeps the focus, and Space with it.
-  root.addEventListener("click", (/** @type {MouseEvent} */ { detail: isByPointer }) => {
-    const clicked = root.querySelector("button:focus");
-    if (isByPointer && " " in actions)
-      clicked?.parentElement.closest("[tabindex]").focus({ preventScroll: true });
+  // Space would use the clicked button or menu again. One that was reached by Tab keeps the focus, and Space with it.
+  /** @type {Element | null} */
+  let clicked = null;
+  root.addEventListener("pointerdown", (/** @type {PointerEvent} */ { target }) => {
+    clicked = /** @type {Element} */ (target).closest("button, select");
   });
+  for (const [type, tag] of Object.entries({ click: "button", change: "select" }))
+    root.addEventListener(type, () => {
+      if (!clicked?.matches(`${tag}:focus`) || !(" " in actions)) return;
+      /** @type {HTMLElement} */ (clicked.parentElement.closest("[tabindex]")).focus({ preventScroll: true });
+      clicked = null;
+    });
   header.append(h("div.cv-tools", extras, projector(root, state)));
   /** @type {Rendered} */
   let view;
