@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,7 +17,7 @@ import torch
 from caffeviz.trace.sites import author_of
 
 _MOST_ROUNDS = 2  # A program may well hold its last loss and its best one.
-Place = tuple[tuple[CodeType, int], ...]
+Place = tuple[tuple[str, int], ...]
 
 
 class _Token:
@@ -39,7 +39,7 @@ def _place() -> Place:
     frame: FrameType | None = sys._getframe()
     while frame:
         if author_of[frame.f_code.co_filename] == "user":
-            lines.append((frame.f_code, frame.f_lineno))
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
     return tuple(lines)
 
