@@ -111,7 +111,7 @@ def test_shapes_only_stops_at_a_save_even_if_the_script_installs_a_card_itself(s
 
 def test_shapes_only_also_keeps_an_exit_handler_from_saving(script):
     Path("model.pt").write_bytes(b"a week of training")
-    start = "import atexit, torch; atexit.register(torch.save, torch.randn(9, device='cuda'), 'model.pt')\n"
+    start = "import atexit, torch; atexit.register(lambda: torch.save(torch.ones(9), 'model.pt'))\n"
     command = [
         sys.executable,
         "-m",
