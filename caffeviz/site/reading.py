@@ -101,6 +101,8 @@ def read_lesson(name: str, notebook: Any) -> Lesson:
                 file = f"{name}-{len(views) + 1}.html"
                 views[file] = output.data[PAGE]
                 parts.append(("view", quote(file)))
+            elif "ename" in output and "raises-exception" in cell.metadata.get("tags", ()):
+                parts.append(_output({"text/plain": f"{output.ename}: {output.evalue}"}))
             elif "data" in output:
                 parts.append(_output(output.data))
 

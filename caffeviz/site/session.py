@@ -8,8 +8,10 @@ import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import caffeviz
+from caffeviz.views import notebook
 from caffeviz.views.base import View
 from caffeviz.views.show import view_of
 
@@ -30,8 +32,28 @@ def page_of(view: View) -> str:
 
 
 def display_pages() -> None:
-    """From now on, in this kernel, a view's output is its page."""
-    View._repr_mimebundle_ = lambda view, **_: ({PAGE: page_of(view)}, {})  # type: ignore[method-assign]
+    """From now on, in this kernel, a view's output is its page. As in a notebook, that follows new contents."""
+    from IPython.display import display
+
+    outputs: dict[Any, tuple[View, Any]] = {}  # By handle: a view, and the payload that its page has.
+    in_this_cell: set[View] = set()
+
+    def publish(view: View) -> None:
+        handle = display({PAGE: page_of(view)}, raw=True, display_id=True)
+        outputs[handle] = view, view.payload
+        in_this_cell.add(view)
+
+    def renew(_result: object) -> None:
+        in_this_cell.clear()
+        for handle, (view, payload) in outputs.items():
+            view.catch_up()
+            if view.payload is not payload:
+                handle.update({PAGE: page_of(view)}, raw=True)
+                outputs[handle] = view, view.payload
+
+    View.display = publish  # type: ignore[method-assign,assignment]
+    View._ipython_display_ = lambda view: None if view in in_this_cell else publish(view)  # type: ignore[method-assign]
+    notebook.call_on("post_run_cell", renew)
 
 
 @contextlib.contextmanager
