@@ -52,7 +52,7 @@ def display_pages() -> None:
                 outputs[handle] = view, view.payload
 
     View.display = publish  # type: ignore[method-assign,assignment]
-    View._ipython_display_ = lambda view: None if view in in_this_cell else publish(view)  # type: ignore[method-assign]
+    View._ipython_display_ = lambda view: None if view in in_this_cell else publish(view)  # type: ignore[method-assign,assignment]
     notebook.call_on("post_run_cell", renew)
 
 
