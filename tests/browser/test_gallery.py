@@ -69,20 +69,21 @@ def test_odd_records_show_and_their_keys_stay_text(place, tmp_path):
 
 
 def test_a_large_database_is_counted_on_request(lab, tmp_path):
+    """It waits for texts, because ``expect(view)`` describes all 1,000 bars whenever it has to try again."""
     path = databases.numbered(tmp_path / "db", 3000, labels=1500)
     lab.execute(
         "from caffeviz.views.gallery import catalogue as c; usual, c._SLICE_RECORDS = c._SLICE_RECORDS, 300"
     )
     try:
         view = gallery(lab, path)
-        expect(view).to_contain_text("labels in the first 1,200 of 3,000 records")
+        view.get_by_text("labels in the first 1,200 of 3,000 records").wait_for()
         lab.execute("view.label = 999")
         expect(card_keys(view)).to_have_text(["00001998", "00004998"])
-        expect(view).to_contain_text("The 1,000 commonest of 1,500 labels in all 3,000 records")
+        view.get_by_text("The 1,000 commonest of 1,500 labels in all 3,000 records").wait_for()
         view = gallery(lab, path)
-        expect(view).to_contain_text("the first 1,200 of")
-        view.get_by_text("Count the rest").click()  # Finding a role among 1,000 bars takes seconds.
-        expect(view).to_contain_text("in all 3,000 records")
+        view.get_by_text("the first 1,200 of").wait_for()
+        view.get_by_text("Count the rest").click()
+        view.get_by_text("in all 3,000 records").wait_for()
     finally:
         lab.execute("c._SLICE_RECORDS = usual")
 

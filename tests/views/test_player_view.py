@@ -185,6 +185,12 @@ def test_a_copy_s_arrow_points_at_the_side_that_it_fills(lesson, step, target, h
     assert np.sign(tip - tail) == heading and head.colour == target
 
 
+def test_the_overview_s_arrows_point_the_way_of_each_copy(lesson):
+    shapes = [item for item in show(lesson()).drawing(small=False).items if isinstance(item, Shape)]
+    shafts = [(np.sign(shaft.points[1][0] - shaft.points[0][0]), shaft.colour) for shaft in shapes[::2]]
+    assert shafts == [(1, "device"), (-1, "host"), (1, "device")]
+
+
 def test_two_traces_are_compared(lesson, tmp_path):
     with record() as lean:
         Blob.from_array([1]).gpu_data()
