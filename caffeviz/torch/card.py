@@ -164,6 +164,8 @@ class SimulatedCard:
     def remove(self) -> None:
         """Restore torch. The tensors that were on the card become ordinary CPU tensors."""
         if self in _installed:
+            if not self.values:
+                saving.guard_leftovers()
             self._take_out()
             self._device.close()
 

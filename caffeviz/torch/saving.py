@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import importlib.util
 import io
@@ -10,8 +11,9 @@ import os
 import pickle
 import sys
 import traceback
-from collections.abc import Iterator
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 import torch
 
@@ -129,6 +131,25 @@ def _guards(device: Device) -> Iterator[Patch]:
             open_file(file, name, mode, *args, **kwargs)
 
         yield hdf5_file, "__init__", open_audited
+
+
+def guard_leftovers() -> None:
+    """Once torch is restored, only the parameters themselves can keep a later cell from saving them.
+
+    ``state_dict`` detaches each one before any file is opened, and ``load_state_dict`` copies into each.
+    """
+
+    def refuse() -> NoReturn:
+        raise not_real("give the weights of a model from an earlier card")
+
+    def load(reference: Callable[[], Any], *args: Any, **kwargs: Any) -> torch.Tensor:
+        parameter = reference()
+        del parameter.detach, parameter.copy_
+        return parameter.copy_(*args, **kwargs)
+
+    for each in gc.get_objects():
+        if type(each) is torch.nn.Parameter and not is_real(each):
+            vars(each).update(detach=refuse, copy_=functools.partial(load, weakref.ref(each)))
 
 
 def patches(device: Device) -> Iterator[Patch]:

@@ -115,6 +115,17 @@ def test_a_checkpoint_is_never_lost(tmp_path, code):
     path.unlink()
 
 
+def test_a_model_that_outlives_the_card_is_saved_only_once_it_has_real_weights(tmp_path):
+    path, trained = tmp_path / "best.pt", nn.Linear(300, 300)
+    torch.save(trained.state_dict(), path)
+    with caffeviz.torch.install(values=False):
+        model = nn.Linear(300, 300).cuda()
+    with pytest.raises(RuntimeError, match="the values are not real"):
+        torch.save(model.state_dict(), path)
+    model.load_state_dict(torch.load(path))
+    assert model.state_dict()["weight"].equal(trained.weight) and not vars(model.weight)
+
+
 @pytest.mark.parametrize(
     "code",
     [
