@@ -22,7 +22,7 @@ setup: .venv/tools
 	touch $@
 
 .venv/tools: .venv/installed
-	$(BIN)/python -m pip install --prefer-binary --editable ".[test,lint,grading,site,onnx]"
+	$(BIN)/python -m pip install --prefer-binary --editable ".[test,lint,grading,site]"
 	touch $@
 
 # Each notebook, and each test file, stays in one process. ARGS=-n0 runs everything in this one.

@@ -30,6 +30,12 @@ def _fresh_state():
     caffeviz.reset()
 
 
+@pytest.fixture(autouse=True)
+def _hdf5_needs_its_extra(request):
+    if "hdf5" in request.node.name.lower():
+        pytest.importorskip("h5py")
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The full set of results recorded from real Caffe, which lies outside the repository."""

@@ -3,6 +3,7 @@
 ``CAFFE_ENV=... python -m tests.net.cases`` records Caffe's results in tests/data/layer_cases.npz.
 """
 
+import importlib.util
 import inspect
 import os
 import shutil
@@ -209,20 +210,22 @@ IN_CAFFE |= UNFORCED | FORWARD_ONLY
 
 def write_files(folder):
     """What the nets above read."""
-    import h5py
-
     shutil.copytree(DATA / "written/images", folder / "images")
     (folder / "images.txt").write_text("rgb.png 3\npalette.png 1\nrgb16.png 4\n", encoding="utf-8")
     (folder / "grey.txt").write_text("images/grey.png 5\nimages/grey16.png -2\n", encoding="utf-8")
     (folder / "arrays.txt").write_text("3.h5\n2.h5\n", encoding="utf-8")
+    matrix = io.array_to_blobproto(np.arange(9, dtype=np.float32).reshape(1, 1, 3, 3))
+    io.write_proto_to_binary_file(matrix, folder / "matrix.binaryproto")
+    if not importlib.util.find_spec("h5py"):  # Then the tests of HDF5 skip.
+        return
+    import h5py
+
     for rows in 3, 2:
         with h5py.File(folder / f"{rows}.h5", "w") as file:
             file["data"], file["label"] = (
                 np.arange(rows * 6).reshape(rows, 2, 3) / rows,
                 np.arange(rows) + rows,
             )
-    matrix = io.array_to_blobproto(np.arange(9, dtype=np.float32).reshape(1, 1, 3, 3))
-    io.write_proto_to_binary_file(matrix, folder / "matrix.binaryproto")
 
 
 def run(net, arrays, backward):

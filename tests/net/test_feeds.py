@@ -2,7 +2,6 @@
 
 import sys
 
-import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -78,7 +77,7 @@ def test_a_bad_list_names_its_fault(name, content, words, folder):
     ],
 )
 def test_a_bad_hdf5_file_names_its_fault(datasets, words, folder):
-    with h5py.File(folder / "2.h5", "w") as file:
+    with pytest.importorskip("h5py").File(folder / "2.h5", "w") as file:
         file.update(datasets)
     with pytest.raises(ValueError, match=f"2.h5.*{words}"):
         build(FORWARD_ONLY["hdf5"], folder=folder).forward()
