@@ -40,6 +40,13 @@ def test_a_folder_of_someone_elses_is_refused(tmp_path):
     assert files_in(tmp_path) == {"index.html": "mine"}
 
 
+def test_a_name_that_a_browser_could_not_open_stops_the_build(tmp_path):
+    (tmp_path / "source").mkdir()
+    nbformat.write(nbformat.v4.new_notebook(), tmp_path / "source" / "Homework #1.ipynb")
+    with pytest.raises(ValueError, match=r"Homework #1\.ipynb .* without the #"):
+        build.build_site(tmp_path / "site", tmp_path / "source")
+
+
 def test_building_again_replaces_only_what_the_last_build_wrote(tmp_path):
     def publish(version, *names):
         (tmp_path / version).mkdir()
@@ -222,6 +229,7 @@ for name in sys.argv[5:]:
         ("def f(:", "", '"program.py", line 1', 0),
         ("import sys\nsys.exit('why')", "", "why", 0),
         ("import sys\nsys.exit(3)", "", "status 3", 0),
+        ("import a_large_library", "", "see Install above", 0),
         ("raise KeyboardInterrupt", "", "KeyboardInterrupt", 0),
         ("for _ in range(99): print('x' * 10**4)", "Only the first 20,000", "", 0),
         *((example["code"], "", "", 2) for example in build._examples()),
