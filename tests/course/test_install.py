@@ -110,7 +110,7 @@ def test_lab_opens_the_tour_behind_a_token_and_its_terminal_finds_caffeviz(tmp_p
             fetch(address, timeout=60)
         if os.name == "posix":
             fetch(f"http://127.0.0.1:{info['port']}/api/terminals?token={info['token']}", b"{}", 60).close()
-            assert "usage: caffeviz" in typed_in_terminal(info, "caffeviz --help")
+            assert "usage: caffeviz" in typed_in_terminal(info, "NO_COLOR=1 caffeviz --help")
     finally:
         server.terminate()
         server.wait(60)

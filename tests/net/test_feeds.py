@@ -36,6 +36,7 @@ def labels_of(net, passes):
         (images(f"{SIZED} shuffle: true"), [1, 3, 4]),
         (FORWARD_ONLY["hdf5"].replace("batch_size", "shuffle: true batch_size"), [2, 3, 3, 4, 5]),
     ],
+    ids=["images", "hdf5"],
 )
 def test_shuffling_meets_each_item_once_a_round_and_follows_the_seed(text, labels, folder):
     runs = []
