@@ -156,9 +156,8 @@ def blobs_using(memory_class: type[SyncedMemory]) -> Iterator[None]:
 
     The player then says only what each accessor did. Its usual reasons, and the real code, may not be that class's.
     """
-    if issubclass(
-        memory_class, BareMemory
-    ):  # Its accessors may come from a mixin, or have been assigned later.
+    if issubclass(memory_class, BareMemory):
+        # Its accessors may come from a mixin, or have been assigned later.
         accessors = {name: getattr(memory_class, name) for name in _ACCESSORS}
         memory_class = type(memory_class.__name__, (memory_class,), accessors)
     names = vars(blob)

@@ -45,9 +45,7 @@ def note_array_code(name: str, effects: Effects) -> list[np.ndarray]:
     """Note what one operation of numpy did to host arrays. Gives those that now stem from a download."""
     frame, site = _users_line()
     read: list[Operand] = []
-    sources: dict[
-        int, int
-    ] = {}  # By the size of each array read that stems from a download: that one's bytes.
+    sources: dict[int, int] = {}  # The bytes of a download, by the size of an input that stems from it.
     for array in effects.read:
         if operand := _operand(name, array, False):
             read.append(operand)
@@ -62,9 +60,8 @@ def note_array_code(name: str, effects: Effects) -> list[np.ndarray]:
             written.append((operand, array))
 
     before, _last_item[:] = _last_item[:], read if name == "item" else ()
-    updated = {(each.buffer, each.memory) for each, _ in written}
     for operand in read:
-        if (operand.buffer, operand.memory) not in updated:
+        if not any(_is_same(operand, other) for other, _ in written):
             _note("read", site, operand)
     for operand, array in written:
         kind: RemarkKind = "write"

@@ -27,8 +27,9 @@ _METHODS = (
 )
 # Through Python's own operators, since another subclass such as np.matrix may give them another meaning.
 _OPERATORS = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
-_ON_HOST = (np.ndarray, np.generic)
 _COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")
+
+_ON_HOST = (np.ndarray, np.generic)
 
 
 def watched(array: np.ndarray) -> np.ndarray:

@@ -82,10 +82,8 @@ def patches() -> Iterator[Patch]:
 
     def first_gradients_checked(outputs: Any, *args: Any, **kwargs: Any) -> Any:
         gradients = first_gradients(outputs, *args, **kwargs)
-        if not torch.overrides.has_torch_function(
-            tensors_in(outputs)
-        ):  # The card's own work, which is unseen.
-            return gradients
+        if not torch.overrides.has_torch_function(tensors_in(outputs)):
+            return gradients  # The card's own work, which is unseen.
         return _on_sides(gradients, [getattr(each, "is_cuda", None) for each in outputs])
 
     @functools.wraps(register_hook)

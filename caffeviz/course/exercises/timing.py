@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from caffeviz.analysis.cards import CALL_SECONDS, CARDS
-from caffeviz.analysis.memory import held_in
+from caffeviz.analysis.memory import Held, held_in, peak_among
+from caffeviz.analysis.spans import Origin
 from caffeviz.course.checking import exercise
 from caffeviz.course.standins import NETWORK_SECONDS, host_clock, network
 from caffeviz.course.trial import Trial
@@ -50,18 +51,14 @@ def carriers(trace: Trace, consumer: str, batch_bytes: int) -> set[int]:
 
 def _most_held(trace: Trace, keys: set[int], side: Side) -> int:
     """The most bytes that these buffers take at once. A plain numpy array counts from its first use to its last."""
-    lives: dict[int, tuple[int, int]] = {}
+    lives: dict[int, Held] = {}
     for index, event in enumerate(trace.events):
         for operand in event.operands if isinstance(event, Work) else ():
-            if operand.buffer in keys and operand.side == side:
-                first, _ = lives.get(operand.buffer, (index, index))
-                lives[operand.buffer] = first, index
-    lives |= {key: (held.first, held.last) for key, held in held_in(trace, side).items() if key in keys}
-    sizes = [
-        sum(trace.buffers[key].nbytes for key, (first, last) in lives.items() if first <= moment <= last)
-        for moment, _ in lives.values()
-    ]
-    return max(sizes, default=0)
+            if (key := operand.buffer) in keys and operand.side == side:
+                first = lives[key].first if key in lives else index
+                lives[key] = Held("", trace.buffers[key].nbytes, "other", Origin(), first, index)
+    lives |= {key: held for key, held in held_in(trace, side).items() if key in keys}
+    return peak_among(list(lives.values()), side).nbytes
 
 
 def require_two_buffers(trial: Trial, consumer: str, batch_bytes: int) -> None:

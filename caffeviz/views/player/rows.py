@@ -63,16 +63,12 @@ class Rows:
         if number is None:
             number = self.numbers[key] = len(self.numbers)
             if first := self._trace.memories.get(key):
-                state, size = (
-                    State(first.head, first.cpu, first.gpu, first.in_flight, first.pinned),
-                    first.size,
-                )
+                state = State(first.head, first.cpu, first.gpu, first.in_flight, first.pinned)
+                size = first.size
             else:
                 buffer = self._trace.buffers[key]
-                state, size = (
-                    _AT_FIRST.get(buffer.origin) or buffer_state(buffer.side, buffer.pinned),
-                    buffer.nbytes,
-                )
+                state = _AT_FIRST.get(buffer.origin) or buffer_state(buffer.side, buffer.pinned)
+                size = buffer.nbytes
             self.states.append(state)
             self._steps.sizes.append(size)
             self._steps.state_of.changes += (number, 0, self._states[state])
