@@ -15,7 +15,17 @@ import torch
 from torch.autograd.graph import saved_tensors_hooks
 
 from caffeviz.analysis.cards import DEFAULT_CARD, Card, find_card, short_name
-from caffeviz.torch import autocast, context, cuda_api, gradients, private, saving, tensor_types, unmodelled
+from caffeviz.torch import (
+    autocast,
+    context,
+    cuda_api,
+    gradients,
+    leftovers,
+    private,
+    saving,
+    tensor_types,
+    unmodelled,
+)
 from caffeviz.torch.calls import Calls, seeing_the_card
 from caffeviz.torch.cuda_api import Patch
 from caffeviz.torch.device import Device
@@ -164,9 +174,9 @@ class SimulatedCard:
     def remove(self) -> None:
         """Restore torch. The tensors that were on the card become ordinary CPU tensors."""
         if self in _installed:
-            if not self.values:
-                saving.guard_leftovers()
+            unreal = [] if self.values else leftovers.find()
             self._take_out()
+            leftovers.guard(unreal)
             self._device.close()
 
     def __enter__(self) -> SimulatedCard:

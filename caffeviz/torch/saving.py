@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import gc
 import importlib
 import importlib.util
 import io
@@ -11,9 +10,8 @@ import os
 import pickle
 import sys
 import traceback
-import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -77,20 +75,26 @@ def _begin_file(path: str) -> None:
     _written.add(os.path.abspath(path))
 
 
-class _Search(pickle.Pickler):
-    """Goes through all that ``torch.save`` would, and writes nothing."""
+def saves_any(obj: Any, is_sought: Callable[[Any], bool]) -> bool:
+    """Whether ``torch.save(obj)`` would meet such a tensor or storage. It writes nothing."""
+    found = []
 
-    found_unreal = False
+    class Search(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if not (isinstance(value, torch.Tensor) or torch.is_storage(value)):
+                return None
+            found.append(is_sought(value))
+            return 0
 
-    def persistent_id(self, value: Any) -> int | None:
-        if isinstance(value, torch.Tensor):
-            self.found_unreal |= not is_real(value)
-        elif torch.is_storage(value):  # Pickling a tensor comes down to torch.save of this.
-            memory = memory_in(private.untyped(value))
-            self.found_unreal |= bool(memory and not memory.real)
-        else:
-            return None
-        return 0
+    Search(io.BytesIO()).dump(obj)
+    return any(found)
+
+
+def _is_unreal(value: Any) -> bool:
+    if isinstance(value, torch.Tensor):
+        return not is_real(value)
+    memory = memory_in(private.untyped(value))  # Pickling a tensor comes down to torch.save of its storage.
+    return bool(memory and not memory.real)
 
 
 def _guards(device: Device) -> Iterator[Patch]:
@@ -102,9 +106,7 @@ def _guards(device: Device) -> Iterator[Patch]:
 
     @functools.wraps(save)
     def save_if_real(obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
-        search = _Search(io.BytesIO())
-        search.dump(obj)
-        if search.found_unreal or _is_checkpoint(f):
+        if saves_any(obj, _is_unreal) or _is_checkpoint(f):
             raise not_real(f"save {f if isinstance(f, str | os.PathLike) else getattr(f, 'name', 'tensors')}")
         if isinstance(f, str | os.PathLike):
             _begin_file(os.fsdecode(f))
@@ -131,25 +133,6 @@ def _guards(device: Device) -> Iterator[Patch]:
             open_file(file, name, mode, *args, **kwargs)
 
         yield hdf5_file, "__init__", open_audited
-
-
-def guard_leftovers() -> None:
-    """Once torch is restored, only the parameters themselves can keep a later cell from saving them.
-
-    ``state_dict`` detaches each one before any file is opened, and ``load_state_dict`` copies into each.
-    """
-
-    def refuse() -> NoReturn:
-        raise not_real("give the weights of a model from an earlier card")
-
-    def load(reference: Callable[[], Any], *args: Any, **kwargs: Any) -> torch.Tensor:
-        parameter = reference()
-        del parameter.detach, parameter.copy_
-        return parameter.copy_(*args, **kwargs)
-
-    for each in gc.get_objects():
-        if type(each) is torch.nn.Parameter and not is_real(each):
-            vars(each).update(detach=refuse, copy_=functools.partial(load, weakref.ref(each)))
 
 
 def patches(device: Device) -> Iterator[Patch]:

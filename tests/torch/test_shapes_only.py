@@ -1,5 +1,6 @@
 """``values=False``: the same events and memory with no arithmetic, and no harm to a checkpoint."""
 
+import contextlib
 import os
 import pickle
 from pathlib import Path
@@ -115,15 +116,29 @@ def test_a_checkpoint_is_never_lost(tmp_path, code):
     path.unlink()
 
 
-def test_a_model_that_outlives_the_card_is_saved_only_once_it_has_real_weights(tmp_path):
+@pytest.mark.parametrize("later", [contextlib.nullcontext, caffeviz.torch.install])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "torch.save(model.state_dict(), path)",
+        "torch.save(model, path)",
+        "torch.serialization.save(obj={'epoch': 1, 'weights': [model.weight]}, f=str(path))",
+        "torch.save(__import__('copy').deepcopy(model).state_dict(), path)",
+        "__import__('pickle').dumps(model)",
+    ],
+)
+def test_a_model_that_outlives_the_card_is_saved_only_once_it_has_real_weights(tmp_path, code, later):
     path, trained = tmp_path / "best.pt", nn.Linear(300, 300)
-    torch.save(trained.state_dict(), path)
     with caffeviz.torch.install(values=False):
         model = nn.Linear(300, 300).cuda()
-    with pytest.raises(RuntimeError, match="the values are not real"):
-        torch.save(model.state_dict(), path)
+    torch.save(trained.state_dict(), path)
+    before, names = path.read_bytes(), {"torch": torch, "model": model, "path": path}
+    with later(), pytest.raises(RuntimeError, match="the values are not real"):
+        exec(code, names)
+    assert path.read_bytes() == before
     model.load_state_dict(torch.load(path))
     assert model.state_dict()["weight"].equal(trained.weight) and not vars(model.weight)
+    exec(code, names)
 
 
 @pytest.mark.parametrize(
